@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 STUDIES := pro_loss pro_loss_rivals lift_tables r_sensitivity lift_study
 BENCHMARKS := speed speed_scaling lift_speed
 
-.PHONY: demo test lint figures experiments benchmarks
+.PHONY: demo test lint docs figures experiments benchmarks
 
 demo: $(VENV)/.bench
 	$(BIN)/prompt-opt demo
@@ -17,6 +17,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
 figures: $(VENV)/.bench
 	for name in $(STUDIES) $(BENCHMARKS); do $(BIN)/python experiments/$$name.py --draw-only || exit; done
 
@@ -27,7 +30,7 @@ benchmarks: $(VENV)/.bench
 	for name in $(BENCHMARKS); do $(BIN)/python experiments/$$name.py || exit; done
 
 # Installs the package with the extra that the stamp names.
-$(VENV)/.bench $(VENV)/.dev: $(VENV)/.%: pyproject.toml
+$(VENV)/.bench $(VENV)/.dev $(VENV)/.docs: $(VENV)/.%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

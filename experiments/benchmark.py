@@ -16,7 +16,7 @@ import harness
 import pandas as pd
 import psutil
 
-from lift.runtime import blas_threads
+from prompt_opt.common.workers import blas_threads
 from prompt_opt.study.records import library_versions, read_record, write_record
 
 Result = dict[str, Any]

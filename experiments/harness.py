@@ -5,14 +5,15 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
+from prompt_opt.common.output import write_atomically
 from prompt_opt.datasets import load_dataset
-from prompt_opt.output import write_atomically
-from prompt_opt.study import load_study, run_study
-from prompt_opt.study.records import plan_path, read_record, write_record
+from prompt_opt.study import compact_study, load_study, run_study
+from prompt_opt.study.planning import DataSource
+from prompt_opt.study.records import read_record, write_record
 
 PAPER_SPLITS = 10
 
@@ -48,15 +49,16 @@ def study(
     args: argparse.Namespace,
     name: str,
     splits: Mapping[str, int],
-    methods: Mapping[str, Any],
-    load: Callable[[str], Any] = load_dataset,
+    methods: Mapping[str, BaseEstimator],
+    load: Callable[[str], DataSource] = load_dataset,
 ) -> pd.DataFrame:
     """Run what is not yet stored, unless only drawing. `splits` gives the default sets and their counts."""
     store = args.out / "records"
     if args.draw_only:
-        if not plan_path(store, name).exists():
-            sys.exit(f"{store} has no records of {name}. Run without --draw-only first.")
-        return load_study(store, name)
+        try:
+            return load_study(store, name)
+        except FileNotFoundError as error:
+            sys.exit(f"{error} Run without --draw-only first.")
     counts = {
         each: args.splits or (PAPER_SPLITS if args.paper else splits.get(each, 2)) for each in args.datasets or splits
     }
@@ -65,7 +67,9 @@ def study(
     except (OSError, ValueError) as error:
         sys.exit(str(error))
     remember_command(args, name)
-    return run_study(datasets, methods, counts, store=store, name=name, n_jobs=args.jobs, scheduler=args.scheduler)
+    records = run_study(datasets, methods, counts, store=store, name=name, n_jobs=args.jobs, scheduler=args.scheduler)
+    compact_study(store, name)
+    return records
 
 
 def publish(args: argparse.Namespace, name: str, outputs: Iterable[Path], records: pd.DataFrame) -> None:

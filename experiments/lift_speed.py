@@ -12,15 +12,16 @@ from sklearn.metrics import euclidean_distances
 from sklearn.svm import SVC
 
 from lift import LIFT
-from lift.binary import CERTAIN, binary_scores
 from lift.features import cluster_count
+from prompt_opt.common.binary import CERTAIN, binary_scores
+from prompt_opt.common.types import Matrix
 from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import LIFT_METRICS
 from prompt_opt.study import Table, half_splits
 from prompt_opt.study.summary import metric_title
 
 
-def plain_scores(X: Any, Y: np.ndarray, X_test: Any) -> np.ndarray:
+def plain_scores(X: Matrix, Y: np.ndarray, X_test: Matrix) -> np.ndarray:
     """LIFT as one would write it with scikit-learn alone."""
     scores = np.full((X_test.shape[0], Y.shape[1]), -CERTAIN)
     for k, y in enumerate((Y > 0).T):
@@ -34,7 +35,7 @@ def plain_scores(X: Any, Y: np.ndarray, X_test: Any) -> np.ndarray:
     return scores
 
 
-def our_scores(X: Any, Y: np.ndarray, X_test: Any) -> np.ndarray:
+def our_scores(X: Matrix, Y: np.ndarray, X_test: Matrix) -> np.ndarray:
     return LIFT(random_state=0).fit(X, Y).decision_function(X_test)
 
 

@@ -14,7 +14,7 @@ from prompt_opt.plotting import save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, comparison_table, friedman_test, wilcoxon_table
 from prompt_opt.study.methods import INNER_FOLDS
 from prompt_opt.study.plots import cd_figure
-from prompt_opt.study.records import plan_path, read_record
+from prompt_opt.study.records import read_plan
 from prompt_opt.study.summary import metric_title
 from prompt_opt.study.tables import save_tables
 
@@ -101,7 +101,7 @@ def main() -> None:
     args = parser(__doc__).parse_args()
     splits = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS) if args.paper else SPLITS
     records = study(args, "lift_study", splits, methods(PAPER_CHAINS if args.paper else CHAINS))
-    (ecc,) = read_record(plan_path(args.out / "records", "lift_study"))["settings"]["ECC"].values()
+    (ecc,) = read_plan(args.out / "records", "lift_study")["settings"]["ECC"].values()
     split_counts = records.groupby("dataset", sort=False)["split"].nunique()
     fewer = ", ".join(f"{name} {count}" for name, count in split_counts.items() if count < PAPER_SPLITS)
     reduction = (

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-from lift.validation import dense
 from prompt_opt import Problem, Solution, solve
+from prompt_opt.common.matrices import dense
+from prompt_opt.common.types import MatrixLike
 from prompt_opt.datasets import load_dataset, simulate_order
 from prompt_opt.study import half_splits
 
@@ -63,7 +64,7 @@ def fastest(function: Callable[[], Any], budget: float = 3.0) -> tuple[float, An
     return min(runs, key=lambda run: run[0])
 
 
-def timed_solve(X: Any, Y: np.ndarray, lam: float, solver: str = "auto", **options: Any) -> dict[str, Any]:
+def timed_solve(X: MatrixLike, Y: np.ndarray, lam: float, solver: str = "auto", **options: Any) -> dict[str, Any]:
     """Seconds for the problem's set-up and its solution, with the certificate."""
 
     def certificate() -> dict[str, Any]:

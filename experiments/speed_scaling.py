@@ -11,8 +11,8 @@ import numpy as np
 from benchmark import Benchmark, Result, parser
 from speed_problems import SHARED, fastest, generated, timed_solve, training_half, warm_up
 
-from lift.validation import dense
 from prompt_opt import Problem, solve, solve_path
+from prompt_opt.common.matrices import dense
 from prompt_opt.datasets import read_dataset
 from prompt_opt.study import Table
 from prompt_opt.study.tables import save_tables
@@ -53,7 +53,9 @@ def path(name: str) -> Result:
 
 def large(name: str, threads: int) -> Result:
     if name == "rcv1subset1-full":
-        data = read_dataset(SHARED / "user-files" / f"{name}.arff.bz2")
+        if not (path := SHARED / "user-files" / f"{name}.arff.bz2").exists():
+            return {"failure": "no data"}
+        data = read_dataset(path)
         X, Y = data.X, data.Y
     else:
         X, Y = generated(*SHAPES[name]) if name in SHAPES else training_half(name)

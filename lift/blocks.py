@@ -1,19 +1,39 @@
 """The frame of a transformer that gives each label a block of features of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from lift.base import MatrixEstimator, draw_seeds
-from lift.runtime import map_labels
-from lift.validation import Matrix, as_grades, compact, side_by_side
+from prompt_opt.common.estimator import MatrixEstimator, all_or_nothing, draw_seeds
+from prompt_opt.common.frames import check_same_order
+from prompt_opt.common.matrices import compact, side_by_side
+from prompt_opt.common.processes import map_labels
+from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.targets import Grades, GradesLike
 
 
 class BlockTransformer(TransformerMixin, MatrixEstimator):
-    """Subclasses have `append_original`, `n_jobs` and `random_state`, and write `learn` and `apply`."""
+    """The frame of a transformer that gives each label a block of features of its own.
+
+    Subclasses have `append_original`, `n_jobs` and `random_state`, and write `learn` and `apply`.
+
+    Attributes
+    ----------
+    learned_ : list
+        What `learn` returned for each label.
+
+    Examples
+    --------
+    >>> class DistanceToMean(BlockTransformer):
+    ...     append_original, n_jobs, random_state = False, None, None
+    ...     def learn(self, X, positives, negatives, seed): return X[positives].mean(axis=0)
+    ...     def apply(self, X, learned, positives=None): return np.abs(X - learned)
+    >>> DistanceToMean().fit([[1], [3], [9]], [[1], [1], [0]]).transform([[5]]).tolist()
+    [[3.0]]
+    """
 
     def check_parameters(self) -> None:
         """Raise if a parameter is wrong."""
@@ -31,11 +51,12 @@ class BlockTransformer(TransformerMixin, MatrixEstimator):
         block = self.apply(X, learned, positives)
         return side_by_side(block, X) if self.append_original else block
 
-    def fit(self, X: Any, y: Any) -> Self:
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: GradesLike) -> Self:
         """Learn each label's block. An unknown label is neither positive nor negative."""
         self.check_parameters()
-        X = compact(self._training_features(X))
-        grades = as_grades(y, n_rows=X.shape[0])
+        check_same_order(X, y)
+        X, grades = compact(self._training_features(X)), Grades.of(y, X=X).values
         tasks = [
             (X, np.flatnonzero(column > 0), np.flatnonzero(column == 0), seed)
             for column, seed in zip(grades.T, draw_seeds(self.random_state, grades.shape[1]), strict=True)
@@ -43,29 +64,29 @@ class BlockTransformer(TransformerMixin, MatrixEstimator):
         self.learned_ = map_labels(self.learn, tasks, self.n_jobs, type(self).__name__)
         return self
 
-    def iter_blocks(self, X: Any) -> Iterator[Matrix]:
+    def iter_blocks(self, X: MatrixLike) -> Iterator[Matrix]:
         """Yield one label's block at a time."""
         X = compact(self._new_features(X))
         return (self.block(X, learned) for learned in self.learned_)
 
-    def training_blocks(self, X: Any, y: Any) -> Iterator[Matrix]:
+    def training_blocks(self, X: MatrixLike, y: GradesLike) -> Iterator[Matrix]:
         """`iter_blocks` for the very rows that `fit` saw, where no row may be its own neighbour."""
-        X, grades = compact(self._new_features(X)), as_grades(y)
+        X, grades = compact(self._new_features(X)), Grades.of(y, X=X).values
         for learned, column in zip(self.learned_, grades.T, strict=True):
             yield self.block(X, learned, np.flatnonzero(column > 0))
 
-    def transform_blocks(self, X: Any) -> list[Matrix]:
+    def transform_blocks(self, X: MatrixLike) -> list[Matrix]:
         """One array per label."""
         return list(self.iter_blocks(X))
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: MatrixLike) -> Matrix:
         """All labels' blocks side by side, then X once if it is appended."""
         X = self._new_features(X)
         packed = compact(X)
         blocks = [self.apply(packed, learned) for learned in self.learned_]
         return side_by_side(*blocks, *([X] if self.append_original else []))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         """`label3_0` is the first feature of label 3's block."""
         check_is_fitted(self)
         probe = np.zeros((1, self.n_features_in_))

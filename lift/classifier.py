@@ -1,22 +1,27 @@
 """LIFT, Eq. 4 and 5: for each label, build its features and fit a binary learner on them."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import label_ranking_average_precision_score
 
-from lift.base import MultiLabelClassifier, draw_seeds
-from lift.binary import BinaryClassifier, binary_scores, fit_binary, readable_by
+from lift.blocks import BlockTransformer
 from lift.features import LIFTFeatures
-from lift.runtime import map_labels
 from lift.svm import LinearSVM
-from lift.validation import Matrix, as_relevance, compact, dense
+from prompt_opt.common.binary import BinaryClassifier, binary_scores, fit_binary
+from prompt_opt.common.estimator import MultiLabelClassifier, all_or_nothing, draw_seeds, readable_by
+from prompt_opt.common.frames import weights_like
+from prompt_opt.common.matrices import compact, dense, is_sparse
+from prompt_opt.common.processes import map_labels
+from prompt_opt.common.types import Matrix, MatrixLike, Seed
+from prompt_opt.targets import Grades, GradesLike, as_masked, as_relevance
+from prompt_opt.targets.names import matched
 
 
-def _chosen_features(features: Any, ratio: float) -> Any:
+def _chosen_features(features: BlockTransformer | None, ratio: float) -> BlockTransformer:
     chosen = LIFTFeatures(ratio) if features is None else clone(features)
     chosen.check_parameters()
     return chosen
@@ -26,14 +31,36 @@ class BinaryLIFT(BinaryClassifier):
     """A two-class learner that clusters and then classifies. Its parameters are those of `LIFT`.
 
     As the base learner of calibrated label ranking or of classifier chains, it gives their LIFTed versions.
+
+    Parameters
+    ----------
+    ratio, random_state, estimator, features
+        As in `LIFT`.
+
+    Attributes
+    ----------
+    learned_
+        What the features need, such as the cluster centres.
+    estimator_ : estimator
+
+    Examples
+    --------
+    >>> BinaryLIFT(random_state=0).fit([[0], [1], [8], [9]], ["a", "a", "b", "b"]).predict([[8.5]]).tolist()
+    ['b']
     """
 
     def __init__(
-        self, ratio: float = 0.1, random_state: Any = None, *, estimator: Any = None, features: Any = None
+        self,
+        ratio: float = 0.1,
+        random_state: Seed = None,
+        *,
+        estimator: BaseEstimator | None = None,
+        features: BlockTransformer | None = None,
     ) -> None:
         self.ratio, self.random_state, self.estimator, self.features = (ratio, random_state, estimator, features)
 
-    def fit(self, X: Any, y: Any) -> Self:
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         X, y = self._training_data(X, y)
         X, positives = compact(X), np.flatnonzero(y)
         clustering_seed, learner_seed = draw_seeds(self.random_state, 2)
@@ -41,10 +68,10 @@ class BinaryLIFT(BinaryClassifier):
         self.learned_ = self.features_.learn(X, positives, np.flatnonzero(~y), clustering_seed)
         learner = LinearSVM() if self.estimator is None else self.estimator
         block = readable_by(learner, self.features_.block(X, self.learned_, positives))
-        self.estimator_, self.sparse_ = fit_binary(learner, block, y, learner_seed), sparse.issparse(block)
+        self.estimator_, self.sparse_ = fit_binary(learner, block, y, learner_seed), is_sparse(block)
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
         X = compact(self._new_features(X))
         block = self.features_.block(X, self.learned_)
         return binary_scores(self.estimator_, block if self.sparse_ else dense(block))
@@ -53,35 +80,59 @@ class BinaryLIFT(BinaryClassifier):
 class LIFT(MultiLabelClassifier):
     """Multi-label learning with label-specific features (Zhang and Wu).
 
+    Any grade above 0 is positive. A label that is never relevant in training ranks last.
+
     Parameters
     ----------
-    ratio : r of Eq. 2, in (0, 1].
-    estimator : any scikit-learn binary learner; by default a calibrated linear SVM at C = 1. The score is
-        its margin if it has one, and otherwise its log-odds.
-    features : a per-label transformer in place of `LIFTFeatures(ratio)`.
-    n_jobs : labels fitted at once; it never changes the result.
-    progress : show a bar on a terminal once a fit has taken two seconds.
+    ratio : float
+        r of Eq. 2, in (0, 1].
+    random_state : int, optional
+    estimator : binary classifier, optional
+        By default a calibrated linear SVM at C = 1. The score is its margin if it has one, and otherwise its
+        log-odds.
+    features : BlockTransformer, optional
+        In place of `LIFTFeatures(ratio)`.
+    n_jobs : int, optional
+        Labels fitted at once. It never changes the result.
+    progress : bool
+        Show a bar on a terminal once a fit has taken two seconds.
 
-    Any grade above 0 is positive. A label that is never relevant in training ranks last.
+    Attributes
+    ----------
+    estimators_ : list
+        One `BinaryLIFT` for each label that varies.
+    classes_ : ndarray
+        The labels' numbers, 0 to q − 1.
+    label_names_ : list of str or None
+        Their names, if Y had any.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> LIFT(random_state=0).fit(data.X, data.Y).decision_function(data.X).shape
+    (60, 10)
     """
 
     def __init__(
         self,
         ratio: float = 0.1,
-        random_state: Any = None,
+        random_state: Seed = None,
         *,
-        estimator: Any = None,
-        features: Any = None,
+        estimator: BaseEstimator | None = None,
+        features: BlockTransformer | None = None,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
         self.ratio, self.random_state, self.estimator, self.features = (ratio, random_state, estimator, features)
         self.n_jobs, self.progress = n_jobs, progress
 
-    def fit(self, X: Any, y: Any) -> Self:
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: GradesLike) -> Self:
         features = _chosen_features(self.features, self.ratio)
-        X = compact(self._training_features(X))
-        relevant = as_relevance(y, X.shape[0])
+        X, grades = compact(self._training_features(X)), Grades.of(y, X=X)
+        grades.warn_if_uniform()
+        relevant, self.label_names_ = as_relevance(grades), grades.label_names
         self.classes_ = np.arange(relevant.shape[1])
         learner = BinaryLIFT(estimator=self.estimator, features=features)
         seeds = draw_seeds(
@@ -91,16 +142,21 @@ class LIFT(MultiLabelClassifier):
         self.estimators_ = map_labels(fit_binary, tasks, self.n_jobs, "LIFT" if self.progress else None)
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
         """n × q scores; with the default learner, calibrated log-odds."""
         packed: Matrix = compact(self._new_features(X))
         return np.column_stack(map_labels(binary_scores, [(model, packed) for model in self.estimators_]))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
         """σ(score). It is calibrated only if the learner's scores are log-odds."""
         return expit(self.decision_function(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None) -> float:
         """scikit-learn's label-ranking average precision."""
-        relevant, scores = as_relevance(y), self.decision_function(X)
-        return float(label_ranking_average_precision_score(relevant, scores, sample_weight=sample_weight))
+        grades, scores = matched(self, X, y)
+        # A label that was never seen, and so ranks last, changes this measure only where it is relevant.
+        relevant = np.hstack(
+            [as_relevance(as_masked(grades[:, : len(self.classes_)])), grades[:, len(self.classes_) :] > 0]
+        )
+        weights = weights_like(sample_weight, X, y)
+        return float(label_ranking_average_precision_score(relevant, scores, sample_weight=weights))

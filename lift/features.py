@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.metrics import pairwise_distances
 
-from lift.binary import readable_by, seeded
 from lift.blocks import BlockTransformer
 from lift.kmeans import group_means, kmeans, squared_distances, squared_norms
-from lift.validation import Matrix, check_positive, dense
+from prompt_opt.common.checks import check_positive
+from prompt_opt.common.estimator import readable_by, seeded
+from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.types import Matrix, Seed
 
 
 def check_ratio(name: str, ratio: Any) -> None:
@@ -34,22 +37,40 @@ class LIFTFeatures(BlockTransformer):
 
     Parameters
     ----------
-    ratio : r of Eq. 2, in (0, 1]. A label with no positive or no negative gets an empty block.
-    negative_ratio : r for the negatives, if it is to differ.
-    metric : the distance, as `sklearn.metrics.pairwise_distances` takes it.
-    clusterer : a scikit-learn clusterer with `n_clusters`, in place of k-means.
-    append_original : append X to each block.
-    n_jobs : labels clustered at once; it never changes the result.
+    ratio : float
+        r of Eq. 2, in (0, 1]. A label with no positive or no negative gets an empty block.
+    negative_ratio : float, optional
+        r for the negatives, if it is to differ.
+    metric : str or callable
+        The distance, as `sklearn.metrics.pairwise_distances` takes it.
+    clusterer : estimator, optional
+        A scikit-learn clusterer with `n_clusters`, in place of k-means.
+    random_state : int, optional
+    append_original : bool
+        Append X to each block.
+    n_jobs : int, optional
+        Labels learned at once. It never changes the result.
+
+    Attributes
+    ----------
+    centres_ : list
+        Each label's centres, positives first.
+
+    Examples
+    --------
+    >>> features = LIFTFeatures().fit([[0, 1], [1, 1], [8, 0], [9, 0]], [[1], [1], [0], [0]])
+    >>> features.transform_blocks([[1, 1]])[0].shape
+    (1, 2)
     """
 
     def __init__(
         self,
         ratio: float = 0.1,
-        random_state: Any = None,
+        random_state: Seed = None,
         *,
         negative_ratio: float | None = None,
         metric: str | Callable = "euclidean",
-        clusterer: Any = None,
+        clusterer: BaseEstimator | None = None,
         append_original: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -81,7 +102,7 @@ class LIFTFeatures(BlockTransformer):
         centres = np.vstack(
             [self._centres(X[rows], cluster_count(r, len(positives), len(negatives)), seed) for rows, r in sides]
         )
-        return sparse.csr_matrix(centres) if sparse.issparse(X) else centres
+        return sparse.csr_matrix(centres) if is_sparse(X) else centres
 
     def apply(self, X: Matrix, learned: Matrix, positives: np.ndarray | None = None) -> np.ndarray:
         if learned.shape[0] == 0:

@@ -5,18 +5,18 @@ these: ADMM shares one eigendecomposition, and LIBSVM one Gram matrix.
 """
 
 import numpy as np
-from scipy import sparse
 from sklearn.svm import SVC
 
-from lift.products import gram
-from lift.runtime import kernel
-from lift.validation import Matrix, dense
+from prompt_opt.common.compiling import compiled
+from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.products import gram
+from prompt_opt.common.types import Matrix
 
 MAX_ITER = 20_000
 LARGEST_GRAM = 8000  # rows; half a gigabyte
 
 
-@kernel
+@compiled
 def _proximal_step(
     outputs: np.ndarray, split: np.ndarray, alpha: np.ndarray, caps: np.ndarray, penalty: float, relaxation: float
 ) -> None:
@@ -88,5 +88,5 @@ def _by_libsvm(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: flo
 
 def fit_subsets(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """Return a w and a b for each row of the true/false matrix `subsets`. Each must hold both classes."""
-    narrow = not sparse.issparse(X) and X.shape[1] <= X.shape[0]
+    narrow = not is_sparse(X) and X.shape[1] <= X.shape[0]
     return (_by_admm if narrow else _by_libsvm)(X, y, subsets, C, tol)

@@ -7,16 +7,17 @@ per run, and distances recomputed only for centres that moved.
 import numpy as np
 from scipy import sparse
 
-from lift.products import product
-from lift.runtime import kernel
-from lift.validation import Matrix
+from prompt_opt.common.compiling import compiled
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.products import product
+from prompt_opt.common.types import Matrix
 
 MAX_ITER = 300
 
 
 def squared_norms(X: Matrix) -> np.ndarray:
     """‖x‖² for each row."""
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         return np.einsum("ij,ij->i", X, X)
     return sparse.csr_matrix((X.data**2, X.indices, X.indptr), X.shape) @ np.ones(X.shape[1])
 
@@ -29,7 +30,7 @@ def squared_distances(X: Matrix, norms: np.ndarray, centres: np.ndarray) -> np.n
     return np.maximum(distances, 0, out=distances)
 
 
-@kernel
+@compiled
 def _add_sparse_rows(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, rows: np.ndarray, to: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -39,7 +40,7 @@ def _add_sparse_rows(
             target[np.uint32(columns[entry])] += values[entry]
 
 
-@kernel
+@compiled
 def _add_dense_rows(X: np.ndarray, rows: np.ndarray, to: np.ndarray, sums: np.ndarray) -> None:
     for j in range(len(rows)):
         source, target = X[rows[j]], sums[to[j]]
@@ -51,7 +52,7 @@ def group_means(X: Matrix, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
     """The mean of X[rows] in each group, for groups numbered from 0 with none empty."""
     sizes = np.bincount(group)
     sums = np.zeros((len(sizes), X.shape[1]))
-    if sparse.issparse(X):
+    if is_sparse(X):
         _add_sparse_rows(X.indptr, X.indices, X.data, rows, group, sums)
     else:
         _add_dense_rows(X, rows, group, sums)

@@ -1,15 +1,19 @@
 """A linear SVM with Platt-calibrated outputs: LIFT's default learner."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from lift.binary import BinaryClassifier
 from lift.hinge import fit_subsets
-from lift.validation import check_count, check_positive, compact
+from prompt_opt.common.binary import BinaryClassifier
+from prompt_opt.common.checks import check_count, check_positive
+from prompt_opt.common.estimator import all_or_nothing
+from prompt_opt.common.matrices import compact
+from prompt_opt.common.types import MatrixLike, Seed
 
 # Calibration may flatten the margins but never reverse them, as held-out noise on a rare label would.
 LEAST_SLOPE = 1e-3
@@ -47,14 +51,34 @@ class LinearSVM(BinaryClassifier):
     With `calibrate`, the score is the log-odds of a sigmoid fitted to margins held out by `cv` stratified
     folds, or to the training margins if a class has one row. `coef_` and `intercept_` give that score.
     `tol` bounds the relative duality gap, summed over the folds.
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss.
+    calibrate : bool
+    cv : int
+    tol : float
+    random_state : int, optional
+        Seeds the folds.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray
+
+    Examples
+    --------
+    >>> LinearSVM(random_state=0).fit([[0], [1], [8], [9]], ["a", "a", "b", "b"]).predict([[8.5]]).tolist()
+    ['b']
     """
 
     def __init__(
-        self, C: float = 1.0, *, calibrate: bool = True, cv: int = 5, tol: float = 5e-3, random_state: Any = None
+        self, C: float = 1.0, *, calibrate: bool = True, cv: int = 5, tol: float = 5e-3, random_state: Seed = None
     ) -> None:
         self.C, self.calibrate, self.cv, self.tol, self.random_state = C, calibrate, cv, tol, random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         X, y = self._training_data(X, y)
         X, n = compact(X), len(y)
         cross_validated = self.calibrate and min(y.sum(), (~y).sum()) > 1
@@ -68,10 +92,10 @@ class LinearSVM(BinaryClassifier):
         self.coef_, self.intercept_ = slope * weights[:1], slope * intercepts[:1] + offset
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
         return self._new_features(X) @ self.coef_[0] + self.intercept_[0]
 
     @available_if(lambda self: self.calibrate)
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
         scores = self.decision_function(X)
         return expit(np.column_stack([-scores, scores]))

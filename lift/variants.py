@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import xlogy
 from sklearn.metrics import pairwise_distances
 from sklearn.utils import gen_batches
 
 from lift.blocks import BlockTransformer
 from lift.features import check_ratio, cluster_count
-from lift.validation import Matrix, check_count, dense
+from prompt_opt.common.checks import check_count
+from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.types import Matrix, Seed
 
 
 def _entropy_sum(positives: Any, size: Any) -> Any:
@@ -31,10 +32,32 @@ def information_gain(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 class InformationGainFeatures(BlockTransformer):
-    """Eq. 7: the 2mₖ original features of highest information gain for label k, with mₖ from Eq. 2."""
+    """Eq. 7: the 2mₖ original features of highest information gain for label k, with mₖ from Eq. 2.
+
+    Parameters
+    ----------
+    ratio : float
+        r of Eq. 2.
+    random_state : int, optional
+    append_original : bool
+        Append X to each block.
+    n_jobs : int, optional
+        Labels learned at once. It never changes the result.
+
+    Attributes
+    ----------
+    learned_ : list of ndarray
+        Each label's columns, best first.
+
+    Examples
+    --------
+    >>> features = InformationGainFeatures().fit([[0, 1], [1, 1], [8, 0], [9, 0]], [[1], [1], [0], [0]])
+    >>> features.transform_blocks([[1, 1]])[0].shape
+    (1, 2)
+    """
 
     def __init__(
-        self, ratio: float = 0.1, random_state: Any = None, *, append_original: bool = False, n_jobs: int | None = None
+        self, ratio: float = 0.1, random_state: Seed = None, *, append_original: bool = False, n_jobs: int | None = None
     ) -> None:
         self.ratio, self.random_state, self.append_original, self.n_jobs = (
             ratio,
@@ -51,7 +74,7 @@ class InformationGainFeatures(BlockTransformer):
         if count == 0:
             return np.empty(0, dtype=np.intp)
         rows = np.r_[positives, negatives]
-        known, y = X[rows].tocsc() if sparse.issparse(X) else X[rows], np.arange(len(rows)) < len(positives)
+        known, y = X[rows].tocsc() if is_sparse(X) else X[rows], np.arange(len(rows)) < len(positives)
         gains = [information_gain(dense(known[:, batch]), y) for batch in gen_batches(X.shape[1], 256)]
         return np.argsort(-np.concatenate(gains).round(12), kind="stable")[:count]
 
@@ -64,12 +87,32 @@ class MetaLevelFeatures(BlockTransformer):
     then the L2 and cosine distances to the positives' centroid.
 
     A training row is not its own neighbour. With too few positives, the farthest distance repeats.
+
+    Parameters
+    ----------
+    n_neighbors : int
+    random_state : int, optional
+    append_original : bool
+        Append X to each block.
+    n_jobs : int, optional
+        Labels learned at once. It never changes the result.
+
+    Attributes
+    ----------
+    learned_ : list
+        Each label's positive rows.
+
+    Examples
+    --------
+    >>> features = MetaLevelFeatures(1).fit([[0, 1], [1, 1], [8, 0], [9, 0]], [[1], [1], [0], [0]])
+    >>> features.transform_blocks([[1, 1]])[0].shape
+    (1, 5)
     """
 
     def __init__(
         self,
         n_neighbors: int = 10,
-        random_state: Any = None,
+        random_state: Seed = None,
         *,
         append_original: bool = False,
         n_jobs: int | None = None,

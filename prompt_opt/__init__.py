@@ -1,12 +1,21 @@
-"""Multi-label learning with ordered relevant labels: the PRO loss and PROMPT."""
+"""Multi-label learning with ordered relevant labels: the PRO loss and PROMPT.
 
-from prompt_opt.estimators import PROMPT, PROMPTCV
-from prompt_opt.persistence import load_model, save_model
-from prompt_opt.problem import Problem
-from prompt_opt.solution import Solution, certify
-from prompt_opt.solving import solve, solve_path
-from prompt_opt.tuning import TunedByPROLoss, out_of_fold_scores
+Names load on first use, so that `lift` can import the lower layers and a command can start at once.
+"""
 
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from prompt_opt import _released
+
+if TYPE_CHECKING:
+    from prompt_opt.models import PROMPT, PROMPTCV, TunedByPROLoss, out_of_fold_scores
+    from prompt_opt.objective import Problem, certify
+    from prompt_opt.persistence import load_model, save_model
+    from prompt_opt.solvers import Solution, solve, solve_path
+
+__version__ = "0.2.0"
 __all__ = [
     "PROMPT",
     "PROMPTCV",
@@ -20,3 +29,19 @@ __all__ = [
     "solve",
     "solve_path",
 ]
+
+_released.install()
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        for layer in ("objective", "solvers", "models", "persistence"):
+            if name in (package := import_module(f"{__name__}.{layer}")).__all__:
+                return globals().setdefault(name, getattr(package, name))
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

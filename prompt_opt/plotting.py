@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
+from prompt_opt.common.output import write_atomically
 from prompt_opt.metrics import TERM_NAMES
-from prompt_opt.output import write_atomically
+from prompt_opt.solvers import Solution
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 
 
-def literal(text: Any) -> str:
+def literal(text: object) -> str:
     """Keep matplotlib from reading a user's text as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -31,7 +34,23 @@ def _axes(ax: Axes | None) -> Axes:
 
 
 def save_figure(figure: Figure, stem: str | Path, formats: Sequence[str] = ("pdf", "png")) -> list[Path]:
-    """Write `stem.pdf` and `stem.png`, with no date in them, so that the same figure gives the same bytes."""
+    """Write `stem.pdf` and `stem.png`, with no date in them, so that the same figure gives the same bytes.
+
+    Parameters
+    ----------
+    figure : Figure
+    stem : str or Path
+    formats : sequence of str
+
+    Returns
+    -------
+    list of Path
+
+    Examples
+    --------
+    >>> [path.name for path in save_figure(Figure(), "empty")]
+    ['empty.pdf', 'empty.png']
+    """
     paths = []
     for suffix in formats:
         content, stamps = (
@@ -43,8 +62,30 @@ def save_figure(figure: Figure, stem: str | Path, formats: Sequence[str] = ("pdf
     return paths
 
 
-def plot_convergence(solved: Any, ax: Axes | None = None, *, against: str = "n_iter", **style: Any) -> Axes:
-    """The certified gap of a `Solution` or a fitted model, against "n_iter" or "seconds"."""
+def plot_convergence(
+    solved: Solution | BaseEstimator, ax: Axes | None = None, *, against: str = "n_iter", **style: Any
+) -> Axes:
+    """The certified gap of a `Solution` or a fitted model, against "n_iter" or "seconds".
+
+    Parameters
+    ----------
+    solved : Solution or estimator
+    ax : Axes, optional
+    against : str
+    **style
+        Passed to matplotlib.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> model = PROMPT(10).fit([[1, 0], [0, 1]], ["oak", "elm"])
+    >>> plot_convergence(model, Figure().subplots()).get_xlabel()
+    'iteration'
+    """
     history = solved.history if hasattr(solved, "history") else getattr(solved, "history_", None)
     if not history:
         raise ValueError("Give a Solution or a fitted PROMPT; this has no history of checks.")
@@ -55,8 +96,26 @@ def plot_convergence(solved: Any, ax: Axes | None = None, *, against: str = "n_i
     return ax
 
 
-def plot_cv_curve(model: Any, ax: Axes | None = None) -> Axes:
-    """A fitted `PROMPTCV`'s held-out PRO loss against lam, ± one standard deviation over folds."""
+def plot_cv_curve(model: BaseEstimator, ax: Axes | None = None) -> Axes:
+    """A fitted `PROMPTCV`'s held-out PRO loss against lam, ± one standard deviation over folds.
+
+    Parameters
+    ----------
+    model : PROMPTCV
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPTCV
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> plot_cv_curve(PROMPTCV([0.1, 1], cv=2).fit(data.X, data.Y), Figure().subplots()).get_xlabel()
+    'lam'
+    """
     if not hasattr(model, "lams_"):
         raise ValueError("Give a fitted PROMPTCV.")
     ax = _axes(ax)
@@ -71,8 +130,24 @@ def plot_cv_curve(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_loss_terms(terms: Mapping[str, Any] | Any, ax: Axes | None = None, *, legend: bool = True) -> Axes:
-    """A stacked bar of `pro_loss_terms` for each name in a mapping, or for one set of terms."""
+def plot_loss_terms(terms: Mapping[str, ArrayLike] | ArrayLike, ax: Axes | None = None, *, legend: bool = True) -> Axes:
+    """A stacked bar of `pro_loss_terms` for each name in a mapping, or for one set of terms.
+
+    Parameters
+    ----------
+    terms : mapping or array-like
+    ax : Axes, optional
+    legend : bool
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> len(plot_loss_terms({"mine": [0.1, 0.2, 0.2, 0.3]}, Figure().subplots()).patches)
+    4
+    """
     named = terms if isinstance(terms, Mapping) else {"": terms}
     values, ax = np.array(list(named.values()), dtype=float).reshape(len(named), 4), _axes(ax)
     places, totals = np.arange(len(named)), values.sum(axis=1)
@@ -90,9 +165,31 @@ def plot_loss_terms(terms: Mapping[str, Any] | Any, ax: Axes | None = None, *, l
 
 
 def plot_instance(
-    scores: Any, grades: Any = None, label_names: Sequence[str] | None = None, ax: Axes | None = None, *, top: int = 20
+    scores: ArrayLike,
+    grades: ArrayLike | None = None,
+    label_names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+    *,
+    top: int = 20,
 ) -> Axes:
-    """One instance's `top` scores against the threshold. With its true `grades`, relevant labels are blue."""
+    """One instance's `top` scores against the threshold. With its true `grades`, relevant labels are blue.
+
+    Parameters
+    ----------
+    scores, grades : array-like of shape (q,)
+    label_names : sequence of str, optional
+    ax : Axes, optional
+    top : int
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> len(plot_instance([1.5, -1], [1, 0], ["oak", "elm"], Figure().subplots()).patches)
+    2
+    """
     scores = np.ravel(scores)
     grades = np.zeros(len(scores)) if grades is None else np.ma.filled(np.ma.ravel(grades), 0)
     names = range(len(scores)) if label_names is None else label_names

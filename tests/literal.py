@@ -73,3 +73,12 @@ def same_rows(A, C, B, D):
     """Whether two systems hold the same rows, in any order."""
     first, second = (sorted(np.column_stack(pair).round(10).tolist()) for pair in ((A, C), (B, D)))
     return first == second
+
+
+def optimum(X, Y, lam, mask=None):
+    """Eq. 3's least value, from Clarabel on the literal matrix."""
+    import cvxpy as cp
+
+    A, C = matrix_and_costs([with_ones(X)] * (Y.shape[1] + 1), Y, mask)
+    w = cp.Variable(A.shape[1])
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + lam * C @ cp.pos(1 - A @ w))).solve("CLARABEL")

@@ -1,15 +1,16 @@
 """The frame of the baselines that are built from other learners."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from lift.binary import CERTAIN, readable_by
-from lift.runtime import blas_threads
-from lift.validation import Matrix, as_relevance, compact, dense
-from prompt_opt.base import LabelRanker
-from prompt_opt.targets import as_masked
+from prompt_opt.common.binary import CERTAIN
+from prompt_opt.common.estimator import all_or_nothing, readable_by
+from prompt_opt.common.matrices import compact, dense, is_sparse
+from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.common.workers import blas_threads
+from prompt_opt.models.base import LabelRanker
+from prompt_opt.targets import GradesLike, as_relevance
 
 
 def constant_scores(grades: np.ndarray) -> np.ndarray:
@@ -27,14 +28,15 @@ class Baseline(LabelRanker):
     def _scores(self, X: Matrix) -> np.ndarray:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any) -> Self:
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: GradesLike) -> Self:
         X, grades = self._training_data(X, y)
         X = readable_by(getattr(self, "estimator", None), compact(X))
-        self.constant_, self.sparse_ = constant_scores(grades), sparse.issparse(X)
-        self._fit(X, as_relevance(as_masked(grades)), grades)
+        self.constant_, self.sparse_ = constant_scores(grades.values), is_sparse(X)
+        self._fit(X, as_relevance(grades), grades.values)
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
         """n × q scores."""
         X = self._new_features(X)
         X = compact(X) if self.sparse_ else dense(X)

@@ -4,20 +4,21 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from lift.base import draw_seeds
-from lift.binary import binary_scores, fit_binary
-from lift.runtime import map_labels
-from lift.validation import Matrix
 from prompt_opt.baselines.base import constant_scores
-from prompt_opt.margin import MarginRanker
-from prompt_opt.problem import Problem
-from prompt_opt.representations import Posed
-from prompt_opt.scorers import LinearScorer
-from prompt_opt.targets import as_sample_weight
+from prompt_opt.common.binary import binary_scores, fit_binary
+from prompt_opt.common.estimator import all_or_nothing, draw_seeds
+from prompt_opt.common.processes import map_labels
+from prompt_opt.common.types import Matrix, MatrixLike, Seed
+from prompt_opt.models.margin import MarginRanker
+from prompt_opt.models.representations import Posed
+from prompt_opt.objective import LinearPredictor, Problem
+from prompt_opt.targets import Grades, GradesLike, as_sample_weight
 
 
-def _fit_known(estimator: Any, X: Matrix, grades: np.ndarray, seed: int) -> Any:
+def _fit_known(estimator: BaseEstimator, X: Matrix, grades: np.ndarray, seed: int) -> Any:
     known = np.flatnonzero(grades >= 0)
     return fit_binary(estimator, X[known], grades[known] > 0, seed)
 
@@ -27,11 +28,32 @@ class BinaryRelevance(MarginRanker):
 
     The default runs on PROMPT's solvers, with their certificate; `C`, `solver`, `tol` and `max_iter`
     apply to it alone. With `hard_outputs`, scores are ±1, as the LIFT paper's BR seems to be scored.
+
+    Parameters
+    ----------
+    estimator : binary classifier, optional
+    C : float
+        The weight of the default learner's loss.
+    hard_outputs : bool
+    solver, tol, max_iter, n_jobs, random_state
+        As in `PROMPT`.
+
+    Attributes
+    ----------
+    estimators_ : list
+        One for each label, if `estimator` is given. The default has the attributes of `PROMPT`.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> BinaryRelevance(C=0.1).fit(data.X, data.Y).decision_function(data.X).shape
+    (60, 10)
     """
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         C: float = 1.0,
         *,
         hard_outputs: bool = False,
@@ -39,7 +61,7 @@ class BinaryRelevance(MarginRanker):
         tol: float = 1e-3,
         max_iter: int | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator, self.C, self.hard_outputs = estimator, C, hard_outputs
         self.solver, self.tol, self.max_iter, self.n_jobs, self.random_state = (
@@ -52,21 +74,27 @@ class BinaryRelevance(MarginRanker):
 
     path_parameter = "C"
 
-    def _pose(self, X: Matrix, grades: np.ndarray, sample_weight: Any, seed: int) -> Posed:
+    def _pose(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
         """Label k gets a threshold of its own, output q + k. The two split w evenly, so their norms add up
         to half of w's, and a cost of ½ keeps C's meaning."""
-        q, constant = grades.shape[1], constant_scores(grades)
-        instance, label = np.nonzero((grades >= 0) & (constant == 0))
-        relevant, cost = (grades[instance, label] > 0, as_sample_weight(sample_weight, len(grades))[instance] / 2)
+        q, constant = grades.shape[1], constant_scores(grades.values)
+        instance, label = np.nonzero((grades.values >= 0) & (constant == 0))
+        relevant, cost = (
+            grades.values[instance, label] > 0,
+            as_sample_weight(sample_weight, len(grades))[instance] / 2,
+        )
         problem = Problem.from_rows(X, instance, label + q * ~relevant, label + q * relevant, cost, n_labels=2 * q - 1)
 
-        def scorer(w: np.ndarray) -> LinearScorer:
+        def predictor(w: np.ndarray) -> LinearPredictor:
             W = np.subtract(*w.reshape(2, q, -1)) * (constant == 0)[:, None]
-            return LinearScorer(W[:, :-1], W[:, -1] + constant)
+            return LinearPredictor(W[:, :-1], W[:, -1] + constant)
 
-        return problem, scorer
+        return problem, predictor
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, mask: Any = None) -> Self:
+    @all_or_nothing
+    def fit(
+        self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
+    ) -> Self:
         """Fit to grades y. `mask` is true where a label is unknown."""
         if self.estimator is None:
             return super().fit(X, y, sample_weight, mask)
@@ -74,7 +102,7 @@ class BinaryRelevance(MarginRanker):
             raise ValueError("sample_weight applies to the default learner only.")
         X, grades = self._training_data(X, y, mask)
         seeds = draw_seeds(self.random_state, grades.shape[1])
-        tasks = [(self.estimator, X, column, seed) for column, seed in zip(grades.T, seeds, strict=True)]
+        tasks = [(self.estimator, X, column, seed) for column, seed in zip(grades.values.T, seeds, strict=True)]
         self.estimators_ = map_labels(_fit_known, tasks, self.n_jobs, "Binary relevance")
         return self
 
@@ -82,13 +110,18 @@ class BinaryRelevance(MarginRanker):
         return np.where(scores > 0, 1.0, -1.0) if self.hard_outputs else scores
 
     def score_path(
-        self, X: Any, y: Any, X_new: Any, values: Sequence[float], sample_weight: Any = None
+        self,
+        X: MatrixLike,
+        y: GradesLike,
+        X_new: MatrixLike,
+        values: Sequence[float],
+        sample_weight: ArrayLike | None = None,
     ) -> Iterator[np.ndarray]:
         if self.estimator is not None:
             raise ValueError("C applies to the default learner only; tune 'estimator__C' instead.")
         return map(self._output, super().score_path(X, y, X_new, values, sample_weight))
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
         """n × q scores."""
         if self.estimator is None:
             return self._output(super().decision_function(X))

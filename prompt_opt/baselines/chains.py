@@ -1,19 +1,22 @@
 """Ensembles of classifier chains (Read, Pfahringer, Holmes and Frank, 2011)."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 
 from lift import LinearSVM
-from lift.base import draw_seeds
-from lift.binary import binary_scores, fit_binary
-from lift.runtime import map_labels
-from lift.validation import Matrix, check_count, side_by_side
 from prompt_opt.baselines.base import Baseline
+from prompt_opt.common.binary import binary_scores, fit_binary
+from prompt_opt.common.checks import check_count
+from prompt_opt.common.estimator import draw_seeds
+from prompt_opt.common.matrices import side_by_side
+from prompt_opt.common.processes import map_labels
+from prompt_opt.common.types import Matrix, Seed
 
 
-def _fit_chain(estimator: Any, X: Matrix, relevant: np.ndarray, bootstrap: bool, seed: int) -> tuple[np.ndarray, list]:
+def _fit_chain(
+    estimator: BaseEstimator, X: Matrix, relevant: np.ndarray, bootstrap: bool, seed: int
+) -> tuple[np.ndarray, list]:
     rng, (n, q) = np.random.default_rng(seed), relevant.shape
     order = rng.permutation(q)
     # Each drawn row is kept once: a copy in a held-out fold would spoil a learner's calibration.
@@ -28,16 +31,38 @@ class EnsembleOfChains(Baseline):
     A label's score is the mean of σ(link's score) over chains, minus ½. With `bootstrap`, each chain
     trains on the distinct rows of a bootstrap sample. The default `estimator` is a calibrated linear SVM;
     `BinaryLIFT()` gives LIFTed ECC.
+
+    Parameters
+    ----------
+    estimator : binary classifier, optional
+    n_chains : int
+    bootstrap : bool
+    n_jobs : int, optional
+        Learners fitted at once. It never changes the result.
+    random_state : int, optional
+        Seeds all that is random.
+
+    Attributes
+    ----------
+    chains_ : list
+        Each chain's order of labels, and its links.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> EnsembleOfChains(n_chains=2).fit(data.X, data.Y).decision_function(data.X).shape
+    (60, 10)
     """
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         n_chains: int = 100,
         *,
         bootstrap: bool = True,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator, self.n_chains, self.bootstrap = estimator, n_chains, bootstrap
         self.n_jobs, self.random_state = n_jobs, random_state

@@ -1,13 +1,13 @@
 """A multi-output regressor as a label ranker."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
 
-from lift.binary import seeded
-from lift.validation import Matrix, check_choice
 from prompt_opt.baselines.base import Baseline
+from prompt_opt.common.checks import check_choice
+from prompt_opt.common.estimator import seeded
+from prompt_opt.common.types import Matrix, Seed
 
 
 class GradeRegression(Baseline):
@@ -15,9 +15,30 @@ class GradeRegression(Baseline):
 
     `targets="relevance"` regresses 0/1 instead, which for a forest gives its class probabilities. The
     default `estimator` is ridge regression. Tune the threshold with `TunedByPROLoss`.
+
+    Parameters
+    ----------
+    estimator : multi-output regressor, optional
+    targets : str
+        "grades" or "relevance".
+    random_state : int, optional
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted regressor.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> GradeRegression().fit(data.X, data.Y).decision_function(data.X).shape
+    (60, 10)
     """
 
-    def __init__(self, estimator: Any = None, targets: str = "grades", *, random_state: Any = None) -> None:
+    def __init__(
+        self, estimator: BaseEstimator | None = None, targets: str = "grades", *, random_state: Seed = None
+    ) -> None:
         self.estimator, self.targets, self.random_state = estimator, targets, random_state
 
     def _fit(self, X: Matrix, relevant: np.ndarray, grades: np.ndarray) -> None:

@@ -4,16 +4,17 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from lift import LinearSVM
-from lift.base import draw_seeds
-from lift.binary import binary_scores, fit_binary
-from lift.runtime import map_labels
-from lift.validation import Matrix
 from prompt_opt.baselines.base import Baseline
+from prompt_opt.common.binary import binary_scores, fit_binary
+from prompt_opt.common.estimator import draw_seeds
+from prompt_opt.common.processes import map_labels
+from prompt_opt.common.types import Matrix, Seed
 
 
-def _fit_pair(estimator: Any, X: Matrix, first: np.ndarray, second: np.ndarray | None, seed: int) -> Any:
+def _fit_pair(estimator: BaseEstimator, X: Matrix, first: np.ndarray, second: np.ndarray | None, seed: int) -> Any:
     rows = np.arange(len(first)) if second is None else np.flatnonzero(first != second)
     return fit_binary(estimator, X[rows], first[rows], seed)
 
@@ -24,9 +25,31 @@ class CalibratedLabelRanking(Baseline):
     A label's score is its votes minus the calibration label's. A pair with no training rows gives half a
     vote to each. Ties are broken by less than a quarter vote, from the margin against the calibration label.
     The default `estimator` is a linear SVM; `BinaryLIFT()` gives LIFTed CLR.
+
+    Parameters
+    ----------
+    estimator : binary classifier, optional
+    n_jobs : int, optional
+        Learners fitted at once. It never changes the result.
+    random_state : int, optional
+        Seeds all that is random.
+
+    Attributes
+    ----------
+    estimators_ : dict
+        A learner for each pair of labels. The calibration label is number q.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> CalibratedLabelRanking().fit(data.X, data.Y).decision_function(data.X).shape
+    (60, 10)
     """
 
-    def __init__(self, estimator: Any = None, *, n_jobs: int | None = None, random_state: Any = None) -> None:
+    def __init__(
+        self, estimator: BaseEstimator | None = None, *, n_jobs: int | None = None, random_state: Seed = None
+    ) -> None:
         self.estimator, self.n_jobs, self.random_state = estimator, n_jobs, random_state
 
     def _fit(self, X: Matrix, relevant: np.ndarray, grades: np.ndarray) -> None:

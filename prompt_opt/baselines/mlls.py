@@ -1,13 +1,13 @@
 """Multi-label least squares with a shared subspace (Ji, Tang, Yu and Ye, 2008)."""
 
-from typing import Any
-
 import numpy as np
 from scipy import linalg
 
-from lift.validation import Matrix, check_count, check_positive, side_by_side
 from prompt_opt.baselines.base import Baseline
-from prompt_opt.spectrum import Spectrum
+from prompt_opt.common.checks import check_count, check_positive
+from prompt_opt.common.matrices import side_by_side
+from prompt_opt.common.types import Matrix, Seed
+from prompt_opt.objective.spectrum import Spectrum
 
 
 class MLLS(Baseline):
@@ -17,10 +17,30 @@ class MLLS(Baseline):
     S₁⁻¹S₂, where S₁ = I − alpha·M⁻¹ and S₂ = M⁻¹XᵀYYᵀXM⁻¹. In X's singular basis M and S₁ are diagonal,
     so those come from one small SVD. The solution is closed-form: there is no base learner, and
     `random_state` changes nothing.
+
+    Parameters
+    ----------
+    alpha, beta : float
+        The weights of the two penalties.
+    n_components : int, optional
+        The size of the shared subspace.
+    random_state
+        Unused.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> MLLS().fit(data.X, data.Y).decision_function(data.X).shape
+    (60, 10)
     """
 
     def __init__(
-        self, alpha: float = 0.01, beta: float = 0.001, n_components: int | None = None, *, random_state: Any = None
+        self, alpha: float = 0.01, beta: float = 0.001, n_components: int | None = None, *, random_state: Seed = None
     ) -> None:
         self.alpha, self.beta, self.n_components, self.random_state = alpha, beta, n_components, random_state
 

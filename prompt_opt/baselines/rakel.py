@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.base import BaseEstimator
 from sklearn.svm import SVC
 
-from lift.base import draw_seeds
-from lift.binary import seeded
-from lift.runtime import map_labels
-from lift.validation import Matrix, check_count
 from prompt_opt.baselines.base import Baseline
+from prompt_opt.common.checks import check_count
+from prompt_opt.common.estimator import draw_seeds, seeded
+from prompt_opt.common.processes import map_labels
+from prompt_opt.common.types import Matrix, Seed
 
 
 def draw_labelsets(q: int, size: int, count: int, seed: int) -> list[tuple[int, ...]]:
@@ -24,12 +25,12 @@ def draw_labelsets(q: int, size: int, count: int, seed: int) -> list[tuple[int, 
     return list(labelsets)
 
 
-def _fit_member(estimator: Any, X: Matrix, relevant: np.ndarray, seed: int) -> tuple[np.ndarray, Any]:
+def _fit_member(estimator: BaseEstimator, X: Matrix, relevant: np.ndarray, seed: int) -> tuple[np.ndarray, Any]:
     combinations, target = np.unique(relevant, axis=0, return_inverse=True)
     return combinations, seeded(estimator, seed).fit(X, target) if len(combinations) > 1 else None
 
 
-def _member_votes(combinations: np.ndarray, model: Any, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+def _member_votes(combinations: np.ndarray, model: BaseEstimator, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The predicted combination's 0/1 votes, and each label's share of the learner's confidence."""
     if model is None:
         return combinations, combinations
@@ -48,16 +49,40 @@ class RAkEL(Baseline):
 
     A label's score is its share of its members' votes, minus ½. Ties are broken by less than half a vote,
     from the members' confidence. The default `estimator` is LIBSVM with a linear kernel.
+
+    Parameters
+    ----------
+    estimator : multi-class classifier, optional
+    k : int
+        Labels in each set.
+    n_members : int, optional
+    n_jobs : int, optional
+        Learners fitted at once. It never changes the result.
+    random_state : int, optional
+        Seeds all that is random.
+
+    Attributes
+    ----------
+    labelsets_ : list of tuple
+    members_ : list
+        Each set's combinations and learner.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> RAkEL(random_state=0).fit(data.X, data.Y).decision_function(data.X).shape
+    (60, 10)
     """
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         k: int = 3,
         n_members: int | None = None,
         *,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator, self.k, self.n_members, self.n_jobs, self.random_state = (
             estimator,

@@ -1,17 +1,15 @@
 """RankSVM (Elisseeff and Weston, 2002)."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.linear_model import LinearRegression
 
-from lift.validation import Matrix
 from prompt_opt.baselines.base import constant_scores
-from prompt_opt.margin import MarginRanker
-from prompt_opt.problem import Problem
-from prompt_opt.representations import Posed
-from prompt_opt.scorers import LinearScorer
-from prompt_opt.targets import as_masked, as_sample_weight
+from prompt_opt.common.types import Matrix, Seed
+from prompt_opt.models.margin import MarginRanker
+from prompt_opt.models.representations import Posed
+from prompt_opt.objective import LinearPredictor, Problem
+from prompt_opt.targets import Grades, as_sample_weight
 
 
 def best_cuts(outputs: np.ndarray, grades: np.ndarray) -> np.ndarray:
@@ -32,6 +30,27 @@ class RankSVM(MarginRanker):
 
     That is Eq. 3 with its first term alone. The threshold is then a least-squares fit, from the q outputs,
     of each training row's best cut.
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss.
+    solver, tol, max_iter, n_jobs, random_state
+        As in `PROMPT`.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray
+        Of the scores, with the threshold subtracted.
+    objective_, lower_bound_, gap_, converged_ : float or bool
+        The certificate, as in `Solution`.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> RankSVM(C=0.1).fit(data.X, data.Y).decision_function(data.X).shape
+    (60, 10)
     """
 
     path_parameter = "C"
@@ -44,21 +63,21 @@ class RankSVM(MarginRanker):
         tol: float = 1e-3,
         max_iter: int | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.C, self.solver, self.tol = C, solver, tol
         self.max_iter, self.n_jobs, self.random_state = max_iter, n_jobs, random_state
 
-    def _pose(self, X: Matrix, grades: np.ndarray, sample_weight: Any, seed: int) -> Posed:
-        problem = Problem.from_data(X, as_masked(grades), term_weights=(1, 0, 0, 0), sample_weight=sample_weight)
-        weights, constant = as_sample_weight(sample_weight, len(grades)), constant_scores(grades)
+    def _pose(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
+        problem = Problem.from_data(X, grades, term_weights=(1, 0, 0, 0), sample_weight=sample_weight)
+        weights, constant = as_sample_weight(sample_weight, len(grades)), constant_scores(grades.values)
 
-        def scorer(w: np.ndarray) -> LinearScorer:
+        def predictor(w: np.ndarray) -> LinearPredictor:
             W = w.reshape(grades.shape[1] + 1, -1)[:-1]
             W = W - W.mean(axis=0)  # true at the optimum; left inexact, the regression would fit the residue
             outputs = X @ W[:, :-1].T + W[:, -1]
-            cut = LinearRegression().fit(outputs, best_cuts(outputs, grades), weights)
+            cut = LinearRegression().fit(outputs, best_cuts(outputs, grades.values), weights)
             W = (W - cut.coef_ @ W) * (constant == 0)[:, None]
-            return LinearScorer(W[:, :-1], np.where(constant, constant, W[:, -1] - cut.intercept_))
+            return LinearPredictor(W[:, :-1], np.where(constant, constant, W[:, -1] - cut.intercept_))
 
-        return problem, scorer
+        return problem, predictor

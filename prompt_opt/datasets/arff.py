@@ -157,6 +157,7 @@ def read_arff(text: str, path: Path, find_labels: bool) -> Frame:
     values, numbers = _cells(lines, columns)
     categories = {j: list(column.codes) for j, column in enumerate(columns) if not column.numeric}
     frame = Frame(values, [column.name for column in columns], categories, lambda row: f"line {numbers[row]}")
+    frame.free_text = {j for j, column in enumerate(columns) if column.open}
     if find_labels and (mulan := _mulan_labels(path)):
         xml, listed = mulan[0].name, set(mulan[1])
         if absent := listed - set(frame.names):

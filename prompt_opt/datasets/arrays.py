@@ -1,19 +1,22 @@
 """Files of named matrices: .mat (any version) and .npz."""
 
 import io
+import re
 import zipfile
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
 from scipy.io import loadmat, whosmat
 
-from lift.validation import Matrix, dense
+from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.columns import checked_grades
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.files import DataError, check_archive, check_bytes, check_shape
+from prompt_opt.datasets.frame import ColumnSpec
 
-Variables = dict[str, Any]
+Variables = dict[str, Matrix]
 FEATURE_NAMES = ("x", "data", "features", "feature", "fea", "instances", "inputs")
 LABEL_NAMES = ("y", "target", "targets", "labels", "label", "gnd", "grades")
 
@@ -25,16 +28,18 @@ def _from_hdf5(content: bytes) -> Variables:
     variables: Variables = {}
     with h5py.File(io.BytesIO(content)) as file:
 
-        def load(node: Any) -> np.ndarray:
+        def load(node: h5py.Dataset) -> np.ndarray:
             check_shape(*node.shape or (1,))
             if node.is_virtual or node.external:
                 raise DataError(f"the variable {node.name} is stored in another file")
             return node[()]
 
-        for name in file:
-            if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+        paths: list[str] = []
+        file.visit(paths.append)  # it follows no link to another file
+        for path in paths:
+            name, node = path.replace("/", "."), file[path]
+            if path.startswith("#") or "MATLAB_sparse" in node.parent.attrs:
                 continue
-            node = file[name]
             if "MATLAB_sparse" in node.attrs:
                 starts = load(node["jc"])
                 shape = (int(node.attrs["MATLAB_sparse"]), len(starts) - 1)
@@ -49,6 +54,15 @@ def _from_hdf5(content: bytes) -> Variables:
     return variables
 
 
+def _with_fields(name: str, value: Matrix) -> Iterator[tuple[str, Matrix]]:
+    """A variable or, if it is a struct, each field as `name.field`."""
+    if value.dtype.names is None:
+        yield name, value.tocsc() if is_sparse(value) else value
+    elif value.size == 1:
+        for part in value.dtype.names:
+            yield from _with_fields(f"{name}.{part}", value[part].item())
+
+
 def mat_variables(content: bytes) -> Variables:
     """The variables of a MATLAB file."""
     if b"\x89HDF\r\n\x1a\n" in (content[:8], content[512:520]):
@@ -59,10 +73,9 @@ def mat_variables(content: bytes) -> Variables:
     check_bytes(
         sum(int(np.prod(shape)) * (8 if kind == "double" else 1) for _, shape, kind in listed if kind != "sparse") // 4
     )
-    wanted = [name for name, _, kind in listed if kind not in ("cell", "struct", "object") or name == "label_names"]
-    return {
-        name: value for name, value in loadmat(io.BytesIO(content), variable_names=wanted).items() if name[0] != "_"
-    }
+    wanted = [name for name, _, kind in listed if kind not in ("cell", "object") or name == "label_names"]
+    loaded = loadmat(io.BytesIO(content), variable_names=wanted)
+    return dict(field for name, value in loaded.items() if name[0] != "_" for field in _with_fields(name, value))
 
 
 def npz_variables(content: bytes) -> Variables:
@@ -78,11 +91,13 @@ def npz_variables(content: bytes) -> Variables:
         return dict(arrays)
 
 
-def _parts(variables: Variables, given: Any, usual: tuple[str, ...], role: str) -> list[Matrix]:
+def _parts(variables: Variables, given: ColumnSpec | None, usual: tuple[str, ...], role: str) -> list[Matrix]:
     """The one matrix in this role, or its training and test parts."""
     matrices = {name: value for name, value in variables.items() if value.ndim == 2 and value.dtype.kind in "biuf"}
     if given is None:
-        bare = {name.lower().replace("_", ""): name for name in matrices}
+        bare = {re.sub("[_.]", "", name.lower()): name for name in matrices}
+        if len({name.rpartition(".")[0] for name in matrices}) == 1:  # all in one struct, or in none
+            bare |= {name.lower().rpartition(".")[2].replace("_", ""): name for name in matrices}
         choices = [[bare[name]] for name in usual if name in bare]
         for form in ("{0}{1}", "{1}{0}"):
             for pair in (("train", "test"), ("tr", "te"), ("tr", "ts")):
@@ -132,7 +147,12 @@ def from_matrices(X: Matrix, Y: np.ndarray, ranks: bool = False, label_names: li
 
 
 def from_variables(
-    variables: Variables, features: Any, labels: Any, orientation: str | None, ranks: bool, width: int | None
+    variables: Variables,
+    features: ColumnSpec | None,
+    labels: ColumnSpec | None,
+    orientation: str | None,
+    ranks: bool,
+    width: int | None,
 ) -> Dataset:
     """Find features and labels among named matrices. With `width` features expected, labels may be absent."""
     Xs = _parts(variables, features, FEATURE_NAMES, "features")
@@ -146,14 +166,15 @@ def from_variables(
     else:
         Xs, Ys = _oriented(Xs, Ys, orientation)
     for part in (*Xs, *Ys):
-        if sparse.issparse(part):
+        if is_sparse(part):
             part.check_format()
     check_shape(sum(Y.shape[0] for Y in Ys), Ys[0].shape[1])
-    if any(map(sparse.issparse, Xs)):
+    if any(map(is_sparse, Xs)):
         X = sparse.vstack([sparse.csr_matrix(part, dtype=np.float64) for part in Xs], "csr")
     else:
         X = np.ascontiguousarray(np.vstack(Xs), dtype=np.float64)
-    names = [str(np.ravel(name)[0]).strip() for name in np.ravel(variables.get("label_names", [])) if np.size(name)]
+    listed = next((v for name, v in variables.items() if name.rpartition(".")[2] == "label_names"), np.empty(0))
+    names = [str(np.ravel(name)[0]).strip() for name in np.ravel(listed) if np.size(name)]
     Y = np.vstack([dense(Y) for Y in Ys]).astype(np.float64)
     data = from_matrices(X, Y, ranks, names if len(set(names)) == len(names) == Y.shape[1] else None)
     if len(Xs) > 1:

@@ -5,7 +5,8 @@ import re
 import numpy as np
 from scipy import sparse
 
-from lift.validation import Matrix
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.files import DataError, check_shape
 from prompt_opt.datasets.frame import Columns, Frame, as_number
@@ -35,9 +36,23 @@ def is_identifier(frame: Frame, j: int) -> bool:
     return bool(((named and not frame.types_declared) or len(np.unique(cells)) == n) and not (cells % 1 > 0).any())
 
 
+def seldom_repeats(frame: Frame, j: int) -> bool:
+    """Text such as titles, with ten or more values of which most rows have their own. It is no category."""
+    if j not in frame.categories or (frame.types_declared and j not in frame.free_text):
+        return False
+    cells = frame.column(j)
+    counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
+    return len(counts) >= 10 and 2 * (counts == 1).sum() > counts.sum() and _spoilt_number(frame, j) is None
+
+
+def coded_names(name: str, values: list[str] | None) -> list[str]:
+    """The columns of X that one column of a file becomes. Two values need only one."""
+    return [name] if values is None else [f"{name}={value}" for value in (values[-1:] if len(values) <= 2 else values)]
+
+
 def nominal_values(frame: Frame, j: int) -> list[str] | None:
     """A feature's values, or None if it is numeric: `{0,1}` and yes/no are numbers in either order."""
-    words = frame.categories.get(j, [])
+    words = frame.words(j)
     if set(map(as_number, words)) <= {0, 1}:
         return None
     if (row := _spoilt_number(frame, j)) is not None:
@@ -49,9 +64,8 @@ def nominal_values(frame: Frame, j: int) -> list[str] | None:
 
 
 def distinct_texts(frame: Frame, j: int) -> list[str]:
-    return sorted(
-        {text for text, missing in zip(frame.texts(j), np.isnan(frame.column(j)), strict=True) if not missing}
-    )
+    """The values of a column that the user calls nominal. There `NA` is a value, and only empty or `?` is missing."""
+    return sorted(set(frame.texts(j)) - {"", "?"})
 
 
 def _coded(frame: Frame, j: int, values: list[str] | None, notes: list[str]) -> np.ndarray:
@@ -87,11 +101,7 @@ def feature_matrix(frame: Frame, columns: Columns, notes: list[str]) -> tuple[Ma
             parts.append(_coded(frame, j, values, notes))
             sources += range(width, width + parts[-1].shape[1])
             width += parts[-1].shape[1]
-        names += (
-            [name] if values is None else [f"{name}={value}" for value in values[-1:] * (len(values) <= 2) or values]
-        )
-    stack = (
-        sparse.hstack([*map(sparse.csr_matrix, parts)], "csr") if sparse.issparse(frame.values) else np.hstack(parts)
-    )
+        names += coded_names(name, values)
+    stack = sparse.hstack([*map(sparse.csr_matrix, parts)], "csr") if is_sparse(frame.values) else np.hstack(parts)
     X: Matrix = stack[:, sources]
-    return (X.sorted_indices() if sparse.issparse(X) else np.ascontiguousarray(X)), names
+    return (X.sorted_indices() if is_sparse(X) else np.ascontiguousarray(X)), names

@@ -3,16 +3,23 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from lift.validation import dense
-from prompt_opt.datasets.coding import distinct_texts, feature_matrix, is_identifier, nominal_values
+from prompt_opt.common.matrices import dense
+from prompt_opt.datasets.coding import (
+    coded_names,
+    distinct_texts,
+    feature_matrix,
+    is_identifier,
+    nominal_values,
+    seldom_repeats,
+)
 from prompt_opt.datasets.dataset import Dataset, brief
 from prompt_opt.datasets.files import DataError, check_shape
-from prompt_opt.datasets.frame import Columns, Frame, as_number, select
-from prompt_opt.targets import as_grades, as_masked, grades_from_ranks, grades_from_tags, tag_grades
+from prompt_opt.datasets.frame import Columns, ColumnSpec, Frame, as_number, select
+from prompt_opt.datasets.tag_column import TagStyle, read_tags
+from prompt_opt.targets import as_grades, as_masked, grades_from_ranks
 
 
 def checked_grades(Y: np.ndarray, ranks: bool, error: Callable[[int, int, str], DataError]) -> np.ndarray:
@@ -47,19 +54,6 @@ def _grade_columns(frame: Frame, labels: list[int], ranks: bool, notes: list[str
     return checked_grades(Y, ranks, lambda row, k, problem: frame.error(row, labels[k], problem))
 
 
-def _tag_column(frame: Frame, j: int) -> tuple[np.ndarray, list[str]]:
-    cells = frame.texts(j)
-    unknown = np.array(cells) == "?"
-    for row, cell in enumerate(cells):
-        try:
-            tag_grades(cell)
-        except ValueError as error:
-            raise frame.error(row, j, str(error)) from error
-    grades, names = grades_from_tags("" if cell == "?" else cell for cell in cells)
-    grades[unknown] = np.nan
-    return as_masked(grades), names
-
-
 def _lookalikes(words: Iterable[str]) -> Iterator[str]:
     """A note for each word that differs from an earlier one only in case, spacing or a full stop."""
     seen: dict[str, str] = {}
@@ -69,8 +63,19 @@ def _lookalikes(words: Iterable[str]) -> Iterator[str]:
             yield f"{first!r} and {word!r} look alike, but are read as different"
 
 
-def to_dataset(frame: Frame, labels: Any, ids: Any, nominal: Any, ranks: bool, columns: Columns | None) -> Dataset:
-    """Split a frame into labels, identifiers and features. Given `columns`, code those and no others."""
+def to_dataset(
+    frame: Frame,
+    labels: ColumnSpec | None,
+    ids: ColumnSpec | None,
+    nominal: ColumnSpec | None,
+    ranks: bool,
+    columns: Columns | None,
+    tags: TagStyle | None = None,
+) -> Dataset:
+    """Split a frame into labels, identifiers and features. Given `columns`, code those and no others.
+
+    Given `tags`, a single label column holds tags, whatever it looks like.
+    """
     if frame.values.shape[0] == 0:
         raise DataError("it has no data rows")
     spec, notes = frame.declared_labels if labels is None else labels, list(frame.notes)
@@ -81,10 +86,10 @@ def to_dataset(frame: Frame, labels: Any, ids: Any, nominal: Any, ranks: bool, c
         )
     label_columns = select(spec, frame.names)
     label_names, tags_column = [frame.names[j] for j in label_columns], None
-    words = frame.categories.get(label_columns[0], []) if len(label_columns) == 1 else []
-    if any(as_number(word) is None for word in words):
+    words = frame.words(label_columns[0]) if len(label_columns) == 1 else []
+    if len(label_columns) == 1 and (tags or frame.lists_tags or any(as_number(word) is None for word in words)):
         tags_column = label_names[0]
-        Y, label_names = _tag_column(frame, label_columns[0])
+        Y, label_names = read_tags(frame, label_columns[0], tags or TagStyle(), notes)
     elif label_columns:
         Y = _grade_columns(frame, label_columns, ranks, notes)
     else:
@@ -94,7 +99,14 @@ def to_dataset(frame: Frame, labels: Any, ids: Any, nominal: Any, ranks: bool, c
     if columns is None:
         forced = set(select(nominal or [], frame.names, "nominal"))
         found = [j for j in others if j not in forced and is_identifier(frame, j)] if ids is None else None
-        id_columns = select(ids, frame.names, "identifiers") if found is None else found
+        id_columns = select(ids or [], frame.names, "identifiers") if found is None else found
+        for j in others:
+            if j not in forced and j not in id_columns and ids is None and seldom_repeats(frame, j):
+                id_columns.append(j)
+                notes.append(
+                    f"{frame.names[j]!r} is text that seldom repeats, so it is an identifier and no feature; "
+                    f"--nominal would make {len(frame.words(j))} columns of it"
+                )
         columns = {
             frame.names[j]: (distinct_texts if j in forced else nominal_values)(frame, j)
             for j in sorted(set(others) - set(id_columns))
@@ -104,11 +116,11 @@ def to_dataset(frame: Frame, labels: Any, ids: Any, nominal: Any, ranks: bool, c
     if not columns:
         raise DataError("no column is left for features")
     X, feature_names = feature_matrix(frame, columns, notes)
-    if coded := [name for name, values in columns.items() if values is not None]:
-        notes.append(f"nominal features are one-hot coded: {brief(coded)}")
+    if coded := {name: len(coded_names(name, values)) for name, values in columns.items() if values is not None}:
+        notes.append(f"nominal features are one-hot coded, as {sum(coded.values())} columns: {brief(list(coded))}")
     for words in (label_names, *filter(None, columns.values())):
         notes += islice(_lookalikes(words), 3)
-    identifiers = {frame.names[j]: frame.texts(j) for j in id_columns}
+    identifiers = {frame.names[j]: frame.texts(j) for j in sorted(id_columns)}
     data = Dataset(X, Y, label_names, feature_names, "", dict(columns), identifiers, tags_column, notes=notes)
     data.labels_are_listed = tags_column is not None
     return data

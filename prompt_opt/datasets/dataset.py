@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lift.validation import Matrix
+from prompt_opt.common.types import Matrix
 
 
 def brief(names: Sequence[Any], most: int = 6) -> str:
@@ -21,6 +21,21 @@ class Dataset:
 
     X has NaN for a missing value, and one column `name=value` for each value of a nominal feature that
     has more than two. Y is a masked array if any label is unknown.
+
+    Attributes
+    ----------
+    X : ndarray or sparse of shape (n, d)
+    Y : ndarray of shape (n, q)
+    label_names, feature_names : list of str
+    identifiers : dict
+        The text of each column that is neither a label nor a feature.
+    notes : list of str
+        What the reader decided, which `describe` prints.
+
+    Examples
+    --------
+    >>> Dataset(np.zeros((2, 1)), np.eye(2), ["a", "b"], ["x"]).statistics()["cardinality"]
+    1.0
     """
 
     X: Matrix

@@ -1,19 +1,33 @@
 """The embedded data set, made from scikit-learn's bundled digits (Alpaydin and Kaynak)."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.utils import check_random_state
 
-from lift.validation import check_count
+from prompt_opt.common.checks import check_count
+from prompt_opt.common.types import Seed
 from prompt_opt.datasets.dataset import Dataset
 
 BRIGHTNESS = (0.45, 0.7, 1.0)
 
 
-def load_ranked_digits(n_samples: int = 1200, random_state: Any = 0) -> Dataset:
-    """Canvases of 8 × 24 pixels with one to three different digits; a brighter digit is more relevant."""
+def load_ranked_digits(n_samples: int = 1200, random_state: Seed = 0) -> Dataset:
+    """Canvases of 8 × 24 pixels with one to three different digits; a brighter digit is more relevant.
+
+    Parameters
+    ----------
+    n_samples : int
+    random_state : int
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> load_ranked_digits(5).Y.shape
+    (5, 10)
+    """
     digits, rng = load_digits(), check_random_state(random_state)
     examples = [digits.images[digits.target == digit] / 16 for digit in range(10)]
     canvases, Y = np.zeros((check_count("n_samples", n_samples), 8, 3, 8)), np.zeros((n_samples, 10))

@@ -8,12 +8,12 @@ import unicodedata
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 MOST_BYTES = 1 << 30  # of a file, after decompression
 MOST_CELLS = 500_000_000  # of one dense matrix
 MOST_COLUMNS = 5_000_000
-DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+MOST_LABELS = 1_000_000
+DECOMPRESSORS: dict[str, Callable[..., io.BufferedIOBase]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 class DataError(ValueError):

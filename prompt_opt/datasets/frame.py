@@ -3,17 +3,20 @@
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from lift.validation import Matrix, dense
+from prompt_opt.common.matrices import dense
+from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.files import DataError, composed
 
 Columns = Mapping[str, list[str] | None]
+ColumnSpec: TypeAlias = int | str | Sequence[str]  # see `select`
+MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
 _TRUTH = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0, "n": 0.0, "y": 1.0, "f": 0.0, "t": 1.0}
 
 
@@ -25,10 +28,12 @@ class Frame:
     names: list[str]
     categories: dict[int, list[str]]
     locate: Callable[[int], str]  # a row's place in the file, such as "line 7"
-    declared_labels: Any = None  # what the file itself says its labels are
+    declared_labels: ColumnSpec | None = None  # what the file itself says its labels are
     types_declared: bool = True  # false where text and numbers were told apart by their look
     spellings: Callable[[int], list[str]] | None = None  # a column's cells as they were typed
     notes: list[str] = field(default_factory=list)
+    free_text: Collection[int] = ()  # declared as text, with no list of values
+    lists_tags: bool = False  # the only label column holds tags, though they may look like numbers
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -44,11 +49,19 @@ class Frame:
         words = self.categories.get(j)
         return ["" if np.isnan(v) else words[int(v)] if words else f"{v:.15g}" for v in self.column(j)]
 
+    def words(self, j: int) -> list[str]:
+        """The values of a text column: those declared, or for free text those that occur."""
+        words = self.categories.get(j, [])
+        if j not in self.free_text:
+            return words
+        cells = self.column(j)
+        return [words[code] for code in np.unique(cells[~np.isnan(cells)]).astype(int)]
+
     def error(self, row: int, j: int, problem: str) -> DataError:
         return DataError(f"{self.locate(int(row))}, column {self.names[j]!r}: {problem}")
 
 
-def select(spec: Any, names: Sequence[str], role: str = "labels") -> list[int]:
+def select(spec: ColumnSpec, names: Sequence[str], role: str = "labels") -> list[int]:
     """The columns that `spec` names: a count (negative from the end), "first 5", "last:5", or names,
     in a list or between commas, each of which may be a pattern like `tag_*` or a range like `a..f`."""
     place = {name: j for j, name in enumerate(names)}

@@ -1,9 +1,6 @@
 """Model-labelled orders, for data that has only relevant and irrelevant labels."""
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.neighbors import KNeighborsRegressor
@@ -11,22 +8,42 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils import check_array
 
-from lift.base import draw_seeds
-from lift.runtime import blas_threads
-from lift.validation import as_relevance, compact
+from prompt_opt.common.estimator import draw_seeds
+from prompt_opt.common.matrices import compact, is_sparse
+from prompt_opt.common.types import MatrixLike, Seed
+from prompt_opt.common.workers import blas_threads
+from prompt_opt.targets import GradesLike, as_relevance
 
 
-def simulate_order(X: Any, Y: Any, random_state: Any = 0) -> np.ndarray:
+def simulate_order(X: MatrixLike, Y: GradesLike, random_state: Seed = 0) -> np.ndarray:
     """Grade each row's r relevant labels from 1 to r by the mean score of three learners fitted on all rows.
 
     They are nearest neighbours, a forest with large leaves and a small neural network: none is a method
     under comparison, and none can memorise a row. The relevant set never changes.
+
+    Parameters
+    ----------
+    X, Y
+        Features, and labels of which none is unknown.
+    random_state : int
+
+    Returns
+    -------
+    ndarray of shape (n, q)
+        Model-labelled grades.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> bool(((simulate_order(data.X, data.Y > 0) > 0) == (data.Y > 0)).all())
+    True
     """
     X = compact(check_array(X, accept_sparse="csr", dtype=np.float64))
     relevant, (seed,) = as_relevance(Y, X.shape[0]), draw_seeds(random_state, 1)
     if relevant.sum(axis=1).max() < 2:
         return 1.0 * relevant
-    X, n = normalize(X) if sparse.issparse(X) else StandardScaler().fit_transform(X), len(relevant)
+    X, n = normalize(X) if is_sparse(X) else StandardScaler().fit_transform(X), len(relevant)
     network = MLPRegressor(hidden_layer_sizes=64, alpha=0.1, batch_size=min(64, n), random_state=seed)
     forest = ExtraTreesRegressor(30, min_samples_leaf=10, max_features="sqrt", random_state=seed)
     with blas_threads(1):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pooch
 
-from lift.validation import compact
+from prompt_opt.common.matrices import compact
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.reading import read_dataset
 
@@ -36,7 +36,17 @@ def sources() -> tuple[Source, ...]:
 
 
 def dataset_names() -> list[str]:
-    """The names that `load_dataset` takes."""
+    """The names that `load_dataset` takes.
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> "yeast" in dataset_names()
+    True
+    """
     return sorted({source.name for source in sources()})
 
 
@@ -54,7 +64,20 @@ def _files(name: str) -> dict[Path, Source]:
 
 
 def is_cached(name: str) -> bool:
-    """Whether the set's files are in the cache."""
+    """Whether the set's files are in the cache.
+
+    Parameters
+    ----------
+    name : str
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> at_hand = [name for name in dataset_names() if is_cached(name)]
+    """
     return all(path.is_file() for path in _files(name))
 
 
@@ -76,7 +99,8 @@ def _fetch(files: dict[Path, Source], download: bool) -> None:
                 downloader=pooch.HTTPDownloader(timeout=30),
             )
     except (OSError, ValueError) as error:
-        cause = "its checksum is wrong" if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"[:150]
+        mismatch = "does not match the known hash" in str(error)  # pooch has no exception of its own for this
+        cause = "its checksum is wrong" if mismatch else f"{type(error).__name__}: {error}"[:150]
         steps = "; ".join(
             f"save {source.url} as {path}" + (", which is damaged" if path.exists() else "")
             for path, source in wanted.items()
@@ -87,7 +111,24 @@ def _fetch(files: dict[Path, Source], download: bool) -> None:
 
 
 def load_dataset(name: str, *, download: bool = True) -> Dataset:
-    """Load a public set, from the cache or its pinned address. Mostly zero features come as CSR."""
+    """Load a public set, from the cache or its pinned address. Mostly zero features come as CSR.
+
+    Parameters
+    ----------
+    name : str
+        One of `dataset_names()`.
+    download : bool
+        False raises OSError in place of a download.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> if is_cached("emotions"):
+    ...     assert load_dataset("emotions").Y.shape == (593, 6)
+    """
     files = _files(name.lower())
     _fetch(files, download)
     parts = [read_dataset(path) for path in files if path.suffix != ".xml"]

@@ -2,20 +2,36 @@
 
 import io
 import re
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from prompt_opt.datasets.arrays import from_matrices
 from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.files import DataError, check_shape
+from prompt_opt.datasets.files import MOST_LABELS, DataError, check_shape
 from prompt_opt.datasets.frame import Columns
 
 
-def _parse(lines: list[str]) -> tuple[Any, list[tuple[float, ...]]]:
+def _parse(lines: list[str]) -> tuple[sparse.csr_matrix, list[tuple[float, ...]]]:
     # Indices are kept as they are written, so that two files agree whether or not each uses index 0.
     return load_svmlight_file(io.BytesIO("\n".join(lines).encode()), multilabel=True, zero_based=True)
+
+
+def _with_empty_rows(
+    X: sparse.csr_matrix, label_sets: list[tuple[float, ...]], lines: list[str], declared: int | None
+) -> tuple[sparse.csr_matrix, list[tuple[float, ...]]]:
+    """Put back the rows with no label and no feature, which are written as a space and which the parser skips.
+
+    A wholly empty line is one too, if that gives the declared number of rows.
+    """
+    body = [line for line in lines[declared is not None : None if lines[-1].strip() else -1] if line.strip()[:1] != "#"]
+    if declared != len(body):
+        body = [line for line in body if line and (line.strip() or declared != X.shape[0])]
+    parsed = np.array([bool(line.strip()) for line in body], dtype=bool)
+    starts, remaining = X.indptr[np.r_[0, np.cumsum(parsed)]], iter(label_sets)
+    padded = sparse.csr_matrix((X.data, X.indices, starts), (len(body), X.shape[1]))
+    return padded, [next(remaining) if present else () for present in parsed]
 
 
 def read_svmlight(text: str, columns: Columns | None) -> Dataset:
@@ -28,6 +44,8 @@ def read_svmlight(text: str, columns: Columns | None) -> Dataset:
         sizes, lines[0] = list(map(int, lines[0].split())), ""
         check_shape(sizes[0], sizes[1], is_sparse=True)
         check_shape(sizes[0], sizes[2])
+        if sizes[2] > MOST_LABELS:
+            raise DataError(f"line 1 declares {sizes[2]:,} labels, past the limit of {MOST_LABELS:,}")
     try:
         X, label_sets = _parse(lines)
     except (ValueError, OverflowError):
@@ -38,6 +56,7 @@ def read_svmlight(text: str, columns: Columns | None) -> Dataset:
                 raise DataError(f"line {number} is not 'label,label index:value ...': {error}") from error
         raise
     check_shape(*X.shape, is_sparse=True)
+    X, label_sets = _with_empty_rows(X, label_sets, lines, sizes[0] if sizes else None)
     if sizes and sizes[0] != X.shape[0]:
         raise DataError(f"line 1 declares {sizes[0]} rows, but there are {X.shape[0]}")
     seen = {label for labels in label_sets for label in labels}
@@ -55,6 +74,6 @@ def read_svmlight(text: str, columns: Columns | None) -> Dataset:
     data = from_matrices(X[:, first:], Y, label_names=[f"{label:.0f}" for label in labels])
     data.feature_names = [f"f{j}" for j in range(first, end)]
     data.columns, data.labels_are_listed = dict.fromkeys(data.feature_names), True
-    if data.X.nnz < entries:
-        data.notes.append(f"{entries - data.X.nnz} values at indices that the model never saw are ignored")
+    if data.X.size < entries:
+        data.notes.append(f"{entries - data.X.size} values at indices that the model never saw are ignored")
     return data

@@ -1,84 +1,19 @@
-"""CSV, TSV and xlsx, through pandas."""
+"""CSV, TSV and xlsx: from cells to numbers and categories."""
 
-import csv
 import io
 import re
-from collections import Counter
+from contextlib import closing, suppress
 
 import numpy as np
 import pandas as pd
+from openpyxl import load_workbook
+from openpyxl.cell import Cell
 
+from prompt_opt.datasets.cells import NUMBER, Cells, Stored, find_separator, header_and_body, split_rows
+from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.files import DataError, check_archive, check_shape, composed
-from prompt_opt.datasets.frame import Frame
-
-MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
-_NUMBER = r"[-+]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][-+]?\d+)?"
-Cells = list[tuple[int, list[str]]]  # each row with its line number
-
-
-def _split(text: str, separator: str, most: int | None = None) -> Cells:
-    """The csv module splits, since pandas gives no line numbers and pads short rows in silence."""
-    reader, rows, line = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), [], 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                rows.append((line, cells))
-            if len(rows) == most:
-                break
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(f"line {line}: {error}; a quote may be left open") from error
-    return rows
-
-
-def _separator(text: str) -> str:
-    """The one that cuts the most of the first rows into one number of cells, above one."""
-    if hint := re.match(r'"?sep=(.)"?\n', text):
-        return hint[1]
-
-    def evenness(separator: str) -> int:
-        widths = Counter(len(cells) for _, cells in _split(text[:2_000_000], separator, 50) if len(cells) > 1)
-        return max(widths.values(), default=0)
-
-    return max("\t;,|", key=evenness)
-
-
-def _header_and_body(rows: Cells, notes: list[str], ragged: bool) -> tuple[list[str], Cells]:
-    """Skip title rows, which fill under half of the table's width, and drop columns that are wholly empty."""
-    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows[:50]]
-    if not filled or max(filled) < 2:
-        raise DataError("it has no table of two or more columns; separate them by commas, semicolons or tabs")
-    typical = Counter(len(cells) for _, cells in rows[:50] if len(cells) > 1).most_common(1)[0][0]
-    top = next(
-        (
-            i
-            for i, count in enumerate(filled)
-            if count > 1 and 2 * count > max(filled) and (ragged or len(rows[i][1]) >= typical - 1)
-        ),
-        0,
-    )
-    if top:
-        notes.append(f"the header is on line {rows[top][0]}; what stands above it is skipped as a title")
-    header, body = [cell.strip() for cell in rows[top][1]], rows[top + 1 :]
-    width = max(j for j, name in enumerate(header) if name) + 1
-    for line, cells in body:
-        if len(cells) < width or any(cell.strip() for cell in cells[width:]):
-            raise DataError(f"line {line} has {len(cells)} cells, but the header on line {rows[top][0]} has {width}")
-        if [cell.strip() for cell in cells[:width]] == header[:width]:
-            raise DataError(f"line {line} repeats the header")
-    if sum(bool(re.fullmatch(_NUMBER.format("[.,]"), name)) for name in header) * 2 > width and any(
-        "." in name or "," in name or header.count(name) > 1 for name in header
-    ):
-        raise DataError(f"line {rows[top][0]} holds numbers; the table needs a header row that names its columns")
-    for line, cells in body[-1:]:
-        if (
-            re.fullmatch(r"(?i)\s*(grand )?(totals?|sum):?\s*", cells[0])
-            and sum(row[0] == cells[0] for _, row in body) == 1
-        ):
-            raise DataError(f"line {line} looks like a row of totals; delete it")
-    kept = [j for j in range(width) if header[j] or any(cells[j].strip() for _, cells in body)]
-    names = [header[j] or f"Unnamed: {j}" for j in kept]
-    return names, [(line, [cells[j].strip() for j in kept]) for line, cells in body]
+from prompt_opt.datasets.frame import MISSING, ColumnSpec, Frame, select
+from prompt_opt.datasets.tag_column import is_tag_column
 
 
 def _decimal_mark(cells: pd.Series, lines: list[int], names: list[str]) -> str:
@@ -95,29 +30,37 @@ def _decimal_mark(cells: pd.Series, lines: list[int], names: list[str]) -> str:
     return ","
 
 
-def _frame(rows: Cells, decimal: str | None, ragged: bool = False) -> Frame:
+def _frame(rows: Cells, decimal: str | None, labels: ColumnSpec | None, header: bool, ragged: bool = False) -> Frame:
     notes: list[str] = []
-    names, body = _header_and_body(rows, notes, ragged)
+    names, body = header_and_body(rows, notes, ragged, header)
     check_shape(len(body), len(names))
     lines = [line for line, _ in body]
     texts = np.array([cells for _, cells in body], dtype=object).reshape(len(body), len(names))
     cells = pd.Series(texts.ravel(), dtype=str).str.replace("\u2212", "-")
-    if (decimal or _decimal_mark(cells, lines, names)) == ",":
+    stored = np.array([isinstance(text, Stored) for text in texts.ravel()], dtype=bool)
+    declared = [name for name in names if name.lower() in ("labels", "tags")]
+    chosen = []
+    with suppress(DataError):  # a file to predict on may lack them; any other is told so later
+        chosen = select(declared if labels is None else labels, names)
+    # One label column may hold tags such as 3,7, so only the other columns can show a decimal comma.
+    doubtful = np.tile(np.isin(np.arange(len(names)), chosen) & (len(chosen) == 1), len(body))
+    mark = decimal or _decimal_mark(cells[~stored & ~doubtful], lines, names)
+    lists_tags = len(chosen) == 1 and is_tag_column(names[chosen[0]], set(texts[:, chosen[0]]), mark == ",")
+    if (mark if lists_tags or decimal else _decimal_mark(cells[~stored], lines, names)) == ",":
         notes.append("numbers are read with a decimal comma")
         grouped = cells.str.fullmatch(r"[-+]?\d{1,3}(\.\d{3})+(,\d*)?") & (decimal == ",")
-        is_number = cells.str.fullmatch(_NUMBER.format(",")) | grouped
+        is_number = cells.str.fullmatch(NUMBER.format(",")) | grouped
         plain = cells.str.replace(".", "").str.replace(",", ".")
     else:
         grouped = cells.str.fullmatch(r"[-+]?\d{1,3}(,\d{3})+(\.\d*)?") & (decimal == ".")
-        is_number = cells.str.fullmatch(_NUMBER.format(r"\.") + "|[-+]?(?i:inf|infinity)") | grouped
+        is_number = cells.str.fullmatch(NUMBER.format(r"\.") + "|[-+]?(?i:inf|infinity)") | grouped
         plain = cells.str.replace(",", "")
-    values = plain.where(is_number, "nan").to_numpy(dtype=object).astype(float).reshape(texts.shape)
+    values = plain.where(is_number, "nan").mask(stored, cells).to_numpy(dtype=object).astype(float).reshape(texts.shape)
     missing = cells.isin(MISSING).to_numpy().reshape(texts.shape)
     categories = {}
     for j in np.flatnonzero((np.isnan(values) & ~missing).any(axis=0)):
         words, codes = np.unique(texts[~missing[:, j], j], return_inverse=True)
         categories[int(j)], values[~missing[:, j], j] = words.tolist(), codes
-    declared = [name for name in names if name.lower() in ("labels", "tags")]
     return Frame(
         values,
         names,
@@ -127,30 +70,48 @@ def _frame(rows: Cells, decimal: str | None, ragged: bool = False) -> Frame:
         types_declared=False,
         spellings=lambda j: [_without_guard(text) for text in texts[:, j]],
         notes=notes,
+        lists_tags=lists_tags,
     )
 
 
 def _without_guard(text: str) -> str:
     """Drop the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    return text[1:] if re.match(r"'[=+\-@]", text) else text
+    return text[1:] if re.match(r"'[=+\-@]", text) else str(text)
 
 
-def read_delimited(text: str, decimal: str | None) -> Frame:
+def read_delimited(text: str, decimal: str | None, labels: ColumnSpec | None = None, header: bool = True) -> Frame:
     """Read a CSV or TSV table."""
-    separator = _separator(text)
-    return _frame(_split(text, separator), decimal)
+    separator = find_separator(text)
+    return _frame(split_rows(text, separator), decimal, labels, header)
 
 
-def read_workbook(content: bytes, sheet: str | None, decimal: str | None) -> Frame:
-    """Read one sheet of an xlsx file."""
+def _cell_text(cell: Cell) -> str:
+    if cell.data_type == "e":
+        return "?"
+    if isinstance(cell.value, int | float) and not isinstance(cell.value, bool):
+        return Stored(int(cell.value) if cell.value % 1 == 0 else cell.value)
+    return "" if cell.value is None else composed(str(cell.value))
+
+
+def read_workbook(
+    content: bytes, sheet: str | None, decimal: str | None, labels: ColumnSpec | None = None, header: bool = True
+) -> Frame:
+    """Read one sheet of an xlsx file. A cell that shows an error is missing or unknown, with a note."""
     check_archive(content)
-    with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
-        sheets = {}
-        for name in book.sheet_names if sheet not in book.sheet_names else [sheet]:
-            check_shape(book.book[name].max_row or 1, book.book[name].max_column or 1)
-            table = pd.read_excel(book, name, header=None, dtype=str, keep_default_na=False).fillna("").map(composed)
-            if rows := [(i, row) for i, row in enumerate(table.to_numpy().tolist(), 1) if "".join(row).strip()]:
-                sheets[name] = rows
+    sheets, errors = {}, []
+    with closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book:
+        for page in [book[sheet]] if sheet in book.sheetnames else book.worksheets:
+            check_shape(page.max_row or 1, page.max_column or 1)
+            page.reset_dimensions()  # some programs declare them wrongly
+            grid = list(page.rows)
+            errors += [f"{cell.coordinate} ({cell.value})" for row in grid for cell in row if cell.data_type == "e"]
+            width = max(map(len, grid), default=0)
+            texts = ([*map(_cell_text, row), *[""] * (width - len(row))] for row in grid)
+            if rows := [(i, row) for i, row in enumerate(texts, 1) if "".join(row).strip()]:
+                sheets[page.title] = rows
     if len(sheets) != 1 or sheet not in (None, *sheets):
         raise DataError(f"its sheets with data are {list(sheets)}; choose one with --sheet")
-    return _frame(sheets.popitem()[1], decimal, ragged=True)
+    frame = _frame(sheets.popitem()[1], decimal, labels, header, ragged=True)
+    if errors:
+        frame.notes.append(f"cells that show an error count as missing or unknown: {brief(errors)}")
+    return frame

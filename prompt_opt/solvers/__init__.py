@@ -1,13 +1,12 @@
-"""The solvers, by name."""
+"""The solvers, and the driver that certifies their iterates."""
 
-from functools import partial
-
-from prompt_opt.solvers import admm, dcd, generic, ipm
+from prompt_opt.solvers.admm import ADMM
+from prompt_opt.solvers.cvxpy_route import Cvxpy
+from prompt_opt.solvers.dcd import DCD
+from prompt_opt.solvers.driver import solve, solve_path
+from prompt_opt.solvers.ipm import IPM
 from prompt_opt.solvers.protocol import Solver
+from prompt_opt.solvers.registry import SOLVERS
+from prompt_opt.solvers.solution import Solution
 
-SOLVERS: dict[str, Solver] = {
-    "dcd": dcd.dcd,
-    "admm": admm.admm,
-    "ipm": ipm.ipm,
-    **{backend: partial(generic.through_cvxpy, backend) for backend in generic.OPTIONS},
-}
+__all__ = ["ADMM", "Cvxpy", "DCD", "IPM", "SOLVERS", "Solution", "Solver", "solve", "solve_path"]

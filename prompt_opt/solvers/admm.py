@@ -5,22 +5,18 @@ by warm-started sweeps. Its multipliers are the α of the certificate, and their
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from prompt_opt.problem import Problem
-from prompt_opt.solution import net_flows
-from prompt_opt.solvers.protocol import Iterate, Task
-from prompt_opt.solvers.ridge import ridge_for
+from prompt_opt.objective import Problem, Shard
+from prompt_opt.objective.design import Ridge
+from prompt_opt.objective.spectrum import LARGEST_DECOMPOSITION
+from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
 from prompt_opt.solvers.sweeps import admm_pass, scratch
 
 MAX_ITER = 20_000
-
-
-def _step_settings(n_iter: int) -> tuple[float, int]:
-    """Over-relaxation and sweeps. Bold, inexact steps are fastest at first, but can cycle near the optimum."""
-    return 1.6 + 0.3 / (1 + n_iter / 2000), min(4 + n_iter // 20, 60)
 
 
 def _first_penalty(problem: Problem) -> np.ndarray:
@@ -29,12 +25,12 @@ def _first_penalty(problem: Problem) -> np.ndarray:
     return 0.4 * problem.lam * np.maximum(costs, 1e-3 * costs.mean())
 
 
-def _distance(now: np.ndarray, then: np.ndarray) -> np.ndarray:
-    """Each column's ‖now − then‖; `then` catches up."""
+def _squared_distance(now: np.ndarray, then: np.ndarray) -> np.ndarray:
+    """Each column's ‖now − then‖²; `then` catches up."""
     then -= now
-    norms = np.sqrt(np.einsum("ik,ik->k", then, then))
+    squares = np.einsum("ik,ik->k", then, then)
     then[:] = now
-    return norms
+    return squares
 
 
 def _rebalanced(penalty: np.ndarray, flow_change: np.ndarray, split_change: np.ndarray) -> np.ndarray:
@@ -44,42 +40,93 @@ def _rebalanced(penalty: np.ndarray, flow_change: np.ndarray, split_change: np.n
     return penalty * np.clip(ratio, 0.1, 10) ** 0.6
 
 
-def admm(task: Task) -> Iterator[Iterate]:
-    problem, fill, workers = task.problem, task.fill, task.workers
-    design, pairs, lam = problem.design, problem.pairs, problem.lam
-    ridge = task.memory.get("ridge") or ridge_for(design, fill.dtype)
-    last_lam, penalty = task.memory.get("penalty") or (lam, _first_penalty(problem))
-    penalty = penalty * (lam / last_lam) ** 0.7
-    task.memory.update(ridge=ridge, penalty=(lam, penalty))
-    ridge.set_penalty(penalty)
-    spans = workers.spans(design.n_instances, ridge.work + 8 * problem.n_constraints)
-    split, flows = np.zeros((2, design.n_instances, pairs.n_outputs))
+class _OutputStep:
+    """One shard's Z and G. Each method returns a sum, whose size does not grow with the instances."""
 
-    def project(span: slice) -> np.ndarray:
-        targets = np.zeros((span.stop - span.start, ridge.width))
-        targets[:, : pairs.n_outputs] = split[span] + flows[span] / penalty
-        return ridge.project(targets, span)
+    def __init__(self, shard: Shard, ridge: Ridge, penalty: np.ndarray, weights: np.ndarray | None) -> None:
+        self.shard, self.ridge, self.penalty, self.room = shard, ridge, penalty, scratch(shard.pairs)
+        if weights is None:
+            self.split, self.flows = np.zeros((2, *shard.pairs.label_at.shape))
+        else:
+            self.split = shard.design.outputs(weights)
+            self.flows = shard.pairs.flows(shard.fill, shard.lam, shard.loss.fill_range)
+        self._earlier = self.flows.copy(), self.split.copy()
 
-    def step(n_iter: int, span: slice) -> np.ndarray:
-        outputs, room = ridge.outputs(span), scratch(pairs)
-        state, (relaxation, sweeps) = (split[span], flows[span], penalty), _step_settings(n_iter)
-        admm_pass(pairs.arrays, span.start, lam, fill, outputs, *state, relaxation, room, sweeps)
-        return ridge.project(outputs, span)
+    def project(self) -> np.ndarray:
+        """The ridge's projection of the target Z + G/ρ."""
+        targets = np.zeros((len(self.split), self.ridge.width))
+        targets[:, : len(self.penalty)] = self.split + self.flows / self.penalty
+        return self.ridge.project(targets, self.shard.span)
 
-    if task.weights is not None:
-        for span in spans:
-            split[span], flows[span] = design.outputs(task.weights, span), net_flows(problem, fill, span)[0]
-        ridge.update(workers.total(project, spans))
-    earlier_split, earlier_flows = split.copy(), flows.copy()
-    # The waits between changes of penalty grow, so that it settles and ADMM's guarantee holds.
-    wait = rebalance_at = 5.0
-    for n_iter in range(1, (task.max_iter or MAX_ITER) + 1):
-        projection = workers.total(partial(step, n_iter), spans)
-        if n_iter >= rebalance_at:
-            penalty[:] = _rebalanced(penalty, _distance(flows, earlier_flows), _distance(split, earlier_split))
-            ridge.set_penalty(penalty)
-            projection = workers.total(project, spans)
-            wait *= 1.1
-            rebalance_at += wait
-        ridge.update(projection)
-        yield Iterate(n_iter, ridge.weights, fill)
+    def advance(self, relaxation: float, sweeps: int) -> np.ndarray:
+        """Take the proximal step from the ridge's outputs, and `project` the new target."""
+        shard, outputs = self.shard, self.ridge.outputs(self.shard.span)
+        state, settings = (self.split, self.flows, self.penalty), (relaxation, self.room, sweeps)
+        admm_pass(shard.pairs.arrays, 0, shard.lam, shard.fill, outputs, *state, *settings, shard.loss.coordinate_step)
+        return self.ridge.project(outputs, shard.span)
+
+    def movement(self) -> np.ndarray:
+        """Each output's ‖ΔG‖² and ‖ΔZ‖² since the last call."""
+        return np.array(list(map(_squared_distance, (self.flows, self.split), self._earlier)))
+
+
+@dataclass(frozen=True)
+class ADMM(Solver):
+    """ADMM with an exact ridge step, for dense, correlated or unscaled features and for large lam.
+
+    Parameters
+    ----------
+    max_iter : int
+        Iterations, where `solve` sets no limit.
+    relaxation : float
+        The over-relaxation that it settles at. It starts 0.3 higher: bold, inexact steps are fastest at
+        first, but can cycle near the optimum.
+    sweeps : int
+        Sweeps over an instance's pairs at the start. One is added every 20 iterations, up to 60.
+
+    Examples
+    --------
+    >>> from prompt_opt import Problem, solve
+    >>> problem = Problem.from_data([[1.0], [-1.0]], [[1], [0]])
+    >>> solve(problem, ADMM(relaxation=1.5)).converged
+    True
+    """
+
+    max_iter: int = MAX_ITER
+    relaxation: float = 1.6
+    sweeps: int = 4
+
+    def obstacle(self, problem: Problem) -> str | None:
+        if (size := min(problem.design.common.shape)) > LARGEST_DECOMPOSITION:
+            return f"would decompose a {size:,} × {size:,} matrix, past its limit of {LARGEST_DECOMPOSITION:,}"
+        if problem.loss.coordinate_step is None or not problem.regulariser.is_ridge:
+            return "needs the hinge or the squared hinge, and the l2 penalty"
+        return None
+
+    def __call__(self, task: Task) -> Iterator[Iterate]:
+        problem, total, lam = task.problem, task.workers.total, task.problem.lam
+        ridge = task.memory.get("ridge") or problem.design.ridge(task.fill.dtype)
+        last_lam, penalty = task.memory.get("penalty") or (lam, _first_penalty(problem))
+        penalty = penalty * (lam / last_lam) ** 0.7
+        task.memory.update(ridge=ridge, penalty=(lam, penalty))
+        ridge.set_penalty(penalty)
+        shards = task.shards(ridge.work + 8 * problem.n_constraints)
+        steps = [_OutputStep(shard, ridge, penalty, task.weights) for shard in shards]
+        if task.weights is not None:
+            ridge.update(total(_OutputStep.project, steps))
+        # The waits between changes of penalty grow, so that it settles and ADMM's guarantee holds.
+        wait = rebalance_at = 5.0
+        for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
+            relaxation, sweeps = self.relaxation + 0.3 / (1 + n_iter / 2000), min(self.sweeps + n_iter // 20, 60)
+            projection = total(partial(_OutputStep.advance, relaxation=relaxation, sweeps=sweeps), steps)
+            if n_iter >= rebalance_at:
+                penalty[:] = _rebalanced(penalty, *np.sqrt(total(_OutputStep.movement, steps)))
+                ridge.set_penalty(penalty)
+                projection = total(_OutputStep.project, steps)
+                wait *= 1.1
+                rebalance_at += wait
+            ridge.update(projection)
+            yield CheapIterate(n_iter, ridge.weights, task.fill)
+
+
+admm = ADMM()

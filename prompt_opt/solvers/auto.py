@@ -5,38 +5,27 @@ is read, so a seed always gives the same result.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from prompt_opt.design import SharedDesign
-from prompt_opt.problem import Problem
-from prompt_opt.solution import Check
-from prompt_opt.solvers import ipm
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.objective import Problem
 from prompt_opt.solvers.dcd import stiffness
-from prompt_opt.spectrum import LARGEST_DECOMPOSITION
-
-
-class Stage(NamedTuple):
-    """A solver with its expected cost, for one iteration and in all."""
-
-    solver: str
-    step_cost: float = 0.0
-    total_cost: float = 0.0
+from prompt_opt.solvers.protocol import Stage, Task
+from prompt_opt.solvers.registry import SOLVERS, check_supported, obstacle
+from prompt_opt.solvers.solution import Check
 
 
 def plan(problem: Problem, decomposed: bool) -> list[Stage]:
     """The solvers that apply, in the order to try them."""
     design, width = problem.design, problem.pairs.n_outputs
-    shared = isinstance(design, SharedDesign)
-    X = design.matrix if isinstance(design, SharedDesign) else design.common
+    X, shared = design.common, design.all_common
     n, rank = design.n_instances, min(X.shape)
     sweep = 5e4 + 2.0 * problem.n_constraints + 300 * n + 5 * n * width
     hardness = 1 + (stiffness(problem) if shared else 100)
 
     stages = []
-    if rank <= LARGEST_DECOMPOSITION or not shared:
+    if not obstacle(SOLVERS["admm"], problem):
         step = (
             sweep
             + 0.06 * n * rank * (width + 4)
@@ -44,19 +33,27 @@ def plan(problem: Problem, decomposed: bool) -> list[Stage]:
         )
         setup = 0 if decomposed else 0.2 * rank**3 + 0.1 * X.size * rank
         stages.append(Stage("admm", step, setup + step * min(35 * hardness**0.35, 2000)))
-    if shared:
+    if not obstacle(SOLVERS["dcd"], problem):
         step = sweep + 0.4 * X.size * (width + 16)
         # Dense features tend to be correlated, which coordinate descent pays for and a ridge solve does not.
-        passes = 15 + 5 * hardness**0.55 if sparse.issparse(X) else 45 + 3.6 * hardness**0.8
+        passes = 15 + 5 * hardness**0.55 if is_sparse(X) else 45 + 3.6 * hardness**0.8
         stages.append(Stage("dcd", step, step * passes))
+    if not stages:
+        check_supported("ipm", SOLVERS["ipm"], problem)
+        return [Stage("ipm")]
     stages.sort(key=lambda stage: stage.total_cost)
-    if ipm.fits(problem):
+    if not obstacle(SOLVERS["ipm"], problem):
         step = 0.03 * n * problem.n_weights**2 + 0.015 * problem.n_weights**3 + 200 * problem.n_constraints + 2e6
         # It always finishes, so it needs only the likelier of the others before it, and admm.
         stages = stages[: [stage.solver for stage in stages].index("admm") + 1] + [Stage("ipm", step, 25 * step)]
     elif stages[0].solver == "admm":
         del stages[1:]  # where admm is slow, dcd is slower
     return stages
+
+
+def plan_for(task: Task) -> list[Stage]:
+    """`plan`, given what the task remembers from earlier values of lam."""
+    return plan(task.problem, decomposed="ridge" in task.memory)
 
 
 def iterations_left(checks: Sequence[Check], tol: float) -> float:

@@ -9,17 +9,17 @@ over cache lines and lose updates, and threads with their own copies need severa
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from lift.runtime import kernel
-from prompt_opt.design import SharedDesign
-from prompt_opt.problem import Problem
-from prompt_opt.solution import dual_terms
-from prompt_opt.solvers.protocol import Iterate, Task, padded
-from prompt_opt.solvers.sweeps import dcd_pass, scratch
+from prompt_opt.common.compiling import compiled
+from prompt_opt.common.matrices import is_sparse, padded
+from prompt_opt.objective import Problem, Shard
+from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
+from prompt_opt.solvers.sweeps import SparseRows, dcd_pass, scratch
 
 MAX_ITER = 3000
 SWEEPS = 4
@@ -27,13 +27,12 @@ SWEEPS = 4
 
 def stiffness(problem: Problem) -> float:
     """lam · the dearest output's cost an instance · mean ‖x‖² / 2, with which the count of passes grows."""
-    assert isinstance(problem.design, SharedDesign)
-    X, pairs = problem.design.matrix, problem.pairs
-    values = X.data if sparse.issparse(X) else X
+    X, pairs = problem.design.common, problem.pairs
+    values = X.data if is_sparse(X) else X
     return float(problem.lam * pairs.label_costs.max() * np.vdot(values, values) / (2 * X.shape[0]))
 
 
-@kernel
+@compiled
 def _move_centre(
     W: np.ndarray, centre: np.ndarray, average: np.ndarray, kappa: float, new_kappa: float, recency: float
 ) -> None:
@@ -44,32 +43,64 @@ def _move_centre(
         centre[j] = weight
 
 
-def dcd(task: Task) -> Iterator[Iterate]:
-    problem, fill, workers = task.problem, task.fill, task.workers
-    if not isinstance(problem.design, SharedDesign):
-        raise ValueError("solver='dcd' needs features that all labels share. Use 'admm' for per-label blocks.")
-    X, width = sparse.csr_matrix(problem.design.matrix), problem.pairs.n_outputs
-    # A row of zeros has outputs of 0 whatever its multipliers, so any small norm sends them to their caps.
-    squared_norms = np.maximum(np.asarray(X.power(2).sum(axis=1)).ravel(), 1e-100)
-    features = (X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data.astype(fill.dtype), squared_norms)
+@dataclass(frozen=True)
+class DCD(Solver):
+    """Dual coordinate descent, for sparse features with many labels.
 
-    kappa = min(0.45 * stiffness(problem) ** 0.85, 3000)
-    decay = 1 - min(0.45 / np.sqrt(kappa + 1), 0.15)
-    W, centre = np.zeros((2, X.shape[1], padded(width, 32 if width > 16 else 8)), fill.dtype)
-    if task.weights is not None:
-        centre[:, :width] = task.weights
-        W[:, :width] = (dual_terms(problem, fill, workers)[1] + kappa * centre[:, :width]) / (1 + kappa)
-    average, pairs, room = W.copy(), problem.pairs.arrays, scratch(problem.pairs)
-    spans = workers.spans(X.shape[0], problem.design.work + 4 * problem.n_constraints)
+    Parameters
+    ----------
+    max_iter : int
+        Passes over the instances, where `solve` sets no limit.
+    sweeps : int
+        Sweeps over an instance's unsettled pairs in each pass.
 
-    def move_centre(recency: float, rows: slice) -> None:
-        _move_centre(W[rows].ravel(), centre[rows].ravel(), average[rows].ravel(), kappa, kappa * decay, recency)
+    Examples
+    --------
+    >>> from prompt_opt import Problem, solve
+    >>> problem = Problem.from_data([[1.0], [-1.0]], [[1], [0]])
+    >>> solve(problem, DCD(sweeps=2)).converged
+    True
+    """
 
-    for n_iter in range(1, (task.max_iter or MAX_ITER) + 1):
-        order = task.rng.permutation(X.shape[0])
-        for span in spans:
-            dcd_pass(pairs, features, order[span], problem.lam, 1 / (1 + kappa), fill, W, room, SWEEPS)
-        recency = min(1.0, max(2 / n_iter, min(0.33, 12 / n_iter)))
-        list(workers.map(partial(move_centre, recency), workers.spans(len(W), W.size)))
-        kappa *= decay
-        yield Iterate(n_iter, lambda: average[:, :width].astype(np.float64), fill)
+    max_iter: int = MAX_ITER
+    sweeps: int = SWEEPS
+
+    def obstacle(self, problem: Problem) -> str | None:
+        if not problem.design.all_common:
+            return "needs features that all labels share"
+        if problem.loss.coordinate_step is None or not problem.regulariser.is_ridge:
+            return "needs the hinge or the squared hinge, and the l2 penalty"
+        return None
+
+    def __call__(self, task: Task) -> Iterator[Iterate]:
+        problem, fill, workers, step = task.problem, task.fill, task.workers, task.problem.loss.coordinate_step
+        X, width = sparse.csr_matrix(problem.design.common), problem.pairs.n_outputs
+        # A row of zeros has outputs of 0 whatever its multipliers, so any small norm sends them to their caps.
+        squared_norms = np.maximum(np.asarray(X.power(2).sum(axis=1)).ravel(), 1e-100)
+        features = SparseRows(
+            X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data.astype(fill.dtype), squared_norms
+        )
+
+        kappa = min(0.45 * stiffness(problem) ** 0.85, 3000)
+        decay = 1 - min(0.45 / np.sqrt(kappa + 1), 0.15)
+        W, centre = np.zeros((2, X.shape[1], padded(width, 32 if width > 16 else 8)), fill.dtype)
+        if task.weights is not None:
+            centre[:, :width] = task.weights
+            W[:, :width] = (task.shards().total(Shard.adjoint) + kappa * centre[:, :width]) / (1 + kappa)
+        average, pairs, room = W.copy(), problem.pairs.arrays, scratch(problem.pairs)
+        spans = workers.spans(X.shape[0], problem.design.work + 4 * problem.n_constraints)
+
+        def move_centre(recency: float, rows: slice) -> None:
+            _move_centre(W[rows].ravel(), centre[rows].ravel(), average[rows].ravel(), kappa, kappa * decay, recency)
+
+        for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
+            order = task.rng.permutation(X.shape[0])
+            for span in spans:
+                dcd_pass(pairs, features, order[span], problem.lam, 1 / (1 + kappa), fill, W, room, self.sweeps, step)
+            recency = min(1.0, max(2 / n_iter, min(0.33, 12 / n_iter)))
+            list(workers.map(partial(move_centre, recency), workers.spans(len(W), W.size)))
+            kappa *= decay
+            yield CheapIterate(n_iter, lambda: average[:, :width].astype(np.float64), fill)
+
+
+dcd = DCD()

@@ -5,17 +5,17 @@ D = 1/(t/α + ξ/β). Block (k, l) of AᵀDA is Xₖᵀ diag(Lₖₗ) Xₗ, wher
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy import linalg
 
-from lift.validation import dense
-from prompt_opt.design import SharedDesign
-from prompt_opt.pairs import Rows
-from prompt_opt.problem import Problem
-from prompt_opt.solvers.protocol import Iterate, Task
-from prompt_opt.workers import interruptible
+from prompt_opt.common.matrices import dense
+from prompt_opt.common.workers import interruptible
+from prompt_opt.objective import Hinge, Problem
+from prompt_opt.objective.pairs import Rows
+from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
 MAX_ITER = 100
 MOST_WEIGHTS = 8000
@@ -51,17 +51,15 @@ def _longest_step(point: np.ndarray, direction: np.ndarray) -> float:
     return 1 / max(1.0, float((-direction / point).max()))
 
 
-def ipm(task: Task) -> Iterator[Iterate]:
+def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
     problem = task.problem
-    if not fits(problem):
-        raise ValueError(f"{problem} is too large for solver='ipm' ({MOST_WEIGHTS:,} weights). Use 'auto'.")
     design, rows = problem.design, problem.pairs.rows()
     n, width, caps = design.n_instances, problem.pairs.n_outputs, problem.lam * rows.cost
     fill, used = np.zeros(len(caps)), caps > 0
     rows, caps = Rows(*(column[used] for column in rows)), caps[used]
     higher, lower = rows.higher * n + rows.instance, rows.lower * n + rows.instance
     # Rotated to their principal axes, features differ only in scale, which Cholesky does not mind.
-    distinct = [dense(design.block(k)) for k in range(1 if isinstance(design, SharedDesign) else width)]
+    distinct = [dense(block) for block in design.distinct_blocks()]
     axes = [np.linalg.svd(block, full_matrices=False)[2].T for block in distinct]
     blocks = [block @ rotation for block, rotation in zip(distinct, axes, strict=True)] * (width // len(axes))
     axes *= width // len(axes)
@@ -89,7 +87,7 @@ def ipm(task: Task) -> Iterator[Iterate]:
 
     w = np.zeros(cuts[-1])
     point = np.array([caps / 2, caps / 2, np.ones_like(caps), np.full_like(caps, 2)])  # α, β, t, ξ
-    for n_iter in range(1, (task.max_iter or MAX_ITER) + 1):
+    for n_iter in range(1, max_iter + 1):
         D, slackness = 1 / (point[2:] / point[:2]).sum(axis=0), np.vdot(point[:2], point[2:])
         if not slackness > 1e-15 * point[0].sum():
             return
@@ -105,3 +103,34 @@ def ipm(task: Task) -> Iterator[Iterate]:
         w, point = w + length * dw, point + length * direction
         fill[used] = point[0] / caps
         yield Iterate(n_iter, partial(weights, w), fill)
+
+
+@dataclass(frozen=True)
+class IPM(Solver):
+    """An interior-point method, for tight gaps and extreme lam with few weights.
+
+    Parameters
+    ----------
+    max_iter : int
+        Newton steps, where `solve` sets no limit.
+
+    Examples
+    --------
+    >>> from prompt_opt import Problem, solve
+    >>> problem = Problem.from_data([[1.0], [-1.0]], [[1], [0]])
+    >>> solve(problem, IPM(max_iter=30)).converged
+    True
+    """
+
+    max_iter: int = MAX_ITER
+
+    def obstacle(self, problem: Problem) -> str | None:
+        if problem.loss.coordinate_step != Hinge.coordinate_step or not problem.regulariser.is_ridge:
+            return "needs the hinge and the l2 penalty"
+        return None if fits(problem) else f"takes up to {MOST_WEIGHTS:,} weights in a gigabyte; {problem} is too large"
+
+    def __call__(self, task: Task) -> Iterator[Iterate]:
+        return _interior_points(task, task.max_iter or self.max_iter)
+
+
+ipm = IPM()

@@ -4,14 +4,19 @@ A solver is a generator: it takes a `Task`, and yields an `Iterate` after each s
 own accuracy; `solve` certifies iterates and stops asking for more.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from prompt_opt.problem import Problem
-from prompt_opt.workers import Workers
+from prompt_opt.common.matrices import padded
+from prompt_opt.common.workers import Workers
+from prompt_opt.objective import Problem
+from prompt_opt.objective.shards import Shards
+
+__all__ = ["CheapIterate", "Iterate", "Solver", "Stage", "Task", "padded"]
 
 
 @dataclass
@@ -28,18 +33,64 @@ class Task:
     memory: dict[str, Any]  # what a solver keeps from one lam to the next along a path
     expected_iterations: dict[str, int] = field(default_factory=dict)  # by solver, from the last lam
 
+    def shards(self, work: float = 0) -> Shards:
+        """The problem's instances in pieces, each viewing its own part of `fill`."""
+        return self.problem.shards(self.fill, self.workers, work)
+
 
 class Iterate(NamedTuple):
-    """A point to certify. The weights are computed only if they are asked for."""
+    """A point to certify at once. The weights are computed only if they are asked for."""
 
     n_iter: int
     weights: Callable[[], np.ndarray]
     fill: np.ndarray
 
+    @property
+    def wants_certifying(self) -> bool:
+        return True
 
-Solver = Callable[[Task], Iterator[Iterate]]
+
+class CheapIterate(Iterate):
+    """A point after a step that cost no more than a certificate, so that it is certified only now and then."""
+
+    @property
+    def wants_certifying(self) -> bool:
+        return False
 
 
-def padded(width: int, lanes: int) -> int:
-    """Round a row up to whole vector registers."""
-    return -(-width // lanes) * lanes
+class Stage(NamedTuple):
+    """A solver, by its name in `SOLVERS`, with its expected cost for one iteration and in all."""
+
+    solver: str
+    step_cost: float = 0.0
+    total_cost: float = 0.0
+
+
+@dataclass(frozen=True)
+class Solver(ABC):
+    """An algorithm, with its settings as fields. Pass an instance to `solve` to change them.
+
+    Attributes
+    ----------
+    name : str
+        What `Solution.solver` calls it.
+
+    Examples
+    --------
+    >>> from prompt_opt import Problem, solve
+    >>> from prompt_opt.solvers import DCD
+    >>> solve(Problem.from_data([[1.0], [-1.0]], [[1], [0]]), DCD(sweeps=2)).solver
+    'dcd'
+    """
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def obstacle(self, problem: Problem) -> str | None:
+        """Why this solver cannot take the problem, in words that follow its name; or None if it can."""
+        return None
+
+    @abstractmethod
+    def __call__(self, task: Task) -> Iterator[Iterate]:
+        """Yield a point after each step."""

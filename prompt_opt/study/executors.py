@@ -1,65 +1,110 @@
-"""Where runs happen: on local cores through joblib, or on a Dask cluster."""
+"""Where runs happen: on local cores, or on a Dask cluster."""
 
+import sys
+import uuid
 import warnings
-from collections.abc import Iterator, Mapping
-from concurrent.futures.process import BrokenProcessPool
-from typing import Any
+from collections.abc import Generator, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from functools import lru_cache
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
 
-from joblib import Parallel, delayed
-
+from prompt_opt.study.isolation import Children, parcel
 from prompt_opt.study.records import Record
-from prompt_opt.study.trial import Trial, failure, run_trial
+from prompt_opt.study.trial import Data, Trial, failure, run_trial
 
-Results = Iterator[tuple[str, Record]]
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+Results = Generator[tuple[str, Record], None, None]
+WORKER_WAIT_SECONDS = 60
 
 
-def run_locally(trials: list[Trial], data: Mapping[str, Any], workers: int) -> Results:
-    """Yield each result as it is ready."""
+def run_locally(trials: list[Trial], data: Mapping[str, Data], workers: int, seconds: float | None = None) -> Results:
+    """Yield each result as it is ready. With one worker and no time limit, runs stay in this process."""
+    if workers == 1 and seconds is None:
+        yield from (run_trial(trial, data[trial.dataset]) for trial in trials)
+        return
+    children, threads = Children(), ThreadPoolExecutor(workers)
 
-    def batch(some: list[Trial]) -> Results:
-        parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        return parallel(delayed(run_trial)(trial, data[trial.dataset]) for trial in some)
+    def run(trial: Trial) -> tuple[str, Record]:
+        return trial.key, children.run(parcel(trial), parcel(data[trial.dataset]), seconds)
 
-    pending = {trial.key: trial for trial in trials}
-    while pending:
+    try:
+        for future in as_completed([threads.submit(run, trial) for trial in trials]):
+            yield future.result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        children.close()
+
+
+@lru_cache(maxsize=8)
+def _children_of(study: str) -> Children:
+    """On a worker. Each study gets new processes, which import the user's code afresh."""
+    return Children()
+
+
+def _run_on_worker(study: str, trial: bytes, data: bytes, seconds: float | None) -> Record:
+    return _children_of(study).run(trial, data, seconds)
+
+
+def _close_on_worker(study: str) -> None:
+    _children_of(study).close()
+
+
+def _await_workers(client: "Client", address: str) -> None:
+    if not client.nthreads():
+        print(f"The scheduler at {address} has no workers; waiting up to {WORKER_WAIT_SECONDS} s.", file=sys.stderr)
         try:
-            for key, record in batch(list(pending.values())):
-                del pending[key]
-                yield key, record
-        except BrokenProcessPool:
-            # A worker died and took its neighbours' runs along. Running each alone finds the culprit.
-            for key in list(pending)[: 2 * workers]:
-                try:
-                    yield from batch([pending.pop(key)])
-                except BrokenProcessPool as error:
-                    yield key, failure(error)
+            client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+        except TimeoutError as error:
+            raise ValueError(f"No worker joined {address}. Start one with `dask worker {address}`.") from error
 
 
-def run_on_dask(trials: list[Trial], data: Mapping[str, Any], address: str) -> Results:
+def _gathered(
+    client: "Client", address: str, trials: list[Trial], data: Mapping[str, Data], seconds: float | None
+) -> Results:
+    study = uuid.uuid4().hex
+    _await_workers(client, address)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # As a task, data stays with the scheduler too; scattered, it would die with its worker.
+        held = {name: client.submit(bytes, parcel(data[name]), pure=False) for name in {t.dataset for t in trials}}
+        keys = {
+            client.submit(_run_on_worker, study, parcel(t), held[t.dataset], seconds, pure=False): t.key for t in trials
+        }
+    done: SimpleQueue[Future] = SimpleQueue()
+    for future in keys:
+        future.add_done_callback(done.put)
+    try:
+        while keys:
+            try:
+                future = done.get(timeout=3)
+            except Empty:
+                _await_workers(client, address)
+                continue
+            error = future.exception()
+            yield keys.pop(future), failure(error) if error else future.result()
+    finally:
+        if client.status == "running":
+            with suppress(OSError, RuntimeError):
+                client.run(_close_on_worker, study)
+
+
+def run_on_dask(trials: list[Trial], data: Mapping[str, Data], address: str, seconds: float | None = None) -> Results:
     """Yield each result as it is ready. Data and results travel over the network, never by disk."""
     try:
-        from distributed import Client, as_completed
+        from distributed import Client
     except ImportError as error:
         raise ImportError("A scheduler needs Dask: install the 'dask' extra of this package.") from error
     with Client(address, set_as_default=False) as client:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            # As a task, data stays with the scheduler too; scattered, it would die with its worker.
-            held = {name: client.submit(tuple, data[name], pure=False) for name in {t.dataset for t in trials}}
-            futures = {client.submit(_unpack, _Parcel(t), held[t.dataset], pure=False): t.key for t in trials}
-        for future in as_completed(futures, loop=client.loop):
-            if error_raised := future.exception():
-                yield futures[future], failure(error_raised)
-            else:
-                yield future.result()
-
-
-class _Parcel:
-    """Keeps Dask from searching a trial for things to compute."""
-
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-
-
-def _unpack(parcel: _Parcel, data: Any) -> tuple[str, Record]:
-    return run_trial(parcel.trial, data)
+        try:
+            yield from _gathered(client, address, trials, data, seconds)
+        except (Exception, CancelledError) as error:
+            # Dask reports a lost scheduler by whichever exception the call in flight happens to meet.
+            if client.status == "running" and not isinstance(error, OSError | CancelledError):
+                raise
+            raise ConnectionError(
+                f"Lost the Dask scheduler at {address}. With a store, finished runs are kept and a rerun resumes."
+            ) from error

@@ -3,27 +3,58 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from lift import LIFT, LIFTFeatures
 from prompt_opt.baselines import BinaryRelevance, RankSVM
-from prompt_opt.estimators import DEFAULT_LAMS, PROMPTCV
-from prompt_opt.preprocessing import Standardiser
-from prompt_opt.tuning import TunedByPROLoss
+from prompt_opt.models import PROMPTCV, Standardiser, TunedByPROLoss
+from prompt_opt.models.estimators import DEFAULT_LAMS
 
 INNER_FOLDS = 3
 TUNING_NOTE = f"Every method is tuned by {INNER_FOLDS}-fold cross-validation on PRO loss within the training half."
 
 
 def tuned_prompt(**parameters: Any) -> Pipeline:
-    """Scaling, then `PROMPTCV` with these parameters."""
+    """Scaling, then `PROMPTCV` with these parameters.
+
+    Parameters
+    ----------
+    **parameters
+        Those of `PROMPTCV`, but for `lams` and `cv`.
+
+    Returns
+    -------
+    Pipeline
+
+    Examples
+    --------
+    >>> tuned_prompt(kernel="rbf")[-1].cv
+    3
+    """
     return make_pipeline(Standardiser(), PROMPTCV(DEFAULT_LAMS, cv=INNER_FOLDS, **parameters))
 
 
 def tuned(
-    estimator: Any, parameter: str = "C", values: Sequence[Any] = DEFAULT_LAMS, threshold: bool = False
+    estimator: BaseEstimator, parameter: str = "C", values: Sequence[object] = DEFAULT_LAMS, threshold: bool = False
 ) -> Pipeline:
-    """Any other learner, with one parameter and optionally its threshold chosen as `tuned_prompt` chooses lam."""
+    """Any other learner, with one parameter and optionally its threshold chosen as `tuned_prompt` chooses lam.
+
+    Parameters
+    ----------
+    estimator, parameter, values
+        As in `TunedByPROLoss`.
+    threshold : bool
+
+    Returns
+    -------
+    Pipeline
+
+    Examples
+    --------
+    >>> tuned(RankSVM())[-1].parameter
+    'C'
+    """
     search = TunedByPROLoss(estimator, parameter, values, tune_threshold=threshold, cv=INNER_FOLDS)
     return make_pipeline(Standardiser(), search)
 

@@ -26,7 +26,28 @@ def panels(count: int, columns: int, size: tuple[float, float], caption: str = "
 
 
 def loss_terms_figure(records: pd.DataFrame, caption: str = "") -> Figure:
-    """A panel per data set, in which each method's mean PRO loss is split into its four terms."""
+    """A panel per data set, in which each method's mean PRO loss is split into its four terms.
+
+    Parameters
+    ----------
+    records : DataFrame
+        From `run_study` or `load_study`.
+    caption : str
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> from prompt_opt.study import run_study
+    >>> methods = {"a": PROMPT(0.01), "b": PROMPT(1)}
+    >>> records = run_study({"digits": load_ranked_digits(40)}, methods, 2, progress=False)
+    >>> loss_terms_figure(records).axes[0].get_title()
+    'digits'
+    """
     terms = [Summary(records, f"pro_loss_terms_{term}").means for term in (1, 2, 3, 4)]
     datasets, methods = terms[0].index, terms[0].columns
     columns = 4 if len(datasets) > 3 else len(datasets) + 1
@@ -41,7 +62,23 @@ def loss_terms_figure(records: pd.DataFrame, caption: str = "") -> Figure:
 
 
 def plot_cd_diagram(result: PostHocResult, methods: Sequence[str], ax: Axes) -> Axes:
-    """Mean ranks on an axis, the best to the right, with a thick line joining each of `result.groups`."""
+    """Mean ranks on an axis, the best to the right, with a thick line joining each of `result.groups`.
+
+    Parameters
+    ----------
+    result : PostHocResult
+        From `bonferroni_dunn` or `nemenyi`.
+    methods : sequence of str
+    ax : Axes
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = plot_cd_diagram(bonferroni_dunn([[1, 2, 3], [1, 3, 2], [1, 2, 3]]), ["a", "b", "c"], Figure().subplots())
+    """
     ranks, k, groups = result.mean_ranks, len(methods), result.groups
     top = 0.5 + 0.3 * max(len(groups), 1)
     ax.plot([1, k], [0, 0], color="black", linewidth=1)
@@ -65,7 +102,29 @@ def plot_cd_diagram(result: PostHocResult, methods: Sequence[str], ax: Axes) -> 
 
 
 def cd_figure(records: pd.DataFrame, metrics: Sequence[str], methods: Sequence[str], caption: str = "") -> Figure:
-    """A Bonferroni-Dunn diagram per metric, with the first of `methods` as the control."""
+    """A Bonferroni-Dunn diagram per metric, with the first of `methods` as the control.
+
+    Parameters
+    ----------
+    records : DataFrame
+        From `run_study` or `load_study`.
+    metrics, methods : sequence of str
+    caption : str
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> from prompt_opt.study import run_study
+    >>> methods = {"a": PROMPT(0.01), "b": PROMPT(1)}
+    >>> records = run_study({"digits": load_ranked_digits(40)}, methods, 2, progress=False)
+    >>> len(cd_figure(records, ["pro_loss"], ["a", "b"]).axes)
+    1
+    """
     summaries = [Summary(records, metric, methods) for metric in metrics]
     notes = dict.fromkeys(note for summary in summaries for note in summary.unranked_note)
     figure, axes = panels(len(metrics), 3, (4.6, 1.5 + 0.12 * len(methods)), " ".join([caption, *notes]))

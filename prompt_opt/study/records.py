@@ -1,39 +1,52 @@
-"""Stored results: `runs/KEY.json` for each run, and `plans/NAME.json` listing the runs of a study."""
+"""Stored results.
 
+While a study runs, `plans/NAME.json` lists its runs, and each has `runs/KEY.json` and `scores/KEY.npy`.
+`compact_study` gathers the plan and the runs into `NAME.jsonl`.
+"""
+
+import io
 import json
 import platform
-from functools import cache
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
 from importlib import metadata
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from prompt_opt.output import write_atomically
+from prompt_opt import __version__
+from prompt_opt.common.output import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Record = dict[str, Any]
 
 
 @cache
 def library_versions() -> dict[str, str]:
     """The versions that a result may depend on."""
-    versions = {"python": platform.python_version()}
-    for name in ("prompt-multilabel", "numpy", "scipy", "scikit-learn", "numba"):
+    versions = {"python": platform.python_version(), "prompt-multilabel": __version__}
+    for name in ("numpy", "scipy", "scikit-learn", "numba"):
         versions[name] = next((found.version for found in metadata.distributions(name=name)), "not installed")
     return versions
 
 
-def read_record(path: Path) -> Record:
-    """Open a run's record or a plan."""
+def _checked(path: Path, parse: Callable[[bytes], Record]) -> Record:
     try:
-        record = json.loads(path.read_bytes())
+        record = parse(path.read_bytes())
         version = int(record["format"])
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged. Delete it, and the study will make it again.") from error
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format {version}, newer than this release's {FORMAT_VERSION}. Please upgrade.")
     return record
+
+
+def read_record(path: Path) -> Record:
+    """Open a run's record or a plan."""
+    return _checked(path, json.loads)
 
 
 def write_record(path: Path, record: Record) -> None:
@@ -46,23 +59,176 @@ def run_path(store: str | Path, key: str) -> Path:
     return Path(store, "runs", f"{key}.json")
 
 
+def _named(folder: Path, name: str, suffix: str) -> Path:
+    if not name or PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+        raise ValueError(f"A study's name must be a plain name that stays inside its store, got {name!r}.")
+    return folder / f"{name}{suffix}"
+
+
 def plan_path(store: str | Path, name: str) -> Path:
-    return Path(store, "plans", f"{name}.json")
+    return _named(Path(store, "plans"), name, ".json")
 
 
-def tidy(runs: list[Record], records: dict[str, Record]) -> pd.DataFrame:
-    """One row per planned run, with a column per metric. A run with no record has status "missing"."""
+def compact_path(store: str | Path, name: str) -> Path:
+    return _named(Path(store), name, ".jsonl")
+
+
+def _compact_study(content: bytes) -> Record:
+    """A plan, with its `records` by key."""
+    plan, *lines = map(json.loads, content.splitlines())
+    if plan["format"] > FORMAT_VERSION:
+        return plan
+    if len(lines) != plan["n_runs"]:
+        raise ValueError("it is cut short")
+    runs = [{name: line.pop(name) for name in ("dataset", "method", "split", "seed", "key")} for line in lines]
+    records = {
+        run["key"]: {**line, "versions": plan["versions"][line["versions"]]}
+        for run, line in zip(runs, lines, strict=True)
+        if line
+    }
+    return {**plan, "runs": runs, "records": records}
+
+
+def read_plan(store: str | Path, name: str) -> Record:
+    """The study last planned under `name`: its `seed`, its methods' `settings` and its `runs`."""
+    if plan_path(store, name).exists():
+        return read_record(plan_path(store, name))
+    if compact_path(store, name).exists():
+        return _checked(compact_path(store, name), _compact_study)
+    raise FileNotFoundError(f"{store} has no study named {name!r}.")
+
+
+class Store:
+    """The runs in a folder, whether in files of their own or in compact studies."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+
+    @cached_property
+    def _compacted(self) -> dict[str, Record]:
+        studies = (_checked(path, _compact_study) for path in sorted(self.folder.glob("**/*.jsonl")) if _is_study(path))
+        found = [item for study in studies for item in study["records"].items()]
+        return dict(sorted(found, key=lambda item: (item[1]["status"] == "ok", len(item[1].get("metrics", ())))))
+
+    def find(self, key: str) -> Record | None:
+        path = run_path(self.folder, key)
+        return read_record(path) if path.exists() else self._compacted.get(key)
+
+    def records(self, runs: Iterable[Record]) -> dict[str, Record]:
+        """The records that these planned runs have, by key."""
+        return {run["key"]: record for run in runs if (record := self.find(run["key"]))}
+
+    def scores(self, key: str) -> np.ndarray | None:
+        """A run's test scores, from which further metrics follow without a new fit."""
+        path = self.folder / "scores" / f"{key}.npy"
+        return np.load(path) if path.exists() else None
+
+    def keep(self, key: str, record: Record, scores: np.ndarray | None = None) -> None:
+        if scores is not None:
+            np.save(content := io.BytesIO(), scores)
+            write_atomically(self.folder / "scores" / f"{key}.npy", content.getvalue())
+        write_record(run_path(self.folder, key), {name: value for name, value in record.items() if name != "format"})
+
+
+def _is_study(path: Path) -> bool:
+    """The folder may also hold a user's data in JSON lines."""
+    with open(path, "rb") as stream:
+        return stream.read(10) == b'{"format":'
+
+
+def stored_columns(values: Mapping[str, float | None], identity: str) -> dict[str, float | None]:
+    """One metric's stored values by their suffix: "" for a number, or "_1", "_2" … for a vector."""
+    matches = ((re.fullmatch(rf"{re.escape(identity)}(_\d+|)", name), value) for name, value in values.items())
+    return {match[1]: value for match, value in matches if match}
+
+
+def tidy(runs: list[Record], records: dict[str, Record], identities: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """One row per planned run, with a column per metric. A run with no record has status "missing".
+
+    `identities` maps each wanted metric's name to the name under which it is stored.
+    """
     rows = []
     for run in runs:
         record = dict(records.get(run["key"], {"status": "missing"}))
         metrics = record.pop("metrics", {})
+        if identities is not None:
+            metrics = {
+                name + suffix: value
+                for name, identity in identities.items()
+                for suffix, value in stored_columns(metrics, identity).items()
+            }
         record.pop("format", None)
         rows.append({**run, "status": record["status"], **metrics, "warnings": [], "error": None, **record})
     return pd.DataFrame(rows)
 
 
 def load_study(store: str | Path, name: str = "study") -> pd.DataFrame:
-    """The records of the study last planned under `name`, as `run_study` returns them. It needs no data."""
-    runs = read_record(plan_path(store, name))["runs"]
-    paths = {run["key"]: run_path(store, run["key"]) for run in runs}
-    return tidy(runs, {key: read_record(path) for key, path in paths.items() if path.exists()})
+    """Read a stored study, of any format. It needs no data.
+
+    Parameters
+    ----------
+    store : path
+        The folder that `run_study` was given.
+    name : str
+        Of several studies planned under one name, the last counts.
+
+    Returns
+    -------
+    DataFrame
+        One row per run, as from `run_study`.
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> from prompt_opt.study import run_study
+    >>> _ = run_study({"digits": load_ranked_digits(40)}, {"PROMPT": PROMPT()}, 2, store="records", progress=False)
+    >>> load_study("records")["status"].tolist()
+    ['ok', 'ok']
+    """
+    plan = read_plan(store, name)
+    return tidy(plan["runs"], Store(store).records(plan["runs"]), plan.get("metrics"))
+
+
+def compact_study(store: str | Path, name: str = "study") -> Path:
+    """Gather a study into one file, with a line for each run, and delete the files that it replaces.
+
+    The study still loads and resumes. Runs that an earlier file of this name had, and this one has not, go back
+    to files of their own, so nothing is lost.
+
+    Parameters
+    ----------
+    store, name
+        As for `load_study`.
+
+    Returns
+    -------
+    Path
+        `NAME.jsonl` in the store.
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> from prompt_opt.study import run_study
+    >>> _ = run_study({"digits": load_ranked_digits(40)}, {"PROMPT": PROMPT()}, 2, store="kept", progress=False)
+    >>> compact_study("kept").name
+    'study.jsonl'
+    """
+    plan, path, runs = read_plan(store, name), compact_path(store, name), Store(store)
+    records, versions, lines = runs.records(plan["runs"]), list[object](), []
+    for run in plan["runs"]:
+        record = {field: value for field, value in records.get(run["key"], {}).items() if field != "format"}
+        if record:
+            versions += [record["versions"]] * (record["versions"] not in versions)
+            record["versions"] = versions.index(record["versions"])
+        lines.append({**run, **record})
+    for key, record in _checked(path, _compact_study)["records"].items() if path.exists() else ():
+        if key not in records and not run_path(store, key).exists():
+            runs.keep(key, record)
+    head = {field: plan.get(field) for field in ("seed", "metrics", "settings")}
+    lines.insert(0, {"format": FORMAT_VERSION, "n_runs": len(lines), "versions": versions, **head})
+    write_atomically(path, "".join(json.dumps(line) + "\n" for line in lines))
+    for replaced in (plan_path(store, name), *(run_path(store, key) for key in records)):
+        replaced.unlink(missing_ok=True)
+    return path

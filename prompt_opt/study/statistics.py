@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 # Values this close, relative to their size, differ by rounding only and are tied.
 TIE_TOLERANCE = 1e-9
 
 
-def _results(values: Any, alpha: float, least_rows: int = 2) -> np.ndarray:
+def _results(values: ArrayLike, alpha: float, least_rows: int = 2) -> np.ndarray:
     results = np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan)
     if results.ndim != 2 or len(results) < least_rows or results.shape[1] < 2:
         raise ValueError(
@@ -30,7 +31,7 @@ def _tied_ranks(values: np.ndarray, noise: Any) -> np.ndarray:
     return stats.rankdata(level)
 
 
-def rank_methods(values: Any, lower_is_better: bool = True) -> np.ndarray:
+def rank_methods(values: ArrayLike, lower_is_better: bool = True) -> np.ndarray:
     """Each data set's ranks, 1 for the best, with ties sharing their mean rank."""
     results = _results(values, 0.5, least_rows=1) * (1 if lower_is_better else -1)
     return np.array([_tied_ranks(row, TIE_TOLERANCE * np.sort(np.abs(row))[0]) for row in results])
@@ -45,10 +46,27 @@ class FriedmanResult:
     mean_ranks: np.ndarray
 
 
-def friedman_test(values: Any, lower_is_better: bool = True, alpha: float = 0.05) -> FriedmanResult:
+def friedman_test(values: ArrayLike, lower_is_better: bool = True, alpha: float = 0.05) -> FriedmanResult:
     """F_F = (N − 1)χ²/(N(k − 1) − χ²), where χ² = 12N/(k(k + 1)) · Σ (Rⱼ − (k + 1)/2)².
 
     `values` is N data sets × k methods. As in the paper, and unlike scipy, there is no correction for ties.
+
+    Parameters
+    ----------
+    values : array-like of shape (data sets, methods)
+    lower_is_better : bool
+    alpha : float
+        The level of the test.
+
+    Returns
+    -------
+    FriedmanResult
+        With `statistic`, `critical_value`, `p_value`, `chi_square` and `mean_ranks`.
+
+    Examples
+    --------
+    >>> round(friedman_test([[1, 2, 3], [1, 3, 2], [1, 2, 3]]).statistic, 4)
+    7.0
     """
     ranks = rank_methods(_results(values, alpha), lower_is_better)
     n, k = ranks.shape
@@ -85,16 +103,55 @@ def _post_hoc(results: np.ndarray, lower_is_better: bool, quantile: float, contr
     return PostHocResult(difference, rank_methods(results, lower_is_better).mean(axis=0), control)
 
 
-def bonferroni_dunn(values: Any, control: int = 0, lower_is_better: bool = True, alpha: float = 0.05) -> PostHocResult:
-    """Each method against the one in column `control`: CD = z(α / 2(k − 1)) · √(k(k + 1)/6N)."""
+def bonferroni_dunn(
+    values: ArrayLike, control: int = 0, lower_is_better: bool = True, alpha: float = 0.05
+) -> PostHocResult:
+    """Each method against the one in column `control`: CD = z(α / 2(k − 1)) · √(k(k + 1)/6N).
+
+    Parameters
+    ----------
+    values : array-like of shape (data sets, methods)
+    control : int
+    lower_is_better : bool
+    alpha : float
+        The level of the test.
+
+    Returns
+    -------
+    PostHocResult
+        With `critical_difference`, `mean_ranks` and `groups`.
+
+    Examples
+    --------
+    >>> round(bonferroni_dunn([[1, 2, 3], [1, 3, 2], [1, 2, 3]]).critical_difference, 2)
+    1.83
+    """
     results = _results(values, alpha)
     if control not in range(results.shape[1]):
         raise ValueError(f"control must be a column number below {results.shape[1]}, got {control!r}.")
     return _post_hoc(results, lower_is_better, stats.norm.isf(alpha / (2 * (results.shape[1] - 1))), control)
 
 
-def nemenyi(values: Any, lower_is_better: bool = True, alpha: float = 0.05) -> PostHocResult:
-    """Every method against every other: CD = the studentised range's quantile / √2 · √(k(k + 1)/6N)."""
+def nemenyi(values: ArrayLike, lower_is_better: bool = True, alpha: float = 0.05) -> PostHocResult:
+    """Every method against every other: CD = the studentised range's quantile / √2 · √(k(k + 1)/6N).
+
+    Parameters
+    ----------
+    values : array-like of shape (data sets, methods)
+    lower_is_better : bool
+    alpha : float
+        The level of the test.
+
+    Returns
+    -------
+    PostHocResult
+        With `critical_difference`, `mean_ranks` and `groups`.
+
+    Examples
+    --------
+    >>> round(nemenyi([[1, 2, 3], [1, 3, 2], [1, 2, 3]]).critical_difference, 2)
+    1.91
+    """
     results = _results(values, alpha)
     quantile = stats.studentized_range.isf(alpha, results.shape[1], np.inf) / np.sqrt(2)
     return _post_hoc(results, lower_is_better, quantile, None)
@@ -109,9 +166,30 @@ class WilcoxonResult:
     losses: int
 
 
-def wilcoxon_test(first: Any, second: Any, lower_is_better: bool = True, alpha: float = 0.05) -> WilcoxonResult:
+def wilcoxon_test(
+    first: ArrayLike, second: ArrayLike, lower_is_better: bool = True, alpha: float = 0.05
+) -> WilcoxonResult:
     """The two-sided signed-ranks test over data sets. Tied sets are dropped; with up to 15 left the
-    p-value is exact, and with more it is the normal approximation, as the paper's are."""
+    p-value is exact, and with more it is the normal approximation, as the paper's are.
+
+    Parameters
+    ----------
+    first, second : array-like
+        Each method's result on each data set.
+    lower_is_better : bool
+    alpha : float
+        The level of the test.
+
+    Returns
+    -------
+    WilcoxonResult
+        With `outcome`, `p_value`, `wins`, `ties` and `losses`.
+
+    Examples
+    --------
+    >>> wilcoxon_test([1, 2, 3, 4, 5, 6], [2, 4, 6, 8, 10, 12]).outcome
+    'win'
+    """
     results = _results(np.ma.column_stack([first, second]), alpha, least_rows=1)
     gains = (results[:, 1] - results[:, 0]) * (1 if lower_is_better else -1)
     gains = gains[np.abs(gains) > TIE_TOLERANCE * np.abs(results).max(axis=1)]

@@ -17,7 +17,32 @@ def metric_title(metric: str) -> str:
 
 
 class Summary:
-    """One metric as data sets × methods. A mean is NaN unless every planned run gave a value."""
+    """One metric as data sets × methods. A mean is NaN unless every planned run gave a value.
+
+    Parameters
+    ----------
+    records : DataFrame
+        From `run_study` or `load_study`.
+    metric : str
+    methods : sequence of str, optional
+    lower_is_better : bool, optional
+        Needed for a metric of your own where higher is better.
+
+    Attributes
+    ----------
+    means, stds, planned, finished, failed : DataFrame
+        Data sets × methods.
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> from prompt_opt.study import run_study
+    >>> methods = {"a": PROMPT(0.01), "b": PROMPT(1)}
+    >>> records = run_study({"digits": load_ranked_digits(40)}, methods, 2, progress=False)
+    >>> Summary(records, "pro_loss").means.shape
+    (1, 2)
+    """
 
     def __init__(
         self,
@@ -87,6 +112,27 @@ def comparison_table(
     """Mean ± std and rank for each data set and method, the best in bold, and total ranks below.
 
     `published` maps (data set, method) to a value to print beside ours.
+
+    Parameters
+    ----------
+    summary : Summary
+    title : str, optional
+    published : mapping, optional
+    notes : sequence of str
+
+    Returns
+    -------
+    Table
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> from prompt_opt.study import run_study
+    >>> methods = {"a": PROMPT(0.01), "b": PROMPT(1)}
+    >>> records = run_study({"digits": load_ranked_digits(40)}, methods, 2, progress=False)
+    >>> comparison_table(Summary(records, "pro_loss")).header
+    ['Data set', 'Splits', 'a', 'b']
     """
     ranks, rows = summary.ranks(), []
     for dataset in summary.datasets:
@@ -108,7 +154,30 @@ def comparison_table(
 def wilcoxon_table(
     records: pd.DataFrame, pairs: Sequence[tuple[str, str]], metrics: Sequence[str], title: str
 ) -> Table:
-    """For each pair and metric: the first method's outcome at the 5% level, p, and sets won/tied/lost."""
+    """For each pair and metric: the first method's outcome at the 5% level, p, and sets won/tied/lost.
+
+    Parameters
+    ----------
+    records : DataFrame
+        From `run_study` or `load_study`.
+    pairs : sequence of (str, str)
+    metrics : sequence of str
+    title : str
+
+    Returns
+    -------
+    Table
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> from prompt_opt.study import run_study
+    >>> methods = {"a": PROMPT(0.01), "b": PROMPT(1)}
+    >>> records = run_study({"digits": load_ranked_digits(40)}, methods, 2, progress=False)
+    >>> wilcoxon_table(records, [("a", "b")], ["pro_loss"], "Tests").rows[0][0]
+    'a versus b'
+    """
     rows, notes = [], []
     for pair in pairs:
         rows.append([" versus ".join(pair)])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from prompt_opt.output import write_atomically
+from prompt_opt.common.output import write_atomically
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -41,7 +41,22 @@ def _latex(cell: str) -> str:
 
 @dataclass
 class Table:
-    """A title, a header, rows of text and notes below."""
+    """A title, a header, rows of text and notes below.
+
+    Attributes
+    ----------
+    title : str
+    header : sequence of str
+    rows : sequence of sequences of str
+    notes : sequence of str
+
+    Examples
+    --------
+    >>> print(Table("Losses", ["Method", "Loss"], [["mine", "0.5"]]))
+    Losses
+    Method  Loss
+    mine    0.5
+    """
 
     title: str
     header: Sequence[str]

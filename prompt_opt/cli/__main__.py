@@ -1,0 +1,5 @@
+import sys
+
+from prompt_opt.cli import main
+
+sys.exit(main())

@@ -1,0 +1,58 @@
+"""`prompt-opt fit`."""
+
+import warnings
+from argparse import Namespace
+
+import numpy as np
+from sklearn.pipeline import make_pipeline
+
+from lift import LIFTFeatures
+from prompt_opt.cli.data import read_labelled
+from prompt_opt.common.output import check_output
+from prompt_opt.datasets.reading import Layout
+from prompt_opt.models import PROMPT, PROMPTCV, Standardiser
+from prompt_opt.objective.spectrum import outsized_column
+from prompt_opt.persistence import save_model
+from prompt_opt.targets import Grades, as_grades
+
+
+def _learner(args: Namespace) -> PROMPT:
+    settings = {
+        name: getattr(args, name) for name in ("term_weights", "kernel", "degree", "surrogate", "solver", "tol")
+    }
+    settings.update(random_state=args.seed, n_jobs=args.jobs)
+    if args.lift or args.append_original or args.ratio is not None:
+        ratio = 0.1 if args.ratio is None else args.ratio
+        settings["features"] = LIFTFeatures(ratio, append_original=args.append_original)
+    if args.gamma and args.kernel not in ("rbf", "poly"):
+        raise ValueError("--gamma needs --kernel rbf or --kernel poly.")
+    gammas = [gamma if gamma.endswith("scale") else float(gamma) for gamma in args.gamma or ["scale"]]
+    if args.lam and len(args.lam) == len(gammas) == 1:
+        return PROMPT(args.lam[0], gamma=gammas[0], **settings)
+    return PROMPTCV(args.lam, cv=args.cv, gammas=gammas, **settings)
+
+
+def fit(args: Namespace) -> None:
+    check_output(args.out, args.data)
+    learner, data = _learner(args), read_labelled(args.data, args)
+    if not (np.ma.filled(data.Y, 0) > 0).any():
+        raise ValueError(f"{args.data} has no relevant label in any row, so there is nothing to learn.")
+    if isinstance(learner, PROMPTCV) and len(data.Y) < args.cv:
+        raise ValueError(f"{len(data.Y)} rows are too few for {args.cv} folds. Lower --cv, or give one --lam.")
+    scaler = Standardiser(not args.no_scale and args.kernel != "precomputed")
+    features = scaler.fit_transform(data.X)
+    if found := outsized_column(features):
+        size, name = found[1], data.feature_names[found[0]]
+        warnings.warn(f"The feature {name!r} is about {size:.0e} times the size of the others; scale it.", stacklevel=1)
+    model = make_pipeline(scaler, learner.fit(features, Grades(as_grades(data.Y), data.label_names)))
+    save_model(model, args.out, Layout.of(data, args.ranks, args.tag_separator, args.ordered_tags))
+    if isinstance(learner, PROMPTCV):
+        edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
+        gamma = f"gamma {learner.best_params_['gamma']} and " if args.gamma else ""
+        print(f"chose {gamma}lam {learner.lam_:.4g}{edge}")
+        print(f"cross-validated PRO loss {learner.cv_losses_.mean(axis=2).min():.4f}")
+    print(
+        f"certificate: objective {learner.objective_:.6g}, lower bound {learner.lower_bound_:.6g}, "
+        f"gap {learner.gap_:.2e}, {'converged' if learner.converged_ else 'NOT converged'} "
+        f"({learner.solver_}, {learner.n_iter_} iterations)\nwrote {args.out}"
+    )

@@ -1,0 +1,120 @@
+"""The commands of `prompt-opt`, and their flags."""
+
+import argparse
+import re
+from argparse import Namespace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from prompt_opt import __version__
+from prompt_opt.solvers import SOLVERS
+
+_DATA = "a data file, or the name of a public set"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+
+
+class _Numbers(argparse.Action):
+    """Numbers between spaces or commas."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: Namespace, values: Any, option_string: str | None = None
+    ) -> None:
+        try:
+            setattr(namespace, self.dest, [float(word) for word in re.findall(r"[^,\s]+", " ".join(values))])
+        except ValueError:
+            parser.error(f"{option_string} takes numbers, got {' '.join(values)!r}")
+
+
+def _mark(word: str) -> str:
+    return " " if word == "space" else word
+
+
+def _reading_flags(parser: argparse.ArgumentParser, training: bool) -> None:
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--labels", metavar="SPEC", help="label columns: last:5, first:3, a,b,c, a..f, tag_*, or one column of tags")
+    add("--ranks", action="store_true", help="the labels are ranks, where 1 is best")
+    add("--tag-separator", type=_mark, metavar="MARK", help="what stands between a cell's tags, such as / or space")
+    add("--ordered-tags", action="store_true", help="a cell lists its tags best first, even without '>'")
+    add("--no-header", dest="header", action="store_false", help="the table has no header; columns are x1, x2 ...")
+    add("--ids", metavar="SPEC", help="identifier columns, which are no features")
+    if training:
+        add("--nominal", metavar="SPEC", help="columns to one-hot code though they look numeric")
+    add("--features", metavar="NAME", help="the features' variable in a .mat or .npz file")
+    add("--orientation", help="where instances are in its features and labels, such as rows,columns")
+    add("--format", help="arff, csv, mat, npz, svmlight or xlsx, if the suffix does not say")
+    add("--encoding", default="utf-8", help="of a text file, such as cp1252 (default: utf-8)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
+    add("--sheet", help="the sheet of an xlsx file")
+    add("--part", choices=["train", "test"], help="use one part of a file that has both")
+
+
+def _fit_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", help=_DATA)
+    add("--out", required=True, type=Path, metavar="MODEL", help="the model file to write")
+    add("--lam", nargs="+", action=_Numbers, help="one value, or several to cross-validate (default: 1e-4 to 100)")
+    add("--cv", type=int, default=5, help="folds of the search (default: 5)")
+    add("--term-weights", nargs="+", action=_Numbers, default=(1, 1, 1, 1), metavar="W", help="of the four terms")
+    add("--lift", action="store_true", help="use LIFT's label-specific features")
+    add("--ratio", type=float, help="LIFT's r (default: 0.1); implies --lift")
+    add("--append-original", action="store_true", help="add the original features to LIFT's; implies --lift")
+    add("--kernel", choices=["linear", "rbf", "poly", "precomputed"], default="linear", help="default: linear")
+    add("--gamma", nargs="+", help="a number, scale (the default) or 2*scale; several are cross-validated")
+    add("--degree", type=int, default=3, help="of the polynomial kernel (default: 3)")
+    add("--surrogate", choices=["full", "adjacent"], default="full", help="all pairs, or the linear-size bound")
+    add("--solver", choices=["auto", *SOLVERS], default="auto", help="default: auto")
+    add("--tol", type=float, default=1e-3, help="the duality gap to reach (default: 0.001)")
+    add("--no-scale", action="store_true", help="leave the features unscaled")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("--jobs", type=int, help="cores to use; -1 for all (default: 1)")
+
+
+def _compare_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", nargs="+", help="data files, or names of public sets")
+    add("--out", type=Path, default=Path("comparison"), metavar="DIR", help="default: comparison")
+    add(
+        "--methods",
+        nargs="+",
+        default=["PROMPT", "RankSVM", "BSVM", "BSVM-threshold"],
+        help="default: PROMPT RankSVM BSVM BSVM-threshold; there are also PROMPT-LIFT, PROMPT-RBF and LIFT",
+    )
+    add("--splits", type=int, default=5, help="random half splits of each file (default: 5)")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("--jobs", type=int, default=-1, help="local processes (default: every core)")
+    add("--simulate-orders", action="store_true", help="give data that has no orders model-labelled ones")
+    add("--time-limit", type=float, metavar="SECONDS", help="end a run after this long, and record it as failed")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="prompt-opt", description="Multi-label learning with ordered relevant labels.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+
+    demo = command("demo", "train and compare three methods on the embedded digits")
+    demo.add_argument("--out", type=Path, default=Path("demo-output"), metavar="DIR", help="default: demo-output")
+    fit = command("fit", "train a model and print its certificate")
+    _fit_flags(fit)
+    predict = command("predict", "write each row's ordered tags")
+    evaluate = command("evaluate", "print a model's loss by term, and six more metrics")
+    for sub in (predict, evaluate):
+        sub.add_argument("model", type=Path, help="a file written by fit or by save_model")
+        sub.add_argument("data", help=_DATA)
+    predict.add_argument("--out", required=True, type=Path, metavar="FILE.csv", help="the table to write")
+    predict.add_argument("--scores", action="store_true", help="add a column of scores for each label")
+    evaluate.add_argument("--json", action="store_true", help="print JSON in place of a table")
+    compare = command("compare", "compare tuned methods, with tables and figures; a rerun resumes")
+    _compare_flags(compare)
+    datasets = command("datasets", "list the public sets, or print the statistics of files")
+    datasets.add_argument("data", nargs="*", help="data files, or names of public sets")
+    for sub in (fit, predict, evaluate, compare, datasets):
+        _reading_flags(sub, training=sub not in (predict, evaluate))
+    return parser

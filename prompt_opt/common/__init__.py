@@ -1,0 +1,1 @@
+"""What every layer uses: input checks, matrices, compilation, threads, processes and atomic writes."""

@@ -1,0 +1,81 @@
+"""Writing files whole or not at all, and keeping users' text as text."""
+
+import csv
+import io
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, which can be written to but not replaced."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def check_output(path: str | Path, *inputs: str | Path) -> None:
+    """Raise now if `path` could not be written, or is one of `inputs`, so that no work is done in vain."""
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; give the name of a file.")
+    if path.is_file() and any(Path(each).exists() and path.samefile(each) for each in inputs):
+        raise ValueError(f"Writing {path} would overwrite this command's input.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: it is read-only.")
+    if not _is_stream(path):
+        with _naming(path):
+            tempfile.TemporaryFile(dir=next(filter(Path.exists, Path(os.path.realpath(path)).parents))).close()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise type(error)(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _replace(target: Path, content: bytes) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with open(draft, "xb") as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: str | Path, content: str | bytes) -> Path:
+    """Replace the file in one step, so that no reader and no crash meets half of it.
+
+    The file keeps its mode, a link keeps pointing at it, and a pipe or a device is simply written to.
+    """
+    path, data = Path(path), content.encode() if isinstance(content, str) else content
+    check_output(path)
+    with _naming(path):
+        if _is_stream(path):
+            path.write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data)
+    return path
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """CSV in which an apostrophe stands before any text that a spreadsheet would run as a formula."""
+
+    def guarded(cell: object) -> object:
+        if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not cell[1:].isdecimal():
+            return "'" + cell
+        return cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(guarded, row) for row in rows)
+    return text.getvalue()

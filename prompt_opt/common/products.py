@@ -1,0 +1,86 @@
+"""Products of a dense or CSR matrix with a dense one. The CSR loops vectorise, where scipy's do not."""
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from prompt_opt.common.compiling import compiled
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.types import Matrix
+
+
+@compiled
+def _gather(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(starts) - 1):
+        for entry in range(starts[i], starts[i + 1]):
+            value, feature = values[entry], np.uint64(columns[entry])
+            for k in range(W.shape[1]):
+                out[i, k] += value * W[feature, k]
+
+
+@compiled
+def _gather_four(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
+    """`_gather` for a flattened W of four columns, whose sums stay in registers."""
+    for i in range(len(starts) - 1):
+        a = b = c = d = 0.0
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            value, at = values[entry], 4 * np.int64(np.uint32(columns[entry]))
+            a, b, c, d = (a + value * W[at], b + value * W[at + 1], c + value * W[at + 2], d + value * W[at + 3])
+        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = a, b, c, d
+
+
+@compiled
+def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(starts) - 1):
+        for entry in range(starts[i], starts[i + 1]):
+            value, feature = values[entry], np.uint64(columns[entry])
+            for k in range(G.shape[1]):
+                out[feature, k] += value * G[i, k]
+
+
+def _check_inner(length: int, factor: np.ndarray) -> None:
+    """The compiled loops check no bounds."""
+    if factor.ndim != 2 or len(factor) != length:
+        raise ValueError(f"This product needs a matrix of {length} rows, got shape {factor.shape}.")
+
+
+def product(X: Matrix, W: np.ndarray) -> np.ndarray:
+    """X W."""
+    _check_inner(X.shape[1], W)
+    if not is_sparse(X):
+        return X @ W
+    if W.shape[1] < 16:
+        out = np.empty((X.shape[0], W.shape[1] + 3))
+        for k in range(0, W.shape[1], 4):
+            four = np.zeros((len(W), 4))
+            four[:, : W.shape[1] - k] = W[:, k : k + 4]
+            _gather_four(X.indptr, X.indices, X.data, four.ravel(), out[:, k : k + 4])
+        return out[:, : W.shape[1]].copy()
+    out = np.zeros((X.shape[0], W.shape[1]))
+    _gather(X.indptr, X.indices, X.data, np.ascontiguousarray(W), out)
+    return out
+
+
+def transposed_product(X: Matrix, G: np.ndarray) -> np.ndarray:
+    """Xᵀ G."""
+    _check_inner(X.shape[0], G)
+    if not is_sparse(X):
+        return X.T @ G
+    out = np.zeros((X.shape[1], G.shape[1]))
+    _scatter(X.indptr, X.indices, X.data, np.ascontiguousarray(G), out)
+    return out
+
+
+def row_slice(X: Matrix, span: slice) -> Matrix:
+    """X[span], with no copy when the span is all of X."""
+    return X if span.indices(X.shape[0])[:2] == (0, X.shape[0]) else X[span]
+
+
+def gram(X: Matrix) -> np.ndarray:
+    """X Xᵀ as an array, for X dense or sparse in either orientation."""
+    if not is_sparse(X):
+        return X @ X.T
+    X = X.tocsr()
+    if X.nnz <= 0.01 * np.prod(X.shape):
+        return (X @ X.T).toarray()
+    batches = gen_batches(X.shape[0], max(1, min(128, 4_000_000 // X.shape[1])))
+    return np.hstack([product(X, X[batch].toarray().T) for batch in batches])

@@ -1,0 +1,88 @@
+"""Running work in pieces: short enough for Ctrl-C, and on several threads when asked."""
+
+import operator
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache, reduce
+from itertools import pairwise
+from numbers import Integral
+from typing import TypeVar
+
+import joblib
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+# In rough multiply-adds: a piece of the first size takes about 0.1 s, and below the second a thread's
+# wake-up costs more than it saves.
+LARGEST_PIECE = 2e8
+SMALLEST_SHARED_PIECE = 1e6
+
+
+class Workers:
+    """A pool of `count` threads; with one, work stays on the calling thread."""
+
+    def __init__(self, count: int = 1) -> None:
+        self.count = count
+        self._pool = ThreadPoolExecutor(count) if count > 1 else None
+
+    def spans(self, n: int, work: float) -> list[slice]:
+        """Cut n instances that need `work` operations in all into pieces."""
+        threads = self.count if work >= self.count * SMALLEST_SHARED_PIECE else 1
+        pieces = min(n, threads * max(1, int(np.ceil(work / (threads * LARGEST_PIECE)))))
+        return [slice(*ends) for ends in pairwise(n * piece // pieces for piece in range(pieces + 1))]
+
+    def map(self, function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterable[Result]:
+        """Apply `function` to each piece, in order of the pieces."""
+        if self._pool is None or len(pieces) == 1:
+            return map(function, pieces)
+        return self._pool.map(function, pieces)
+
+    def total(self, function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Result:
+        """Add up `function` over the pieces."""
+        return reduce(operator.add, self.map(function, pieces))
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+
+def interruptible(function: Callable[[], Result]) -> Result:
+    """Make one long library call on a background thread, so that Ctrl-C need not wait for it."""
+    outcome: Future[Result] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=call, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.1)
+    return outcome.result()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def blas_threads(count: int) -> AbstractContextManager[object]:
+    """Hold BLAS and OpenMP to `count` threads."""
+    return _thread_pools().limit(limits=count)
+
+
+def worker_count(n_jobs: int | None) -> int:
+    """Turn scikit-learn's `n_jobs` into a count that never exceeds the cores."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
+    return min(joblib.effective_n_jobs(n_jobs), joblib.cpu_count())

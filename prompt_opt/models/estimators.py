@@ -1,0 +1,237 @@
+"""PROMPT as a scikit-learn estimator, at a fixed lam or a cross-validated one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from lift.blocks import BlockTransformer
+from prompt_opt.common.checks import check_choice, check_lams
+from prompt_opt.common.estimator import all_or_nothing, with_parameters
+from prompt_opt.common.frames import weights_like
+from prompt_opt.common.types import Folds, Matrix, MatrixLike, Seed
+from prompt_opt.models import representations
+from prompt_opt.models.folds import Search, cross_validate_grid
+from prompt_opt.models.kernels import KERNELS, KernelMap, resolve_gamma
+from prompt_opt.models.margin import MarginRanker
+from prompt_opt.objective import Loss, Penalty
+from prompt_opt.solvers.driver import SolverChoice
+from prompt_opt.targets import Grades, GradesLike
+
+DEFAULT_LAMS = tuple(10 ** (exponent / 2) for exponent in range(-8, 5))
+
+
+class PROMPT(MarginRanker):
+    """Minimise Ω(w) + lam · Σ C·ℓ(Aw), a convex form of the PRO loss. By default that is Eq. 3.
+
+    Parameters
+    ----------
+    lam : float
+        The weight of the loss, which is summed over instances.
+    term_weights : four floats
+        The weights of Eq. 1's terms.
+    features : BlockTransformer, optional
+        A per-label transformer such as `LIFTFeatures()`, fitted by `fit`.
+    kernel : str or callable
+        "linear", "rbf", "poly", "precomputed", or k(A, B) of two matrices.
+    solver, tol, max_iter, n_jobs
+        As in `solve`. Fitting stops when P − D ≤ tol · P.
+    random_state : int, optional
+        Seeds the features, the landmarks and dcd's order. None acts as 0.
+    fit_intercept : bool
+        Append a constant feature of 1.
+    surrogate : str
+        "full", or "adjacent" for the linear-size upper bound.
+    gamma, degree, coef0
+        Of exp(−gamma‖x − x′‖²) and (gamma x·x′ + coef0)^degree.
+    max_landmarks : int
+        With more training rows than this, a kernel is approximated by Nyström features.
+    loss, penalty, penalty_ratio
+        As in `Problem.from_data`.
+
+    Attributes
+    ----------
+    objective_, lower_bound_, gap_, converged_ : float or bool
+        The certificate, as in `Solution`.
+    solver_, n_iter_, history_
+        The solver that ran last, its iterations, and each check of the gap.
+    w_ : ndarray
+        The stacked weights.
+    coef_, intercept_ : ndarray
+        The q × d weights and q intercepts of a linear model's scores.
+    classes_ : ndarray
+        The labels' numbers, 0 to q − 1.
+    label_names_ : list of str or None
+        Their names, if Y had any.
+
+    Examples
+    --------
+    >>> model = PROMPT(lam=10).fit([[1, 0], [0, 1]], ["cattle > road", "road"])
+    >>> model.converged_, model.predict_tags([[1, 0]])
+    (True, ['cattle > road'])
+    """
+
+    path_parameter = "lam"
+
+    def __init__(
+        self,
+        lam: float = 1.0,
+        term_weights: Sequence[float] = (1, 1, 1, 1),
+        features: BlockTransformer | None = None,
+        kernel: str | Callable = "linear",
+        solver: SolverChoice = "auto",
+        tol: float = 1e-3,
+        random_state: Seed = None,
+        *,
+        fit_intercept: bool = True,
+        surrogate: str = "full",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 1.0,
+        max_landmarks: int = 3000,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        loss: str | Loss = "hinge",
+        penalty: str | Penalty = "l2",
+        penalty_ratio: float = 1.0,
+    ) -> None:
+        self.lam, self.term_weights, self.features, self.kernel = lam, term_weights, features, kernel
+        self.solver, self.tol, self.random_state = solver, tol, random_state
+        self.fit_intercept, self.surrogate = fit_intercept, surrogate
+        self.gamma, self.degree, self.coef0, self.max_landmarks = gamma, degree, coef0, max_landmarks
+        self.max_iter, self.n_jobs = max_iter, n_jobs
+        self.loss, self.penalty, self.penalty_ratio = loss, penalty, penalty_ratio
+
+    def _pose(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> representations.Posed:
+        options = {
+            "term_weights": self.term_weights,
+            "fit_intercept": self.fit_intercept,
+            "sample_weight": sample_weight,
+            "surrogate": self.surrogate,
+            "loss": self.loss,
+            "penalty": self.penalty,
+            "penalty_ratio": self.penalty_ratio,
+        }
+        if not callable(self.kernel) and check_choice("kernel", self.kernel, KERNELS) == "linear":
+            if self.features is None:
+                return representations.linear(X, grades, **options)
+            return representations.label_specific(X, grades, self.features, seed, **options)
+        if self.features is not None:
+            raise ValueError("Choose label-specific features or a kernel, not both.")
+        kernel_map = KernelMap(self.kernel, resolve_gamma(self.gamma, X), self.degree, self.coef0)
+        return representations.kernelised(X, grades, kernel_map, self.max_landmarks, seed, **options)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+
+class PROMPTCV(PROMPT):
+    """PROMPT with lam chosen by cross-validated PRO loss along a warm-started path, then refitted.
+
+    It also has the other parameters and attributes of `PROMPT`.
+
+    Parameters
+    ----------
+    lams : sequence of float, optional
+        The values to try; by default 1e-4 to 100 in steps of √10.
+    cv : int, splitter or pairs
+        A number of shuffled folds, a scikit-learn splitter, or (train, test) pairs.
+    gammas : sequence, optional
+        Values of gamma to search, for the "rbf" and "poly" kernels.
+    candidates : sequence of dict, optional
+        Settings of PROMPT to choose among, such as `[{}, {"kernel": "rbf"}]`.
+    n_jobs : int, optional
+        Folds fitted at once, and threads for the last fit.
+
+    Attributes
+    ----------
+    lam_ : float
+    best_params_ : dict
+        The winning candidate, with its lam.
+    cv_losses_ : ndarray
+        The held-out PRO losses, of shape (`candidates_`, `lams_`, folds).
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> PROMPTCV([0.1, 1], cv=3).fit(data.X, data.Y).cv_losses_.shape
+    (1, 2, 3)
+    """
+
+    def __init__(
+        self,
+        lams: Sequence[float] | None = None,
+        term_weights: Sequence[float] = (1, 1, 1, 1),
+        features: BlockTransformer | None = None,
+        kernel: str | Callable = "linear",
+        solver: SolverChoice = "auto",
+        tol: float = 1e-3,
+        random_state: Seed = None,
+        *,
+        cv: Folds = 5,
+        gammas: Sequence[float | str] | None = None,
+        candidates: Sequence[Mapping[str, object]] | None = None,
+        fit_intercept: bool = True,
+        surrogate: str = "full",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 1.0,
+        max_landmarks: int = 3000,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        loss: str | Loss = "hinge",
+        penalty: str | Penalty = "l2",
+        penalty_ratio: float = 1.0,
+    ) -> None:
+        self.lams, self.term_weights, self.features, self.kernel = lams, term_weights, features, kernel
+        self.solver, self.tol, self.random_state = solver, tol, random_state
+        self.cv, self.gammas, self.candidates = cv, gammas, candidates
+        self.fit_intercept, self.surrogate = fit_intercept, surrogate
+        self.gamma, self.degree, self.coef0, self.max_landmarks = gamma, degree, coef0, max_landmarks
+        self.max_iter, self.n_jobs = max_iter, n_jobs
+        self.loss, self.penalty, self.penalty_ratio = loss, penalty, penalty_ratio
+
+    def _expanded_candidates(self) -> list[dict[str, object]]:
+        expanded, gammas = [], [] if self.gammas is None else list(self.gammas)
+        for candidate in [{}] if self.candidates is None else self.candidates:
+            searched = self.gammas is not None and candidate.get("kernel", self.kernel) in ("rbf", "poly", "polynomial")
+            expanded += [{"gamma": gamma, **candidate} for gamma in gammas] if searched else [dict(candidate)]
+        if not expanded:
+            raise ValueError("candidates and gammas must not be empty.")
+        return expanded
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: MatrixLike,
+        y: GradesLike,
+        sample_weight: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Search, and refit the best on all rows. `groups` goes to the splitter."""
+        weights, groups = weights_like(sample_weight, X, y), weights_like(groups, X, y)
+        X, grades = self._training_data(X, y, mask)
+        base = PROMPT(**{name: getattr(self, name) for name in PROMPT().get_params() if name != "lam"})
+        self.lams_ = np.unique(check_lams(DEFAULT_LAMS if self.lams is None else self.lams))
+        self.candidates_ = self._expanded_candidates()
+        models = [with_parameters(base, {"n_jobs": None, **candidate}) for candidate in self.candidates_]
+        search = Search(self.cv, self.term_weights, self.random_state, self.n_jobs)
+        self.cv_losses_, _ = cross_validate_grid(
+            models, "lam", self.lams_.tolist(), X, grades, search, sample_weight=weights, groups=groups
+        )
+        winner, place = np.unravel_index(self.cv_losses_.mean(axis=2).argmin(), self.cv_losses_.shape[:2])
+        self.lam_ = float(self.lams_[place])
+        self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
+        best = with_parameters(base, self.best_params_).fit(X, grades, weights)
+        for name in ("predictor_", "w_", *CERTIFICATE, "history_"):
+            setattr(self, name, getattr(best, name))
+        return self
+
+
+CERTIFICATE = ("objective_", "lower_bound_", "gap_", "converged_", "solver_", "n_iter_")

@@ -1,0 +1,101 @@
+"""The estimator that solves one `Problem`: PROMPT, RankSVM and BSVM differ only in how they pose it."""
+
+import copy
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from prompt_opt.common.checks import check_positive
+from prompt_opt.common.estimator import all_or_nothing, draw_seeds
+from prompt_opt.common.frames import weights_like
+from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.models.base import LabelRanker
+from prompt_opt.models.predictors import Predictor
+from prompt_opt.models.representations import Posed
+from prompt_opt.objective import LinearPredictor
+from prompt_opt.solvers import Solution
+from prompt_opt.solvers.driver import iterate_path
+from prompt_opt.targets import Grades, GradesLike
+
+
+class MarginRanker(LabelRanker):
+    """Subclasses have `solver`, `tol`, `max_iter`, `n_jobs` and `random_state`, and write `_pose`."""
+
+    path_parameter: ClassVar[str]  # the parameter that plays lam's part
+
+    def _pose(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
+        raise NotImplementedError
+
+    def _solved(
+        self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, values: Sequence[float]
+    ) -> Iterator[tuple[Solution, Predictor]]:
+        for value in values:
+            check_positive(self.path_parameter, value)
+        (seed,) = draw_seeds(0 if self.random_state is None else self.random_state, 1)
+        problem, predictor = self._pose(X, grades, sample_weight, seed)
+        problem.design.column_names = list(getattr(self, "feature_names_in_", ()))
+        if problem.n_constraints == 0:
+            warnings.warn("There is nothing to learn: no two labels of any row form a pair with a cost.", stacklevel=4)
+        options = {"max_iter": self.max_iter, "n_jobs": self.n_jobs, "random_state": seed}
+        for solution in iterate_path(problem, values, self.solver, self.tol, **options):
+            yield solution, predictor(solution.w)
+
+    @all_or_nothing
+    def fit(
+        self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
+    ) -> Self:
+        """Fit to grades y. `mask` is true where a label is unknown."""
+        weights = weights_like(sample_weight, X, y)
+        X, grades = self._training_data(X, y, mask)
+        solution, self.predictor_ = next(self._solved(X, grades, weights, [getattr(self, self.path_parameter)]))
+        self.w_, self.objective_, self.lower_bound_ = solution.w, solution.objective, solution.lower_bound
+        self.gap_, self.converged_, self.n_iter_ = solution.gap, solution.converged, solution.n_iter
+        self.solver_, self.history_ = solution.solver, solution.history
+        return self
+
+    def score_path(
+        self,
+        X: MatrixLike,
+        y: GradesLike,
+        X_new: MatrixLike,
+        values: Sequence[float],
+        sample_weight: ArrayLike | None = None,
+    ) -> Iterator[np.ndarray]:
+        """Yield the scores of `X_new` for each of `values` of `path_parameter`, warm-starting each fit."""
+        model, weights = copy.copy(self), weights_like(sample_weight, X, y)  # a fitted self stays as it is
+        X, grades = model._training_data(X, y)
+        X_new, embedded = model._new_features(X_new), None
+        for _, predictor in model._solved(X, grades, weights, values):
+            embedded = predictor.embed(X_new) if embedded is None else embedded
+            yield predictor(X_new, embedded)  # type: ignore[arg-type]  # each predictor takes its own kind
+
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
+        """n × q scores: each label's output minus the threshold's."""
+        X = self._new_features(X)
+        return self.predictor_(X)
+
+    def _linear_predictor(self) -> LinearPredictor:
+        if not isinstance(self.predictor_, LinearPredictor):
+            raise AttributeError("Only a linear model has coef_ and intercept_.")
+        return self.predictor_
+
+    @property
+    def scorer_(self) -> Predictor:
+        """Another name for `predictor_`."""
+        return self.predictor_
+
+    @scorer_.setter
+    def scorer_(self, predictor: Predictor) -> None:
+        self.predictor_ = predictor
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """q × d weights of a linear model's scores."""
+        return self._linear_predictor().coef
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._linear_predictor().intercept

@@ -1,0 +1,28 @@
+"""What is minimised: pairs, designs, losses, penalties, the problem and its certificate."""
+
+from prompt_opt.objective.certificate import certify
+from prompt_opt.objective.loss import Loss
+from prompt_opt.objective.losses import LOSSES, Hinge, Logistic, SquaredHinge
+from prompt_opt.objective.penalties import L1, L2, PENALTIES, Group, Norm, Nuclear, Penalty
+from prompt_opt.objective.predictor import LinearPredictor
+from prompt_opt.objective.problem import Problem
+from prompt_opt.objective.shards import Shard
+
+__all__ = [
+    "Group",
+    "Hinge",
+    "L1",
+    "L2",
+    "LOSSES",
+    "LinearPredictor",
+    "Logistic",
+    "Loss",
+    "Norm",
+    "Nuclear",
+    "PENALTIES",
+    "Penalty",
+    "Problem",
+    "Shard",
+    "SquaredHinge",
+    "certify",
+]

@@ -1,0 +1,99 @@
+"""What a loss must say of itself, and what follows from that."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from prompt_opt.objective.pairs import Pairs
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+class CoordinateStep(NamedTuple):
+    """A loss whose dual is −ℓ*(−f) = f − softness·f²/2 for 0 ≤ f ≤ top, so that one f has a closed-form best."""
+
+    softness: float
+    top: float
+
+
+class Loss(ABC):
+    """A convex loss ℓ(z) ≥ 0 of a pair's margin z. Write `value`, `conjugate` and `derivative` in NumPy.
+
+    Each works on a whole array. The certificate is only as right as `conjugate`: test it with `check_loss`.
+
+    Attributes
+    ----------
+    smooth : bool
+        Whether the derivative is continuous, which allows faster solvers.
+    fill_range : (float, float)
+        The range of −ℓ′. A multiplier α is clipped so that α/(lam·C) lies within it.
+
+    Examples
+    --------
+    >>> class Squared(Loss):
+    ...     smooth, fill_range = True, (-np.inf, np.inf)
+    ...     def value(self, z): return (1 - z) ** 2
+    ...     def derivative(self, z): return 2 * (z - 1)
+    ...     def conjugate(self, u): return u + u**2 / 4
+    >>> Squared().prox(np.zeros(1), np.full(1, 0.5)).round(6).tolist()
+    [0.5]
+    """
+
+    smooth: bool = False
+    fill_range: tuple[float, float] = (0.0, np.inf)
+    coordinate_step: CoordinateStep | None = None
+    work: float = 400  # of one pair in rough multiply-adds, which also keeps a shard's temporaries small
+
+    @abstractmethod
+    def value(self, z: np.ndarray) -> np.ndarray:
+        """ℓ(z)."""
+
+    @abstractmethod
+    def conjugate(self, u: np.ndarray) -> np.ndarray:
+        """ℓ*(u) = sup (uz − ℓ(z)), for −u within `fill_range`."""
+
+    @abstractmethod
+    def derivative(self, z: np.ndarray) -> np.ndarray:
+        """ℓ′(z); at a kink, any slope between the two."""
+
+    def curvature(self, z: np.ndarray) -> np.ndarray:
+        """ℓ″(z), by default from a central difference."""
+        return (self.derivative(z + 1e-5) - self.derivative(z - 1e-5)) / 2e-5
+
+    def prox(self, z: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """argmin ℓ(x) + (x − z)²/(2·step). The default bisects; a loss with a kink is far faster with its own."""
+        x, reach = z, -step * self.derivative(z) / 2
+        x, reach = x + reach, np.abs(reach)
+        for _ in range(45):
+            reach = reach / 2
+            x = x - reach * np.sign(x - z + step * self.derivative(x))
+        return x
+
+    def expression(self, z: "cp.Expression") -> "cp.Expression":
+        """ℓ(z) in cvxpy, for the solvers that go through it."""
+        raise ValueError(f"{type(self).__name__} has no cvxpy form. Write its `expression`, or use solver='auto'.")
+
+    def constrained(self, margins: "cp.Expression") -> tuple["cp.Expression", "cp.Constraint"]:
+        """ℓ of a new variable, and the constraint that ties it to the margins, whose dual is α."""
+        import cvxpy as cp
+
+        z = cp.Variable(margins.shape)
+        return self.expression(z), z == margins
+
+    def total(self, pairs: Pairs, outputs: np.ndarray) -> float:
+        """Σ C·ℓ(z)."""
+        return pairs.cost_sum(self.value(pairs.margins(outputs)))
+
+    def dual_total(self, pairs: Pairs, fill: np.ndarray, scale: float) -> float:
+        """−Σ C·ℓ*(−scale·fill), with fill clipped to its range."""
+        return -pairs.cost_sum(self.conjugate(-scale * np.clip(fill.astype(np.float64), *self.fill_range)))
+
+    def pull(self, pairs: Pairs, outputs: np.ndarray, lam: float, fill: np.ndarray) -> np.ndarray:
+        """Set fill to −ℓ′(z) and return its flows, which are minus the gradient of lam·Σ C·ℓ in the outputs."""
+        np.negative(self.derivative(pairs.margins(outputs)), out=fill)
+        return pairs.flows(fill, lam)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"

@@ -1,0 +1,205 @@
+"""The rows of Eq. 3, (instance, higher, lower, cost), held without one entry per row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from prompt_opt.common.compiling import compiled
+
+
+class Rows(NamedTuple):
+    """One entry per row of A. The threshold is label q."""
+
+    instance: np.ndarray
+    higher: np.ndarray
+    lower: np.ndarray
+    cost: np.ndarray
+
+
+class PairArrays(NamedTuple):
+    """The fields of `Pairs`, as compiled loops take them."""
+
+    label_at: np.ndarray
+    run_start: np.ndarray
+    slots: np.ndarray
+    row_start: np.ndarray
+    run_cost: np.ndarray
+
+
+HIGHER, FIRST, END = range(3)  # the columns of `slots`
+
+
+def _plain(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    """Contiguous and writable, since any other array would compile a second version of a loop."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()
+
+
+@compiled
+def _add_label_costs(pairs: PairArrays, totals: np.ndarray) -> None:
+    steps = np.zeros(len(totals) + 1)
+    for i in range(len(pairs.label_at)):
+        steps[:] = 0.0
+        for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
+            higher, first, end = pairs.slots[run, HIGHER], pairs.slots[run, FIRST], pairs.slots[run, END]
+            totals[pairs.label_at[i, higher]] += pairs.run_cost[run] * (end - first)
+            steps[first] += pairs.run_cost[run]
+            steps[end] -= pairs.run_cost[run]
+        level = 0.0
+        for slot in range(len(totals)):
+            level += steps[slot]
+            totals[pairs.label_at[i, slot]] += level
+
+
+@compiled
+def _margins(pairs: PairArrays, outputs: np.ndarray, lower_sign: float, margins: np.ndarray) -> None:
+    s = np.empty(outputs.shape[1])
+    for i in range(len(outputs)):
+        for slot in range(len(s)):
+            s[slot] = outputs[i, pairs.label_at[i, slot]]
+        for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
+            higher, first = s[pairs.slots[run, HIGHER]], np.uint64(pairs.slots[run, FIRST])
+            row = np.uint64(pairs.row_start[run])
+            for j in range(np.uint64(pairs.slots[run, END]) - first):
+                margins[row + j] = higher + lower_sign * s[first + j]
+
+
+@compiled
+def _flows(
+    pairs: PairArrays, lam: float, fill: np.ndarray, low: float, high: float, lower_sign: float, flows: np.ndarray
+) -> None:
+    net = np.empty(flows.shape[1])
+    for i in range(len(flows)):
+        net[:] = 0.0
+        for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
+            cap, first, alpha_sum = lam * pairs.run_cost[run], np.uint64(pairs.slots[run, FIRST]), 0.0
+            row = np.uint64(pairs.row_start[run])
+            for j in range(np.uint64(pairs.slots[run, END]) - first):
+                alpha = cap * min(max(fill[row + j], low), high)
+                net[first + j] += lower_sign * alpha
+                alpha_sum += alpha
+            net[pairs.slots[run, HIGHER]] += alpha_sum
+        for slot in range(len(net)):
+            flows[i, pairs.label_at[i, slot]] = net[slot]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pairs:
+    """Rows as runs: one higher output set against a range of lower ones at one cost.
+
+    Instance i arranges its outputs in slots, `label_at[i]`: relevant labels from best to worst, the
+    threshold, irrelevant labels, unknown ones. Its runs are `run_start[i]` to `run_start[i + 1]`. Run j
+    sets slot `slots[j, HIGHER]` above slots `slots[j, FIRST]` to `slots[j, END]`, and its rows begin at
+    `row_start[j]`.
+    """
+
+    label_at: np.ndarray
+    run_start: np.ndarray
+    slots: np.ndarray
+    row_start: np.ndarray
+    run_cost: np.ndarray
+    position: np.ndarray | None = None  # where each of a user's own rows is stored
+
+    @cached_property
+    def arrays(self) -> PairArrays:
+        """What compiled loops take."""
+        return PairArrays(*(_plain(getattr(self, name)) for name in PairArrays._fields))
+
+    def rows_of(self, span: slice) -> slice:
+        """Where the rows of a span of instances are stored."""
+        return slice(self.row_start[self.run_start[span.start]], self.row_start[self.run_start[span.stop]])
+
+    def part(self, span: slice) -> "Pairs":
+        """The rows of a span of instances, numbered from 0."""
+        if span == slice(0, len(self.label_at)):
+            return self
+        starts = self.run_start[span.start : span.stop + 1]
+        runs, row_start = slice(starts[0], starts[-1]), self.row_start[starts[0] : starts[-1] + 1]
+        return Pairs(
+            self.label_at[span], starts - starts[0], self.slots[runs], row_start - row_start[0], self.run_cost[runs]
+        )
+
+    def checked_outputs(self, outputs: np.ndarray) -> np.ndarray:
+        """`outputs` for a compiled loop, which checks no bounds."""
+        if np.shape(outputs) != self.label_at.shape:
+            raise ValueError(f"The outputs must have shape {self.label_at.shape}, got {np.shape(outputs)}.")
+        return _plain(outputs, np.float64)
+
+    def checked_fill(self, fill: np.ndarray) -> np.ndarray:
+        """One value a row for a compiled loop, in single or double precision."""
+        if np.shape(fill) != (len(self),):
+            raise ValueError(f"fill must have a value for each of the {len(self)} rows, got shape {np.shape(fill)}.")
+        return _plain(fill, np.float32 if np.asarray(fill).dtype == np.float32 else np.float64)
+
+    def margins(self, outputs: np.ndarray, lower_sign: float = -1.0) -> np.ndarray:
+        """Each stored row's higher output minus its lower one, or with `lower_sign=1` their sum."""
+        margins = np.empty(len(self))
+        _margins(self.arrays, self.checked_outputs(outputs), float(lower_sign), margins)
+        return margins
+
+    def flows(
+        self,
+        fill: np.ndarray,
+        lam: float = 1.0,
+        limits: tuple[float, float] = (-np.inf, np.inf),
+        lower_sign: float = -1.0,
+    ) -> np.ndarray:
+        """The transpose of `margins` at α = lam·C·fill, with fill clipped to `limits`.
+
+        G[i, k] is the α of instance i's rows in which output k is the higher, less that in which it is the lower.
+        """
+        flows = np.empty(self.label_at.shape)
+        _flows(self.arrays, float(lam), self.checked_fill(fill), *map(float, limits), float(lower_sign), flows)
+        return flows
+
+    def cost_sum(self, values: np.ndarray) -> float:
+        """Σ C·values, for one value a stored row."""
+        return float(self.run_cost @ np.add.reduceat(values, self.row_start[:-1])) if len(self) else 0.0
+
+    def as_stored(self, values: np.ndarray) -> np.ndarray:
+        """Undo `as_given`."""
+        return values if self.position is None else values[np.argsort(self.position)]
+
+    @cached_property
+    def most_in_an_instance(self) -> int:
+        return int(np.diff(self.row_start[self.run_start]).max())
+
+    @cached_property
+    def total_cost(self) -> float:
+        return float(self.run_cost @ np.diff(self.row_start))
+
+    @cached_property
+    def label_costs(self) -> np.ndarray:
+        """The cost of the rows in which each output takes part, as a mean over instances."""
+        totals = np.zeros(self.n_outputs)
+        _add_label_costs(self.arrays, totals)
+        return totals / len(self.label_at)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.label_at.shape[1]
+
+    def __len__(self) -> int:
+        return int(self.row_start[-1])
+
+    def costs(self) -> np.ndarray:
+        """Each row's cost, in stored order."""
+        return np.repeat(self.run_cost, np.diff(self.row_start))
+
+    def rows(self) -> Rows:
+        """Every row, in stored order."""
+        run = np.repeat(np.arange(len(self.run_cost)), np.diff(self.row_start))
+        instance = np.repeat(np.arange(len(self.label_at)), np.diff(self.run_start))[run]
+        lower = self.slots[run, FIRST] + np.arange(len(self)) - self.row_start[run]
+        return Rows(
+            instance,
+            self.label_at[instance, self.slots[run, HIGHER]].astype(np.int64),
+            self.label_at[instance, lower].astype(np.int64),
+            self.run_cost[run],
+        )
+
+    def as_given(self, values: np.ndarray) -> np.ndarray:
+        """Put one value per stored row into the order of A's rows."""
+        return values if self.position is None else values[self.position]

@@ -1,0 +1,158 @@
+"""The optimisation problem itself: its parts, its matrices and its objective."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from prompt_opt.common.checks import check_positive
+from prompt_opt.common.matrices import row_nonzeros
+from prompt_opt.common.workers import Workers
+from prompt_opt.objective.design import Design
+from prompt_opt.objective.loss import Loss
+from prompt_opt.objective.losses import LOSSES, Hinge
+from prompt_opt.objective.pairs import Pairs, Rows
+from prompt_opt.objective.penalties import PENALTIES, Penalty
+from prompt_opt.objective.regulariser import Regulariser
+from prompt_opt.objective.shards import Shard, Shards
+
+# Assembly peaks near 30 bytes a non-zero.
+LARGEST_MATRIX = 500_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Program:
+    """Minimise P(w) = Ω(w) + lam · Σ C·ℓ(Aw). `Problem` makes one from data."""
+
+    design: Design
+    pairs: Pairs
+    lam: float = 1.0
+    loss: Loss = LOSSES["hinge"]
+    penalty: Penalty = PENALTIES["l2"]
+    penalty_ratio: float = 1.0
+    regulariser: Regulariser = field(init=False)
+
+    def __post_init__(self) -> None:
+        if (self.design.n_instances, len(self.design.widths)) != self.pairs.label_at.shape:
+            raise ValueError("The design and the pairs differ in their numbers of instances or outputs.")
+        object.__setattr__(self, "lam", check_positive("lam", self.lam))
+        object.__setattr__(self, "regulariser", Regulariser(self.design, self.penalty, self.penalty_ratio))
+
+    def with_lam(self, lam: float) -> Self:
+        """The same rows and features, and their decomposition, at another lam."""
+        return replace(self, lam=lam)
+
+    @property
+    def n_labels(self) -> int:
+        return self.pairs.n_outputs - 1
+
+    @property
+    def n_constraints(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def n_weights(self) -> int:
+        return int(self.design.widths.sum())
+
+    @cached_property
+    def n_nonzeros(self) -> int:
+        """The non-zeros of A, counted without assembling it."""
+        design, pairs = self.design, self.pairs
+        per_instance = np.diff(pairs.row_start[pairs.run_start])
+        if design.all_common:
+            return int(2 * per_instance @ row_nonzeros(design.common))
+        per_output = np.column_stack([row_nonzeros(block) for block in design.distinct_blocks()])
+        per_slot = np.take_along_axis(per_output, pairs.label_at, axis=1)
+        before = np.pad(per_slot.cumsum(axis=1), ((0, 0), (1, 0)))
+        i = np.repeat(np.arange(design.n_instances), np.diff(pairs.run_start))
+        higher, first, end = pairs.slots.T
+        return int((per_slot[i, higher] * (end - first) + before[i, end] - before[i, first]).sum())
+
+    @property
+    def costs(self) -> np.ndarray:
+        """C of Eq. 3, without lam."""
+        return self.pairs.as_given(self.pairs.costs())
+
+    def rows(self) -> Rows:
+        """(instance, higher, lower, cost) for each row of A."""
+        return Rows(*map(self.pairs.as_given, self.pairs.rows()))
+
+    def difference_matrix(self) -> sparse.csr_matrix:
+        """The matrix B, two non-zeros a row, for which Aw = B · outputs(w).ravel(order="F")."""
+        rows, n = self.rows(), self.design.n_instances
+        columns = np.column_stack([rows.higher, rows.lower]) * n + rows.instance[:, None]
+        return sparse.csr_matrix(
+            (np.tile([1.0, -1.0], len(columns)), columns.ravel(), 2 * np.arange(len(columns) + 1)),
+            shape=(len(columns), n * self.pairs.n_outputs),
+        )
+
+    def feature_matrix(self) -> sparse.csr_matrix:
+        """The block-diagonal matrix that takes w to outputs(w).ravel(order="F")."""
+        blocks = [sparse.csr_matrix(self.design.block(k)) for k in range(self.pairs.n_outputs)]
+        return sparse.block_diag(blocks, format="csr")
+
+    def constraint_matrix(self) -> sparse.csr_matrix:
+        """A of Eq. 3."""
+        if self.n_nonzeros > LARGEST_MATRIX:
+            raise ValueError(
+                f"A would have {self.n_constraints:,} rows and {self.n_nonzeros:,} non-zeros, past the limit "
+                f"of {LARGEST_MATRIX:,}. solver='auto' never forms it."
+            )
+        matrix = self.difference_matrix() @ self.feature_matrix()
+        matrix.sort_indices()
+        return matrix
+
+    def check_weights(self, w: ArrayLike) -> np.ndarray:
+        """Return w as a finite vector of this problem's length, or raise."""
+        w = np.asarray(w, dtype=np.float64)
+        if w.shape != (self.n_weights,):
+            raise ValueError(f"w must have shape ({self.n_weights},), got {w.shape}.")
+        if not np.isfinite(w).all():
+            raise ValueError("w contains NaN or infinite values.")
+        return w
+
+    def outputs(self, w: ArrayLike) -> np.ndarray:
+        """The n × (q + 1) outputs of the training instances; the last is the threshold's."""
+        return self.design.outputs(self.design.arrange(self.check_weights(w)))
+
+    def margins(self, w: ArrayLike) -> np.ndarray:
+        """Aw, without forming A."""
+        return self.pairs.as_given(self.pairs.margins(self.outputs(w)))
+
+    def adjoint(self, alpha: ArrayLike) -> np.ndarray:
+        """Aᵀα, without forming A."""
+        return self.design.stack(self.design.adjoint(self.pairs.flows(self.fill_of(alpha), self.lam)))
+
+    def fill_of(self, alpha: ArrayLike) -> np.ndarray:
+        """α/(lam·C) in stored order, which is how solvers hold multipliers. It is 0 where C is."""
+        alpha, caps = np.asarray(alpha, dtype=np.float64), self.lam * self.costs
+        if alpha.shape != caps.shape or not np.isfinite(alpha).all():
+            raise ValueError(f"alpha must be a finite vector of length {len(caps)}.")
+        return self.pairs.as_stored(np.divide(alpha, caps, out=np.zeros_like(caps), where=caps > 0))
+
+    def shards(self, fill: np.ndarray | None = None, workers: Workers | None = None, work: float = 0) -> Shards:
+        """Cut the instances into pieces for a job of `work` multiply-adds, by default a certificate's."""
+        workers, design, pairs = workers or Workers(), self.design, self.pairs
+        spans = workers.spans(design.n_instances, work or design.work + self.loss.work * len(pairs))
+        fill = np.empty(0) if fill is None else pairs.checked_fill(fill)
+        parts = ((design.part(span), pairs.part(span), fill[pairs.rows_of(span)], span) for span in spans)
+        return Shards([Shard(d, p, self.loss, self.lam, f, span) for d, p, f, span in parts], workers)
+
+    def primal_value(self, weights: np.ndarray, shards: Shards) -> float:
+        """P(w), for weights as the design arranges them."""
+        return float(self.regulariser.value(weights) + shards.total(lambda shard: shard.loss_sum(weights)))
+
+    def objective(self, w: ArrayLike) -> float:
+        """P(w)."""
+        return self.primal_value(self.design.arrange(self.check_weights(w)), self.shards())
+
+    def __repr__(self) -> str:
+        family = f", loss={self.loss!r}" * (type(self.loss) is not Hinge)
+        family += f", penalty={self.penalty!r}, penalty_ratio={self.penalty_ratio:g}" * (not self.regulariser.is_ridge)
+        return (
+            f"Problem({self.design.n_instances:,} instances, {self.n_labels:,} labels, "
+            f"{self.n_constraints:,} rows, {self.n_weights:,} weights, lam={self.lam:g}{family})"
+        )

@@ -1,0 +1,84 @@
+"""A penalty as it acts on all of a design's weights, intercepts included."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from prompt_opt.objective.design import Design
+from prompt_opt.objective.penalties import L2, Penalty
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+_RIDGE = L2()
+
+
+@dataclass(frozen=True, eq=False)
+class Regulariser:
+    """Ω(w) = ½‖b‖² + (1 − ρ)/2 · ‖W‖² + ρ · N(W), for intercepts b and ratio ρ, on arranged weights."""
+
+    design: Design
+    penalty: Penalty
+    ratio: float
+
+    def __post_init__(self) -> None:
+        if isinstance(self.ratio, bool) or not isinstance(self.ratio, Real) or not 0 <= float(self.ratio) <= 1:
+            raise ValueError(f"penalty_ratio must be a number from 0 to 1, got {self.ratio!r}.")
+        if not (self.design.all_common or self.penalty.entrywise):
+            raise ValueError(
+                f"The penalty {self.penalty!r} compares the labels' weights for the same feature, but with "
+                "per-label blocks each label has features of its own. Use 'l1' or 'l2'."
+            )
+
+    @property
+    def is_ridge(self) -> bool:
+        """Whether Ω(w) is just ½‖w‖²."""
+        return type(self.penalty) is L2 or self.ratio == 0
+
+    def value(self, weights: np.ndarray) -> float:
+        """Ω(w)."""
+        if self.is_ridge:
+            return _RIDGE.value(weights)
+        W, b = self.design.split(weights)
+        return _RIDGE.value(b) + (1 - self.ratio) * _RIDGE.value(W.T) + self.ratio * float(self.penalty.value(W))
+
+    def prox(self, weights: np.ndarray, step: float, intercept_step: float | None = None) -> np.ndarray:
+        """argmin Ω(u) + ‖u − w‖²/(2·step)."""
+        if self.is_ridge and intercept_step is None:
+            return _RIDGE.prox(weights, step)
+        (W, b), shrunk = self.design.split(weights), 1 + step * (1 - self.ratio)
+        W = W / shrunk if shrunk > 1 else W
+        W = self.penalty.prox(W, step * self.ratio / shrunk) if self.ratio else W
+        return self.design.join(W, _RIDGE.prox(b, step if intercept_step is None else intercept_step))
+
+    def dual_scale(self, pull: np.ndarray) -> float:
+        """The largest s ≤ 1 at which Ω*(s · pull) is finite."""
+        return 1.0 if self.ratio < 1 else float(self.penalty.dual_scale(self.design.split(pull)[0]))
+
+    def conjugate(self, pull: np.ndarray) -> float:
+        """Ω*(pull). Below a ratio of 1, the supremum is reached at a proximal point of N."""
+        if self.is_ridge:
+            return _RIDGE.conjugate(pull)
+        V, b = self.design.split(pull)
+        if self.ratio == 1:
+            return _RIDGE.conjugate(b) + float(self.penalty.conjugate(V))
+        ridge = 1 - self.ratio
+        W = self.penalty.prox(V / ridge, self.ratio / ridge)
+        reached = float(np.vdot(V.T, W.T)) - ridge * _RIDGE.value(W.T) - self.ratio * float(self.penalty.value(W))
+        # Rounding may put a constraint's own projection outside it, which must not pass for a high bound.
+        return _RIDGE.conjugate(b) + reached if np.isfinite(reached) else np.inf
+
+    def expression(self, w: "cp.Expression") -> "cp.Expression":
+        """Ω(w) in cvxpy, for stacked weights."""
+        import cvxpy as cp
+
+        if self.is_ridge:
+            return _RIDGE.expression(w)
+        entries, intercepts = self.design.split(self.design.arrange(np.arange(w.size)))
+        W = cp.reshape(w[entries.ravel()], entries.shape, order="C")
+        total = self.ratio * self.penalty.expression(W)
+        if self.ratio < 1:
+            total += (1 - self.ratio) * _RIDGE.expression(W)
+        return total + _RIDGE.expression(w[intercepts]) if len(intercepts) else total

@@ -1,0 +1,94 @@
+"""The design in which every output uses the same features."""
+
+import numpy as np
+
+from prompt_opt.common.matrices import compact, padded, side_by_side
+from prompt_opt.common.products import product, row_slice, transposed_product
+from prompt_opt.common.types import Matrix
+from prompt_opt.objective.design import Design
+from prompt_opt.objective.spectrum import shrinkage
+
+
+class SharedDesign(Design):
+    """Every output uses the same features; the intercept is a last feature of 1."""
+
+    all_common = True
+
+    def __init__(self, X: Matrix, n_outputs: int, fit_intercept: bool) -> None:
+        X = compact(X)
+        self.common = side_by_side(X, np.ones((X.shape[0], int(fit_intercept))))
+        self.n_instances, self.fit_intercept = X.shape[0], fit_intercept
+        self.widths = np.full(n_outputs, self.matrix.shape[1])
+        self.work = float(self.matrix.size * n_outputs)  # multiply-adds in one product
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.common
+
+    def _keep_rows(self, span: slice) -> None:
+        self.common = self.common[span]
+
+    def distinct_blocks(self) -> list[Matrix]:
+        return [self.common]
+
+    def split(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """W has a row for each output and a column for each feature."""
+        d = len(weights) - self.fit_intercept
+        return weights[:d].T, weights[d:].ravel()
+
+    def join(self, W: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+        return np.concatenate([W.T, intercepts.reshape(-1, len(W))])
+
+    def ridge(self, dtype: np.dtype) -> "SharedRidge":
+        return SharedRidge(self, dtype)
+
+    def block(self, output: int) -> Matrix:
+        """The features of one output."""
+        return self.matrix
+
+    def arrange(self, w: np.ndarray) -> np.ndarray:
+        """Lay stacked weights out as `outputs` takes them: feature-major."""
+        return np.ascontiguousarray(w.reshape(len(self.widths), -1).T)
+
+    def stack(self, weights: np.ndarray) -> np.ndarray:
+        """Undo `arrange`."""
+        return weights.T.ravel()
+
+    def outputs(self, weights: np.ndarray, span: slice = slice(None)) -> np.ndarray:
+        """X W on a span of instances."""
+        return product(row_slice(self.matrix, span), weights)
+
+    def adjoint(self, flows: np.ndarray, span: slice = slice(None)) -> np.ndarray:
+        """Xᵀ G for the flows G of a span of instances, laid out as by `arrange`."""
+        return transposed_product(row_slice(self.matrix, span), flows)
+
+
+class SharedRidge:
+    """With XXᵀ = U diag(λ) Uᵀ, output k is U diag(ρₖλ/(1 + ρₖλ)) Uᵀ targetₖ.
+
+    U is orthonormal, so single precision is safe however the features are scaled or shifted.
+    """
+
+    def __init__(self, design: SharedDesign, dtype: np.dtype) -> None:
+        self.spectrum, self.n_outputs = design.spectrum, len(design.widths)
+        self.basis = self.spectrum.basis.astype(dtype, copy=False)
+        self.width = padded(self.n_outputs, 8)
+        self.work = self.basis.size * self.width / 4
+        self.shrinkage, self.coordinates = np.zeros((2, self.basis.shape[1], self.width), dtype)
+
+    def set_penalty(self, penalty: np.ndarray) -> None:
+        self.shrinkage[:, : self.n_outputs] = shrinkage(self.spectrum.eigenvalues, penalty)
+
+    def project(self, targets: np.ndarray, span: slice) -> np.ndarray:
+        return self.basis[span].T @ targets.astype(self.basis.dtype, copy=False)
+
+    def update(self, projection: np.ndarray) -> None:
+        self.coordinates = self.shrinkage * projection
+
+    def outputs(self, span: slice) -> np.ndarray:
+        return self.basis[span] @ self.coordinates
+
+    def weights(self) -> np.ndarray:
+        W = self.spectrum.weights(self.coordinates[:, : self.n_outputs])
+        # What all outputs have in common changes no margin and only adds to the norm.
+        return W - W.mean(axis=1, keepdims=True)

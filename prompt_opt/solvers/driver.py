@@ -1,0 +1,251 @@
+"""`solve` and `solve_path`: run solvers, certify their iterates and keep the best."""
+
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from prompt_opt.common.checks import check_choice, check_count, check_lams, check_positive
+from prompt_opt.common.types import Seed
+from prompt_opt.common.workers import Workers, blas_threads, worker_count
+from prompt_opt.objective import Problem, Shard
+from prompt_opt.solvers import auto
+from prompt_opt.solvers.best import Best
+from prompt_opt.solvers.plain import Plain, PlainSolver
+from prompt_opt.solvers.protocol import Iterate, Solver, Stage, Task
+from prompt_opt.solvers.registry import SOLVERS, check_supported
+from prompt_opt.solvers.solution import Check, Solution
+
+# Solvers work in single precision down to this gap; the certificate is always in double.
+SINGLE_PRECISION_TOL = 1e-4
+
+
+SolverChoice: TypeAlias = str | Solver | PlainSolver
+
+
+def _hopeless(checks: Sequence[Check], problem: Problem) -> bool:
+    """Whether the gap has stopped moving, and a badly scaled column explains why."""
+    halfway = [check for check in checks if 100 <= check.n_iter - checks[0].n_iter <= checks[-1].n_iter / 2]
+    return bool(halfway) and checks[-1].gap > 0.9 * halfway[-1].gap and problem.design.outsized_column() is not None
+
+
+def _run_stage(task: Task, best: Best, iterates: Iterator[Iterate], stage: Stage, following: Stage | None) -> None:
+    """Run one solver until the gap closes, it ends, or it should give way."""
+    first_check, earlier = len(best.history), best.n_iter
+    due, unchecked = max(3, int(0.9 * task.expected_iterations.get(stage.solver, 0))), None
+    for iterate in iterates:
+        unchecked = iterate
+        if iterate.n_iter < due and not iterate.wants_certifying:
+            continue
+        best.certify(iterate, stage.solver, earlier + iterate.n_iter)
+        unchecked = None
+        if best.gap <= task.tol:
+            return
+        if not iterate.wants_certifying:
+            checks = best.history[first_check:]
+            left = auto.iterations_left(checks, task.tol) if len(checks) > 1 else iterate.n_iter / 4
+            if following and auto.stalled(iterate.n_iter, left, stage, following):
+                return
+            if task.max_iter is None and _hopeless(checks, task.problem):
+                return
+            due = iterate.n_iter + max(3, iterate.n_iter // 20, int(min(left, 4 + iterate.n_iter / 2)))
+    if unchecked is not None:
+        best.certify(unchecked, stage.solver, earlier + unchecked.n_iter)
+
+
+def _chosen(solver: SolverChoice) -> tuple[str, Callable[[Task], Iterator[Iterate]] | None]:
+    """A name for the solver, and the solver itself unless the choice is left to `auto`."""
+    if callable(solver):
+        solver = solver if isinstance(solver, Solver) else Plain(solver)
+        return solver.name, solver
+    return check_choice("solver", solver, ("auto", *SOLVERS)), SOLVERS.get(solver)
+
+
+def _solve_task(task: Task, choice: SolverChoice) -> tuple[Solution, np.ndarray]:
+    problem, best, budget = task.problem, Best(task), task.max_iter
+    name, solver = _chosen(choice)
+    if problem.n_weights == 0 or best.objective == 0:  # nothing to choose: every margin stays at 0
+        task.fill[:] = -problem.loss.derivative(np.zeros(1))
+        best.certify(Iterate(0, lambda: best.weights, task.fill), name, 0)
+        return best.solution(name, task.tol), best.weights
+    if solver is not None:
+        check_supported(name, solver, problem)
+    stages = auto.plan_for(task) if solver is None else [Stage(name)]
+    for stage, following in zip(stages, [*stages[1:], None], strict=True):
+        _run_stage(task, best, (solver or SOLVERS[stage.solver])(task), stage, following)
+        task.max_iter = budget and budget - best.n_iter
+        if best.gap <= task.tol or task.max_iter == 0 or following is None:
+            break
+        task.weights, task.fill[:] = best.weights, best.fill
+    return best.solution(stage.solver, task.tol), best.weights
+
+
+def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol: float) -> None:
+    if column := problem.design.outsized_column():
+        advice = f"In X, {column}. Scale the features, as Standardiser does, or drop that column."
+    else:
+        advice = (
+            "Try " + "solver='auto', " * (choice != "auto") + "a higher max_iter, scaled features or a smaller lam."
+        )
+    warnings.warn(
+        f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations at lam={solution.lam:g} with a "
+        f"duality gap of {solution.gap:.2e}, above tol={tol:g}. Its best point is returned. {advice}",
+        ConvergenceWarning,
+        stacklevel=4,
+    )
+
+
+def _carried_fill(problem: Problem, last: Solution, dtype: type, workers: Workers) -> np.ndarray:
+    """The last lam's multipliers. Under ½‖w‖² they are scaled by the factor that is best for a linear dual."""
+    if not problem.regulariser.is_ridge:
+        return last.fill.astype(dtype)
+    shards = problem.shards(last.fill, workers)
+    gain, squared_norm = (
+        shards.total(Shard.dual_loss_sum),
+        2 * problem.regulariser.conjugate(shards.total(Shard.adjoint)),
+    )
+    return np.multiply(last.fill, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
+
+
+def _first_point(
+    problem: Problem, start: Solution | ArrayLike | None, dtype: type
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Arranged weights and multipliers to begin from."""
+    if start is None:
+        return None, np.zeros(problem.n_constraints, dtype)
+    w = problem.check_weights(start.w if isinstance(start, Solution) else start)
+    if isinstance(start, Solution) and len(start.fill) == problem.n_constraints:
+        fill = start.fill
+    else:
+        fill = -problem.loss.derivative(problem.pairs.margins(problem.outputs(w)))
+    return problem.design.arrange(w).copy(), np.clip(fill, *problem.loss.fill_range).astype(dtype)
+
+
+def _carried_weights(trail: Sequence[tuple[float, np.ndarray]], lam: float) -> np.ndarray | None:
+    """The last weights, moved on most of the way that the last two suggest, against log lam."""
+    if len(trail) < 2 or trail[0][0] == trail[1][0]:
+        return trail[-1][1] if trail else None
+    (before, earlier), (last, weights) = trail
+    return weights + 0.7 * np.clip(np.log(lam / last) / np.log(last / before), 0, 1) * (weights - earlier)
+
+
+def iterate_path(
+    problem: Problem,
+    lams: Iterable[float],
+    solver: SolverChoice = "auto",
+    tol: float = 1e-3,
+    *,
+    max_iter: int | None = None,
+    n_jobs: int | None = None,
+    random_state: Seed | np.random.Generator = 0,
+    start: Solution | ArrayLike | None = None,
+) -> Iterator[Solution]:
+    """Solve at each lam in the order given, each from the last solution, holding one at a time."""
+    _chosen(solver)
+    if check_positive("tol", tol) >= 1:
+        raise ValueError(f"tol is a relative gap and must be below 1, got {tol!r}.")
+    if max_iter is not None:
+        check_count("max_iter", max_iter)
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    rng, threads = np.random.default_rng(random_state), worker_count(n_jobs)
+    dtype = np.float32 if tol >= SINGLE_PRECISION_TOL else np.float64
+    memory: dict[str, Any] = {}
+    solution: Solution | None = None
+    trail: deque[tuple[float, np.ndarray]] = deque(maxlen=2)
+    for lam in lams:
+        problem = problem.with_lam(lam)
+        with Workers(threads) as workers, blas_threads(1):
+            if solution is None:
+                first, fill = _first_point(problem, start, dtype)
+            else:
+                first, fill = _carried_weights(trail, lam), _carried_fill(problem, solution, dtype, workers)
+            task = Task(problem, first, fill, tol, max_iter, workers, rng, memory)
+            # A clearly larger lam seldom takes fewer iterations, so earlier certificates would be wasted.
+            if solution and lam > 1.5 * solution.lam and len({check.solver for check in solution.history}) == 1:
+                task.expected_iterations[solution.solver] = solution.n_iter
+            solution, weights = _solve_task(task, solver)
+        trail.append((lam, weights))
+        if not solution.converged:
+            _warn_of_gap(problem, solution, solver, tol)
+        yield solution
+
+
+def solve(
+    problem: Problem,
+    solver: SolverChoice = "auto",
+    tol: float = 1e-3,
+    *,
+    max_iter: int | None = None,
+    n_jobs: int | None = None,
+    random_state: Seed | np.random.Generator = 0,
+    start: Solution | ArrayLike | None = None,
+) -> Solution:
+    """Find w and α with P(w) − D(α) ≤ tol · P(w), or warn and return the best found.
+
+    Parameters
+    ----------
+    problem : Problem
+    solver : str, Solver or generator function
+        "auto" or a key of `SOLVERS`; a `Solver` with settings of its own; or f(problem), which yields (w,
+        alpha).
+    tol : float
+        The relative duality gap to reach.
+    max_iter : int, optional
+        By default each solver has its own limit.
+    n_jobs : int, optional
+        Threads, which share the instances. dcd's passes stay on one.
+    random_state : int, optional
+        Seeds dcd's order of instances.
+    start : Solution or array-like, optional
+        An earlier solution, or stacked weights, to begin from.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> from prompt_opt import Problem
+    >>> problem = Problem.from_data([[1.0], [-1.0]], [[1], [0]])
+    >>> round(solve(problem, tol=1e-6).objective, 4)
+    0.25
+    """
+    path = iterate_path(
+        problem, [problem.lam], solver, tol, max_iter=max_iter, n_jobs=n_jobs, random_state=random_state, start=start
+    )
+    return next(path)
+
+
+def solve_path(
+    problem: Problem, lams: Iterable[float], solver: SolverChoice = "auto", tol: float = 1e-3, **options: Any
+) -> list[Solution]:
+    """Solve at several values of lam, from the smallest up, each from the last solution.
+
+    Parameters
+    ----------
+    problem : Problem
+    lams : iterable of float
+    solver, tol, **options
+        As in `solve`.
+
+    Returns
+    -------
+    list of Solution
+        One for each lam, in the order given.
+
+    Examples
+    --------
+    >>> from prompt_opt import Problem
+    >>> problem = Problem.from_data([[1.0], [-1.0]], [[1], [0]])
+    >>> [found.lam for found in solve_path(problem, [1, 0.1])]
+    [1.0, 0.1]
+    """
+    values = check_lams(lams)
+    ascending = sorted(set(values))
+    solved = dict(zip(ascending, iterate_path(problem, ascending, solver, tol, **options), strict=True))
+    return [solved[lam] for lam in values]

@@ -1,0 +1,29 @@
+"""The solvers, by name."""
+
+from collections.abc import Callable, Iterator
+
+from prompt_opt.objective import Hinge, Problem
+from prompt_opt.solvers import admm, cvxpy_route, dcd, ipm
+from prompt_opt.solvers.protocol import Iterate, Solver, Task
+
+SOLVERS: dict[str, Callable[[Task], Iterator[Iterate]]] = {
+    "dcd": dcd.dcd,
+    "admm": admm.admm,
+    "ipm": ipm.ipm,
+    **{backend: cvxpy_route.Cvxpy(backend) for backend in cvxpy_route.OPTIONS},
+}
+
+
+def obstacle(solver: object, problem: Problem) -> str | None:
+    """What a solver declares against a problem. A bare function declares nothing, and was written for Eq. 3."""
+    if isinstance(solver, Solver):
+        return solver.obstacle(problem)
+    return None if type(problem.loss) is Hinge and problem.regulariser.is_ridge else "solves only Eq. 3 itself"
+
+
+def check_supported(name: str, solver: object, problem: Problem) -> None:
+    """Refuse a problem that the solver cannot take, and name those that can."""
+    if reason := obstacle(solver, problem):
+        able = ", ".join(repr(other) for other in SOLVERS if not obstacle(SOLVERS[other], problem))
+        advice = f"Use solver='auto', or one of {able}." if able else "No other solver can take it."
+        raise ValueError(f"solver={name!r} {reason}. {advice}")

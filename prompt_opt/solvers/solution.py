@@ -1,0 +1,72 @@
+"""A solver's result, with its certificate."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from prompt_opt.objective.certificate import relative_gap
+from prompt_opt.objective.pairs import Pairs
+
+
+class Check(NamedTuple):
+    """The certificate at one moment of a solve."""
+
+    solver: str
+    n_iter: int
+    seconds: float
+    objective: float
+    lower_bound: float
+
+    @property
+    def gap(self) -> float:
+        return relative_gap(self.objective, self.lower_bound)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Weights and multipliers with lower_bound = D(α) ≤ optimum ≤ P(w) = objective.
+
+    Attributes
+    ----------
+    w, alpha : ndarray
+        The stacked weights, and one multiplier for each row of A.
+    objective, lower_bound, gap : float
+        P(w), D(α) and (P − D)/P, computed outside the solver.
+    converged : bool
+        Whether gap ≤ tol.
+    solver : str
+        The solver that ran last.
+    n_iter : int
+    lam : float
+    history : tuple of Check
+        The certificate each time that it was computed.
+
+    Examples
+    --------
+    >>> from prompt_opt import Problem, solve
+    >>> found = solve(Problem.from_data([[1.0], [-1.0]], [[1], [0]]))
+    >>> found.converged and found.lower_bound <= 0.25 <= found.objective
+    True
+    """
+
+    w: np.ndarray = field(repr=False)
+    objective: float
+    lower_bound: float
+    gap: float
+    converged: bool
+    solver: str
+    n_iter: int
+    lam: float
+    history: tuple[Check, ...] = field(repr=False)
+    fill: np.ndarray = field(repr=False)  # α / (lam·C), in stored order
+    pairs: Pairs = field(repr=False)
+    fill_range: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
+    dual_scale: float = field(default=1.0, repr=False)
+
+    @cached_property
+    def alpha(self) -> np.ndarray:
+        """One multiplier per row of A, at which D is `lower_bound`. For the hinge, 0 ≤ α ≤ lam·C."""
+        fill = np.clip(self.fill.astype(np.float64), *self.fill_range)
+        return self.pairs.as_given(self.dual_scale * self.lam * self.pairs.costs() * fill)

@@ -1,0 +1,143 @@
+"""`run_study`: every method on every split of every data set."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from tqdm import tqdm
+
+from prompt_opt.common.checks import check_choice, check_positive
+from prompt_opt.common.types import Folds
+from prompt_opt.common.workers import worker_count
+from prompt_opt.datasets.dataset import brief
+from prompt_opt.metrics import METRICS, Metric
+from prompt_opt.study.executors import run_locally, run_on_dask
+from prompt_opt.study.keys import describe, metric_identity
+from prompt_opt.study.planning import DataSource, Plan, as_data, plan_study
+from prompt_opt.study.records import Record, Store, library_versions, plan_path, stored_columns, tidy, write_record
+from prompt_opt.study.trial import Trial, metric_values
+from prompt_opt.targets import takes_grades
+
+
+def _reusable(store: Store, trial: Trial, Y: np.ndarray) -> Record | None:
+    """The stored record, if it is sound and has every metric or the test scores to compute the others from."""
+    record = store.find(trial.key)
+    if record is None or record["status"] != "ok":
+        return None
+    lacking = {name: metric for name, metric in trial.metrics.items() if not stored_columns(record["metrics"], name)}
+    if lacking:
+        if (scores := store.scores(trial.key)) is None:
+            return None
+        record = {**record, "metrics": record["metrics"] | metric_values(lacking, Y[trial.test], scores)}
+        store.keep(trial.key, record)
+    return record
+
+
+def _remarks(
+    plan: Plan, estimators: Mapping[str, BaseEstimator], reused: Mapping[str, Record], store: Store | None
+) -> Iterator[str]:
+    """What decides a result, and would otherwise pass in silence."""
+    if classifiers := [method for method, estimator in estimators.items() if not takes_grades(estimator)]:
+        yield f"scikit-learn classifiers are trained on 0/1 relevance, without the order: {brief(classifiers)}."
+    if store and plan.unvouched:
+        yield f"Stored runs are not reused for code with no source file; move it to a module: {brief(plan.unvouched)}."
+    if store and reused:
+        counts = Counter(run["method"] for run in plan.runs if run["key"] in reused)
+        listed = ", ".join(f"{method} {count}" for method, count in counts.items())
+        yield f"Reused {counts.total()} of {len(plan.runs)} runs from {store.folder}: {listed}."
+        then = {item for record in reused.values() for item in record["versions"].items()}
+        if older := sorted(then - library_versions().items()):
+            yield f"Some were made with {', '.join(map(' '.join, older))}. To measure again, use a new store."
+
+
+def run_study(
+    datasets: Mapping[str, DataSource] | Sequence[str],
+    estimators: Mapping[str, BaseEstimator],
+    splits: Folds | Mapping[str, Folds] = 10,
+    metrics: Mapping[str, Metric] | Sequence[str] | None = None,
+    *,
+    store: str | Path | None = None,
+    name: str = "study",
+    seed: int = 0,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    time_limit: float | None = None,
+) -> pd.DataFrame:
+    """Run every method on every split of every data set.
+
+    Parameters
+    ----------
+    datasets : sequence or mapping
+        Names of public sets, or a mapping from a name to a `Dataset` or to (X, Y).
+    estimators : mapping
+        From a name to anything with `fit`, and `decision_function` or `predict_proba`. Each `random_state`
+        that is None gets the run's seed. `takes_grades` decides whether it is given grades or 0/1.
+    splits : int, splitter, pairs or mapping
+        A number of random half splits, a scikit-learn splitter or (train, test) pairs, or a mapping from each
+        data set's name to one of those.
+    metrics : sequence or mapping, optional
+        Names from `prompt_opt.metrics.METRICS`, or a mapping from a name to f(Y, scores).
+    store : path, optional
+        A folder that gets each run as it ends. Runs found there are reused unless they failed, and standard
+        error says which.
+    name : str
+        What `load_study` calls this study. Studies in one store share their runs.
+    seed : int
+        Of the splits and the runs.
+    n_jobs, scheduler : optional
+        Local processes, or the address of a Dask scheduler.
+    progress : bool
+        Show a bar.
+    time_limit : float, optional
+        Seconds after which a run is ended and recorded as failed.
+
+    Returns
+    -------
+    DataFrame
+        One row per run, with its status, metrics, times and warnings.
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> records = run_study({"digits": load_ranked_digits(40)}, {"PROMPT": PROMPT()}, splits=2, progress=False)
+    >>> records["status"].tolist()
+    ['ok', 'ok']
+    """
+    sources = datasets if isinstance(datasets, Mapping) else {each: each for each in datasets}
+    if not sources or not estimators:
+        raise ValueError("A study needs at least one data set and one estimator.")
+    if not isinstance(metrics, Mapping):
+        metrics = {each: METRICS[check_choice("metric", each, METRICS)] for each in metrics or METRICS}
+    if isinstance(splits, Iterator):
+        splits = list(splits)
+    seconds = None if time_limit is None else check_positive("time_limit", time_limit)
+    kept, data = None if store is None else Store(store), {each: as_data(source) for each, source in sources.items()}
+    identities = {column: metric_identity(metric) for column, metric in metrics.items()}
+    plan = plan_study(data, estimators, splits, {identities[each]: metrics[each] for each in metrics}, seed, kept)
+
+    records: dict[str, Record] = {}
+    if kept:
+        head = {"seed": seed, "metrics": identities, "settings": describe(estimators), "runs": plan.runs}
+        write_record(plan_path(kept.folder, name), head)
+        records = {key: found for key, t in plan.trials.items() if (found := _reusable(kept, t, data[t.dataset][1]))}
+    for remark in _remarks(plan, estimators, records, kept):
+        print(f"{name}: {remark}", file=sys.stderr)
+    todo = [trial for key, trial in plan.trials.items() if key not in records]
+    if scheduler and todo:
+        results = run_on_dask(todo, data, scheduler, seconds)
+    else:
+        results = run_locally(todo, data, worker_count(n_jobs), seconds)
+    with closing(results):
+        bar = tqdm(results, name, len(plan.trials), initial=len(records), unit="run", disable=not progress, smoothing=0)
+        for key, record in bar:
+            records[key], scores = record, record.pop("scores", None)
+            if kept and (record["status"] == "ok" or (kept.find(key) or {}).get("status") != "ok"):
+                kept.keep(key, record, scores)
+    return tidy(plan.runs, records, identities)
