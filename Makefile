@@ -26,11 +26,11 @@ figures: $(VENV)/.bench
 experiments: $(VENV)/.bench
 	for name in $(STUDIES); do $(BIN)/python experiments/$$name.py || exit; done
 
-benchmarks: $(VENV)/.bench
+benchmarks: $(VENV)/.peers
 	for name in $(BENCHMARKS); do $(BIN)/python experiments/$$name.py || exit; done
 
 # Installs the package with the extra that the stamp names.
-$(VENV)/.bench $(VENV)/.dev $(VENV)/.docs: $(VENV)/.%: pyproject.toml
+$(VENV)/.bench $(VENV)/.dev $(VENV)/.docs $(VENV)/.peers: $(VENV)/.%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

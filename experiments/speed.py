@@ -1,6 +1,7 @@
-"""Time solve(problem) beside LIBLINEAR on A and cvxpy with OSQP, ECOS and Clarabel, on one thread."""
+"""Time solve(problem) on one thread, beside LIBLINEAR and skglm on A, and beside cvxpy."""
 
 import math
+from argparse import Namespace
 from statistics import geometric_mean
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from benchmark import Benchmark, Result, parser
 from matplotlib.figure import Figure
 from sklearn.svm import LinearSVC
+from speed_family import family_tables
+from speed_peers import signed_rows
 from speed_problems import CASES, MAIN_SETS, fastest, timed_solve, training_half, warm_up
 
 from prompt_opt import Problem
@@ -30,16 +33,15 @@ def solving(name: str, lam: float, solver: str) -> Result:
 
 
 def liblinear(name: str, lam: float, tol: float) -> Result:
-    """The authors' later route. Every other row changes sign, so that there are two classes."""
+    """The authors' later route."""
     X, Y = training_half(name)
     warm_up()
 
     def fit() -> tuple[Problem, np.ndarray]:
         problem = Problem.from_data(X, Y, lam)
-        A, signs = problem.constraint_matrix(), np.resize([1.0, -1.0], problem.n_constraints)
-        A.data *= np.repeat(signs.astype(np.int8), np.diff(A.indptr))
+        A, costs = signed_rows(problem)
         model = LinearSVC(loss="hinge", C=lam, fit_intercept=False, tol=tol, max_iter=10**8, random_state=0)
-        return problem, model.fit(A, signs, problem.costs).coef_[0]
+        return problem, model.fit(A, np.sign(costs), np.abs(costs)).coef_[0]
 
     seconds, (problem, w) = fastest(fit)
     return {"seconds": seconds, "objective": problem.objective(w)}
@@ -128,11 +130,7 @@ def gap_figure(results: Results) -> Figure:
     return figure
 
 
-def main() -> None:
-    flags = parser(__doc__)
-    flags.add_argument("--cap", type=float, default=120, help="seconds for LIBLINEAR (default: 120)")
-    flags.add_argument("--other-cap", type=float, default=30, help="seconds for each other solver (default: 30)")
-    args = flags.parse_args()
+def equation_3(args: Namespace) -> None:
     bench = Benchmark(args, "speed")
     solvers = ("auto", "dcd", "admm", *PEERS[1:])
     caps: dict[str, Any] = bench.record.setdefault(
@@ -147,6 +145,22 @@ def main() -> None:
     tables = [peers_table(results, caps, bench.note), auto_table(results, caps)]
     print(*tables, sep="\n\n")
     bench.publish(save_tables(tables, args.out / "speed") + save_figure(gap_figure(results), args.out / "speed_gap"))
+
+
+def family(args: Namespace) -> None:
+    bench = Benchmark(args, "speed_family")
+    print(*(tables := family_tables(bench)), sep="\n\n")
+    bench.publish(save_tables(tables, args.out / "speed_family"))
+
+
+def main() -> None:
+    flags, parts = parser(__doc__), {"hinge": equation_3, "family": family}
+    flags.add_argument("--cap", type=float, default=120, help="seconds for LIBLINEAR on Eq. 3 (default: 120)")
+    flags.add_argument("--other-cap", type=float, default=30, help="seconds for each other solver on it (default: 30)")
+    flags.add_argument("--only", choices=list(parts), help="Eq. 3 alone, or the other losses and penalties alone")
+    args = flags.parse_args()
+    for part in [args.only] if args.only else parts:
+        parts[part](args)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from prompt_opt import Problem, Solution, solve
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.datasets import load_dataset, simulate_order
+from prompt_opt.solvers import SOLVERS
+from prompt_opt.solvers.registry import obstacle
 from prompt_opt.study import half_splits
 
 SHARED = Path(os.environ.get("PROMPT_OPT_SHARED") or Path(__file__).resolve().parents[2] / "shared")
@@ -46,12 +48,13 @@ def generated(n: int, d: int, q: int, relevant: int) -> tuple[np.ndarray, np.nda
     return X, Y
 
 
-def warm_up(*solvers: str) -> None:
-    """Load the compiled kernels, for dense and for sparse features."""
+def warm_up(*solvers: str, **terms: Any) -> None:
+    """Load the compiled loops, for dense and for sparse features. `terms` go to `Problem.from_data`."""
     X, Y = generated(40, 10, 4, 2)
-    for solver in solvers or ("admm", "dcd"):
+    for solver in solvers or ("admm", "dcd", "lbfgs", "cd"):
         for features in (X, X * (X > 0.4)):
-            solve(Problem.from_data(features, Y), solver)
+            if not obstacle(SOLVERS[solver], problem := Problem.from_data(features, Y, **terms)):
+                solve(problem, solver, tol=0.1)
 
 
 def fastest(function: Callable[[], Any], budget: float = 3.0) -> tuple[float, Any]:
@@ -64,11 +67,18 @@ def fastest(function: Callable[[], Any], budget: float = 3.0) -> tuple[float, An
     return min(runs, key=lambda run: run[0])
 
 
-def timed_solve(X: MatrixLike, Y: np.ndarray, lam: float, solver: str = "auto", **options: Any) -> dict[str, Any]:
+def timed_solve(
+    X: MatrixLike,
+    Y: np.ndarray,
+    lam: float,
+    solver: str = "auto",
+    terms: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
     """Seconds for the problem's set-up and its solution, with the certificate."""
 
     def certificate() -> dict[str, Any]:
-        found: Solution = solve(Problem.from_data(X, Y, lam), solver, **options)
+        found: Solution = solve(Problem.from_data(X, Y, lam, **terms or {}), solver, **options)
         kept = ("objective", "lower_bound", "gap", "solver", "n_iter", "history")
         return {name: getattr(found, name) for name in kept} | ({} if found.converged else {"failure": "stalled"})
 

@@ -55,7 +55,7 @@ def product(X: Matrix, W: np.ndarray) -> np.ndarray:
             four[:, : W.shape[1] - k] = W[:, k : k + 4]
             _gather_four(X.indptr, X.indices, X.data, four.ravel(), out[:, k : k + 4])
         return out[:, : W.shape[1]].copy()
-    out = np.zeros((X.shape[0], W.shape[1]))
+    out = np.zeros((X.shape[0], W.shape[1]), np.result_type(X.dtype, W, np.float32))
     _gather(X.indptr, X.indices, X.data, np.ascontiguousarray(W), out)
     return out
 
@@ -65,7 +65,7 @@ def transposed_product(X: Matrix, G: np.ndarray) -> np.ndarray:
     _check_inner(X.shape[0], G)
     if not is_sparse(X):
         return X.T @ G
-    out = np.zeros((X.shape[1], G.shape[1]))
+    out = np.zeros((X.shape[1], G.shape[1]), np.result_type(X.dtype, G, np.float32))
     _scatter(X.indptr, X.indices, X.data, np.ascontiguousarray(G), out)
     return out
 

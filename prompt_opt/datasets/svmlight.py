@@ -74,6 +74,8 @@ def read_svmlight(text: str, columns: Columns | None) -> Dataset:
     data = from_matrices(X[:, first:], Y, label_names=[f"{label:.0f}" for label in labels])
     data.feature_names = [f"f{j}" for j in range(first, end)]
     data.columns, data.labels_are_listed = dict.fromkeys(data.feature_names), True
+    if blank := int(((X.getnnz(axis=1) == 0) & ~Y.any(axis=1)).sum()):
+        data.notes.append(f"{blank} rows have no label and no feature")
     if data.X.size < entries:
         data.notes.append(f"{entries - data.X.size} values at indices that the model never saw are ignored")
     return data

@@ -100,6 +100,12 @@ def best_threshold(Y: GradesLike, scores: np.ndarray, term_weights: Sequence[flo
     return float(cuts[np.r_[0, np.bincount(level_of, gain.ravel()).cumsum()].argmin()])
 
 
+def with_value(model: BaseEstimator, parameter: str, value: object, seed: Seed) -> BaseEstimator:
+    """A clone with one value to try. A value that is an estimator gets the seed, unless it has its own."""
+    unseeded = isinstance(value, BaseEstimator) and getattr(value, "random_state", None) is None
+    return with_parameters(model, {parameter: seeded(value, seed) if unseeded else value})
+
+
 def _fold_scores(
     model: BaseEstimator,
     parameter: str,
@@ -117,7 +123,7 @@ def _fold_scores(
         yield from clone(model).score_path(X_train, grades[train].masked(), X_test, values, **options)
         return
     for value in values:
-        each = seeded(with_parameters(model, {parameter: value}), seed)
+        each = with_value(model, parameter, value, seed)
         each.fit(readable_by(each, X_train), training_targets(each, grades[train]), **options)
         yield label_scores(each, readable_by(each, X_test))
 

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from prompt_opt.common.estimator import all_or_nothing, is_pairwise, readable_by, seeded, with_parameters
+from prompt_opt.common.estimator import all_or_nothing, is_pairwise, readable_by, seeded
 from prompt_opt.common.types import Folds, MatrixLike, Seed
 from prompt_opt.models.base import LabelRanker
-from prompt_opt.models.folds import Search, cross_validate_grid
+from prompt_opt.models.folds import Search, cross_validate_grid, with_value
 from prompt_opt.targets import GradesLike, label_scores, training_targets
 
 
@@ -76,7 +76,7 @@ class TunedByPROLoss(LabelRanker):
         )
         self.cv_losses_, best = losses[0], int(losses[0].mean(axis=1).argmin())
         self.best_params_, self.threshold_ = {self.parameter: self.values[best]}, float(thresholds[0, best])
-        winner = seeded(with_parameters(model, self.best_params_), self.random_state)
+        winner = with_value(model, self.parameter, self.values[best], self.random_state)
         self.best_estimator_ = winner.fit(readable_by(winner, X), training_targets(winner, grades))
         return self
 

@@ -7,8 +7,9 @@ import numpy as np
 from prompt_opt.common.matrices import compact, dense, side_by_side
 from prompt_opt.common.products import gram, product, row_slice, transposed_product
 from prompt_opt.common.types import Matrix
+from prompt_opt.objective.curvature import Curvature, Preconditioner
 from prompt_opt.objective.design import Design
-from prompt_opt.objective.spectrum import shrinkage
+from prompt_opt.objective.spectrum import Spectrum, shrinkage
 
 
 class BlockDesign(Design):
@@ -49,6 +50,19 @@ class BlockDesign(Design):
         weights = np.empty(len(self._is_intercept), W.dtype)
         weights[~self._is_intercept], weights[self._is_intercept] = W[0], intercepts
         return weights
+
+    def preconditioner(self, decompose: bool) -> Preconditioner:
+        common = Curvature(self.common, self.spectrum if decompose else None)
+        own = [Curvature(block, Spectrum(block) if min(block.shape) <= 2000 else None) for block in self.own]
+
+        def solve(gradient: np.ndarray, rho: np.ndarray, sigma: float) -> np.ndarray:
+            step = np.empty_like(gradient)
+            step[self.common_index] = common.solve(gradient[self.common_index], rho[:-1], sigma)
+            for k, (curvature, index) in enumerate(zip(own, self.own_index, strict=True)):
+                step[index] = curvature.solve(gradient[index, None], rho[k : k + 1], sigma)[:, 0]
+            return step
+
+        return solve
 
     def ridge(self, dtype: np.dtype) -> "BlockRidge":
         return BlockRidge(self, dtype)
@@ -127,6 +141,9 @@ class BlockRidge:
         return np.column_stack(own) + self.basis[span] @ self.coordinates.astype(self.basis.dtype)
 
     def weights(self) -> np.ndarray:
+        return self.exact_weights()
+
+    def exact_weights(self) -> np.ndarray:
         w = np.empty(self.design.widths.sum())
         w[self.design.common_index] = self.spectrum.weights(self.coordinates[:, :-1])
         for index, b in zip(self.design.own_index, self.own_weights, strict=True):

@@ -8,7 +8,9 @@ from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
+from prompt_opt.common.matrices import squared_column_norms
 from prompt_opt.common.types import Matrix
+from prompt_opt.objective.curvature import Preconditioner
 from prompt_opt.objective.spectrum import Spectrum, outsized_column
 
 
@@ -26,7 +28,8 @@ class Ridge(Protocol):
     def project(self, targets: np.ndarray, span: slice) -> np.ndarray: ...
     def update(self, projection: np.ndarray) -> None: ...
     def outputs(self, span: slice) -> np.ndarray: ...
-    def weights(self) -> np.ndarray: ...
+    def exact_weights(self) -> np.ndarray: ...
+    def weights(self) -> np.ndarray: ...  # the same margins, with what changes none of them taken out
 
 
 class Design(ABC):
@@ -82,6 +85,15 @@ class Design(ABC):
         """A ridge solver on these features, working in `dtype`."""
 
     @abstractmethod
+    def preconditioner(self, decompose: bool) -> Preconditioner:
+        """Roughly inverts σI + Σₖ ρₖXₖᵀXₖ on arranged weights, with or without the common features' spectrum."""
+
+    @cached_property
+    def mean_squared_norm(self) -> float:
+        """Of a column of the features."""
+        return float(np.concatenate([squared_column_norms(block) for block in self.distinct_blocks()]).mean()) or 1.0
+
+    @abstractmethod
     def _keep_rows(self, span: slice) -> None: ...
 
     def part(self, span: slice) -> Self:
@@ -94,6 +106,12 @@ class Design(ABC):
         part.n_instances = span.stop - span.start
         part.work = self.work * part.n_instances / self.n_instances
         return part
+
+    def in_precision(self, dtype: np.dtype) -> Self:
+        """The same map with the common features in `dtype`, for products of small changes."""
+        rounded = copy.copy(self)
+        rounded.common = self.common.astype(dtype, copy=False)
+        return rounded
 
     def outsized_column(self) -> str | None:
         """Name a column that is so much larger than the others that rounding may swamp them."""

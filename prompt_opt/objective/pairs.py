@@ -177,6 +177,11 @@ class Pairs:
         _add_label_costs(self.arrays, totals)
         return totals / len(self.label_at)
 
+    @cached_property
+    def output_costs(self) -> np.ndarray:
+        """The same for each instance apart."""
+        return self.flows(np.ones(len(self), np.float32), lower_sign=1)
+
     @property
     def n_outputs(self) -> int:
         return self.label_at.shape[1]

@@ -44,14 +44,20 @@ class Regulariser:
         W, b = self.design.split(weights)
         return _RIDGE.value(b) + (1 - self.ratio) * _RIDGE.value(W.T) + self.ratio * float(self.penalty.value(W))
 
-    def prox(self, weights: np.ndarray, step: float, intercept_step: float | None = None) -> np.ndarray:
+    def prox(self, weights: np.ndarray, step: float) -> np.ndarray:
         """argmin Ω(u) + ‖u − w‖²/(2·step)."""
-        if self.is_ridge and intercept_step is None:
+        if self.is_ridge:
             return _RIDGE.prox(weights, step)
         (W, b), shrunk = self.design.split(weights), 1 + step * (1 - self.ratio)
         W = W / shrunk if shrunk > 1 else W
-        W = self.penalty.prox(W, step * self.ratio / shrunk) if self.ratio else W
-        return self.design.join(W, _RIDGE.prox(b, step if intercept_step is None else intercept_step))
+        return self.design.join(self.penalty.prox(W, step * self.ratio / shrunk), _RIDGE.prox(b, step))
+
+    def snapped(self, weights: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """A short proximal step along Aᵀα. It leaves an optimum where it is, but makes its zeros exact."""
+        if self.is_ridge:
+            return weights
+        step = 1e-2 * max(np.abs(weights).max(), 1e-3) / max(np.abs(pull).max(), self.ratio)
+        return self.prox(weights + step * pull, step)
 
     def dual_scale(self, pull: np.ndarray) -> float:
         """The largest s ≤ 1 at which Ω*(s · pull) is finite."""

@@ -5,6 +5,7 @@ import numpy as np
 from prompt_opt.common.matrices import compact, padded, side_by_side
 from prompt_opt.common.products import product, row_slice, transposed_product
 from prompt_opt.common.types import Matrix
+from prompt_opt.objective.curvature import Curvature, Preconditioner
 from prompt_opt.objective.design import Design
 from prompt_opt.objective.spectrum import shrinkage
 
@@ -38,6 +39,19 @@ class SharedDesign(Design):
 
     def join(self, W: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         return np.concatenate([W.T, intercepts.reshape(-1, len(W))])
+
+    def preconditioner(self, decompose: bool) -> Preconditioner:
+        curvature = Curvature(self.common, self.spectrum if decompose else None)
+        averaging = np.full((len(self.widths), 1), 1 / len(self.widths))
+
+        def solve(gradient: np.ndarray, rho: np.ndarray, sigma: float) -> np.ndarray:
+            # What all outputs have in common changes no margin, so only σ acts on it.
+            mean = gradient @ averaging
+            step = curvature.solve(gradient - mean, rho, sigma)
+            step += mean / sigma - step @ averaging
+            return step
+
+        return solve
 
     def ridge(self, dtype: np.dtype) -> "SharedRidge":
         return SharedRidge(self, dtype)
@@ -88,7 +102,10 @@ class SharedRidge:
     def outputs(self, span: slice) -> np.ndarray:
         return self.basis[span] @ self.coordinates
 
+    def exact_weights(self) -> np.ndarray:
+        return self.spectrum.weights(self.coordinates[:, : self.n_outputs])
+
     def weights(self) -> np.ndarray:
-        W = self.spectrum.weights(self.coordinates[:, : self.n_outputs])
+        W = self.exact_weights()
         # What all outputs have in common changes no margin and only adds to the norm.
         return W - W.mean(axis=1, keepdims=True)

@@ -1,6 +1,7 @@
 """The eigendecomposition that makes every ridge solve on a feature matrix two products."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -57,6 +58,12 @@ class Spectrum:
         self.eigenvalues, vectors = eigenvalues[kept], np.ascontiguousarray(vectors[:, kept])
         self._to_weights = vectors / (np.sqrt(self.eigenvalues) if self._tall else self.eigenvalues)
         self.basis = product(self._X, self._to_weights) if self._tall else vectors
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """The matching eigenvectors of XᵀX."""
+        scaled = self._to_weights * np.sqrt(self.eigenvalues)
+        return scaled if self._tall else transposed_product(self._X, scaled)
 
     def weights(self, coordinates: np.ndarray) -> np.ndarray:
         """The W of least norm for which X W = U coordinates."""

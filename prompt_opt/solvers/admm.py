@@ -2,6 +2,8 @@
 
 The weight step is a ridge solve. The output step is each instance's proximal problem, solved in its dual
 by warm-started sweeps. Its multipliers are the α of the certificate, and their net flows G are ADMM's.
+
+Any other penalty acts on a copy of the weights, and the ridge then pulls toward that copy and not toward 0.
 """
 
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from prompt_opt.objective import Problem, Shard
 from prompt_opt.objective.design import Ridge
 from prompt_opt.objective.spectrum import LARGEST_DECOMPOSITION
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
+from prompt_opt.solvers.splitting import PenaltySplit, first_sigma
 from prompt_opt.solvers.sweeps import admm_pass, scratch
 
 MAX_ITER = 20_000
@@ -51,19 +54,43 @@ class _OutputStep:
             self.split = shard.design.outputs(weights)
             self.flows = shard.pairs.flows(shard.fill, shard.lam, shard.loss.fill_range)
         self._earlier = self.flows.copy(), self.split.copy()
+        self.offset: np.ndarray | None = None  # the outputs of the ridge's centre, where that is not 0
 
-    def project(self) -> np.ndarray:
+    def _projected(self, targets: np.ndarray, centre: np.ndarray | None) -> np.ndarray:
+        if centre is not None:
+            self.offset = self.shard.design.outputs(centre)
+            targets[:, : len(self.penalty)] -= self.offset
+        return self.ridge.project(targets, self.shard.span)
+
+    def project(self, centre: np.ndarray | None) -> np.ndarray:
         """The ridge's projection of the target Z + G/ρ."""
         targets = np.zeros((len(self.split), self.ridge.width))
         targets[:, : len(self.penalty)] = self.split + self.flows / self.penalty
-        return self.ridge.project(targets, self.shard.span)
+        return self._projected(targets, centre)
 
-    def advance(self, relaxation: float, sweeps: int) -> np.ndarray:
+    def _step_all_pairs(self, sweeps: int) -> None:
+        """For a loss with no compiled step: every multiplier moves at once, so each takes a shorter step."""
+        pairs, lam, fill = self.shard.pairs, self.shard.lam, self.shard.fill
+        steps = np.maximum(pairs.margins(lam * pairs.output_costs / self.penalty, lower_sign=1), 1e-12)
+        for _ in range(sweeps):
+            free = pairs.margins(self.split) - steps * fill
+            fill[:] = (self.shard.loss.prox(free, steps) - free) / steps
+            flows = pairs.flows(fill, lam)
+            self.split += (flows - self.flows) / self.penalty
+            self.flows = flows
+
+    def advance(self, relaxation: float, sweeps: int, centre: np.ndarray | None) -> np.ndarray:
         """Take the proximal step from the ridge's outputs, and `project` the new target."""
-        shard, outputs = self.shard, self.ridge.outputs(self.shard.span)
-        state, settings = (self.split, self.flows, self.penalty), (relaxation, self.room, sweeps)
-        admm_pass(shard.pairs.arrays, 0, shard.lam, shard.fill, outputs, *state, *settings, shard.loss.coordinate_step)
-        return self.ridge.project(outputs, shard.span)
+        shard, outputs, step = self.shard, self.ridge.outputs(self.shard.span), self.shard.loss.coordinate_step
+        if self.offset is not None:
+            outputs[:, : len(self.penalty)] += self.offset
+        if step is None:
+            self.split += min(relaxation, 1.6) * (outputs[:, : len(self.penalty)] - self.split)
+            self._step_all_pairs(min(sweeps, 3))
+            return self.project(centre)
+        state, settings = (self.split, self.flows, self.penalty), (relaxation, self.room, sweeps, step)
+        admm_pass(shard.pairs.arrays, 0, shard.lam, shard.fill, outputs, *state, *settings)
+        return self._projected(outputs, centre)
 
     def movement(self) -> np.ndarray:
         """Each output's ‖ΔG‖² and ‖ΔZ‖² since the last call."""
@@ -77,10 +104,10 @@ class ADMM(Solver):
     Parameters
     ----------
     max_iter : int
-        Iterations, where `solve` sets no limit.
+        Iterations, where `solve` sets no limit. A penalty other than l2 gets five times as many.
     relaxation : float
-        The over-relaxation that it settles at. It starts 0.3 higher: bold, inexact steps are fastest at
-        first, but can cycle near the optimum.
+        The over-relaxation that it settles at. Under l2 it starts 0.3 higher: bold, inexact steps are
+        fastest at first, but can cycle near the optimum.
     sweeps : int
         Sweeps over an instance's pairs at the start. One is added every 20 iterations, up to 60.
 
@@ -99,8 +126,6 @@ class ADMM(Solver):
     def obstacle(self, problem: Problem) -> str | None:
         if (size := min(problem.design.common.shape)) > LARGEST_DECOMPOSITION:
             return f"would decompose a {size:,} × {size:,} matrix, past its limit of {LARGEST_DECOMPOSITION:,}"
-        if problem.loss.coordinate_step is None or not problem.regulariser.is_ridge:
-            return "needs the hinge or the squared hinge, and the l2 penalty"
         return None
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
@@ -109,24 +134,36 @@ class ADMM(Solver):
         last_lam, penalty = task.memory.get("penalty") or (lam, _first_penalty(problem))
         penalty = penalty * (lam / last_lam) ** 0.7
         task.memory.update(ridge=ridge, penalty=(lam, penalty))
-        ridge.set_penalty(penalty)
-        shards = task.shards(ridge.work + 8 * problem.n_constraints)
+        copy = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))
+        shards = task.shards(ridge.work + 2 * problem.loss.work * problem.n_constraints)
         steps = [_OutputStep(shard, ridge, penalty, task.weights) for shard in shards]
-        if task.weights is not None:
-            ridge.update(total(_OutputStep.project, steps))
+
+        def reset() -> tuple[np.ndarray | None, np.ndarray]:
+            """After a change of penalties: the ridge's centre, and its projection of the targets."""
+            ridge.set_penalty(penalty / copy.sigma if copy else penalty)
+            centre = copy.centre if copy else None
+            return centre, total(partial(_OutputStep.project, centre=centre), steps)
+
+        centre, projection = reset()
+        ridge.update(projection)
         # The waits between changes of penalty grow, so that it settles and ADMM's guarantee holds.
         wait = rebalance_at = 5.0
-        for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
+        for n_iter in range(1, (task.max_iter or self.max_iter * (5 if copy else 1)) + 1):
             relaxation, sweeps = self.relaxation + 0.3 / (1 + n_iter / 2000), min(self.sweeps + n_iter // 20, 60)
-            projection = total(partial(_OutputStep.advance, relaxation=relaxation, sweeps=sweeps), steps)
+            if copy:
+                relaxation = self.relaxation
+                copy.update(centre + ridge.exact_weights(), relaxation)
+                centre = copy.centre
+            projection = total(partial(_OutputStep.advance, relaxation=relaxation, sweeps=sweeps, centre=centre), steps)
             if n_iter >= rebalance_at:
                 penalty[:] = _rebalanced(penalty, *np.sqrt(total(_OutputStep.movement, steps)))
-                ridge.set_penalty(penalty)
-                projection = total(_OutputStep.project, steps)
+                if copy:
+                    copy.rebalance()
+                centre, projection = reset()
                 wait *= 1.1
                 rebalance_at += wait
             ridge.update(projection)
-            yield CheapIterate(n_iter, ridge.weights, task.fill)
+            yield CheapIterate(n_iter, copy.weights.copy if copy else ridge.weights, task.fill)
 
 
 admm = ADMM()

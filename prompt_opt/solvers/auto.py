@@ -9,15 +9,46 @@ from collections.abc import Sequence
 import numpy as np
 
 from prompt_opt.common.matrices import is_sparse
-from prompt_opt.objective import Problem
+from prompt_opt.objective import L1, Hinge, Problem
 from prompt_opt.solvers.dcd import stiffness
 from prompt_opt.solvers.protocol import Stage, Task
-from prompt_opt.solvers.registry import SOLVERS, check_supported, obstacle
+from prompt_opt.solvers.registry import SOLVERS, obstacle
 from prompt_opt.solvers.solution import Check
+
+PATIENCE = 1000  # iterations
 
 
 def plan(problem: Problem, decomposed: bool) -> list[Stage]:
     """The solvers that apply, in the order to try them."""
+    if type(problem.loss) is Hinge and problem.regulariser.is_ridge:
+        return _plan_for_equation_3(problem, decomposed) or [Stage("lbfgs")]
+    names = [name for name in _order_for_family(problem) if not obstacle(SOLVERS[name], problem)] or ["lbfgs"]
+    # The first-order solvers' steps cost about the same, so each gives way once it is far past its usual count.
+    step = 1e5 + 0.3 * problem.design.work + 3 * problem.n_constraints
+    return [_ipm_stage(problem) if name == "ipm" else Stage(name, step, PATIENCE * step) for name in names]
+
+
+def _order_for_family(problem: Problem) -> list[str]:
+    loss, is_ridge = problem.loss, problem.regulariser.is_ridge
+    thin = is_sparse(problem.design.common) and problem.design.all_common
+    if loss.coordinate_step is None:
+        return (["cd", "lbfgs"] if thin else ["lbfgs"]) if loss.smooth else ["admm"]
+    if not loss.smooth:
+        return ["dcd", "admm", "ipm"] if thin else ["admm", "ipm"]
+    # Under the squared hinge few pairs settle, so with many an instance a sweep costs far more than a gradient.
+    if thin:
+        sweeps_are_dear = 4 * problem.n_constraints > problem.design.work and not is_ridge
+        return ["cd" if type(problem.penalty) is L1 else "lbfgs", "dcd"] if sweeps_are_dear else ["dcd", "admm"]
+    return ["admm"] if is_ridge and problem.n_constraints < 30 * problem.design.n_instances else ["lbfgs", "admm"]
+
+
+def _ipm_stage(problem: Problem) -> Stage:
+    n, size = problem.design.n_instances, problem.n_weights
+    step = 0.03 * n * size**2 + 0.015 * size**3 + 200 * problem.n_constraints + 2e6
+    return Stage("ipm", step, 25 * step)
+
+
+def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
     design, width = problem.design, problem.pairs.n_outputs
     X, shared = design.common, design.all_common
     n, rank = design.n_instances, min(X.shape)
@@ -39,13 +70,11 @@ def plan(problem: Problem, decomposed: bool) -> list[Stage]:
         passes = 15 + 5 * hardness**0.55 if is_sparse(X) else 45 + 3.6 * hardness**0.8
         stages.append(Stage("dcd", step, step * passes))
     if not stages:
-        check_supported("ipm", SOLVERS["ipm"], problem)
-        return [Stage("ipm")]
+        return []
     stages.sort(key=lambda stage: stage.total_cost)
     if not obstacle(SOLVERS["ipm"], problem):
-        step = 0.03 * n * problem.n_weights**2 + 0.015 * problem.n_weights**3 + 200 * problem.n_constraints + 2e6
         # It always finishes, so it needs only the likelier of the others before it, and admm.
-        stages = stages[: [stage.solver for stage in stages].index("admm") + 1] + [Stage("ipm", step, 25 * step)]
+        stages = stages[: [stage.solver for stage in stages].index("admm") + 1] + [_ipm_stage(problem)]
     elif stages[0].solver == "admm":
         del stages[1:]  # where admm is slow, dcd is slower
     return stages

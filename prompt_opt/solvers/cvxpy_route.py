@@ -4,17 +4,20 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from prompt_opt.common.workers import interruptible
-from prompt_opt.objective import Problem
+from prompt_opt.objective import Group, Logistic, Nuclear, Problem, Shard
 from prompt_opt.objective.backends import check_size, run_backend, size_obstacle
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+# Clarabel holds a dense matrix of side⁴/4 entries for a semidefinite cone, and SCS one of side².
+MOST_SIDES = {"clarabel": 160, "scs": 2500}
 
 # Options persist between solves, so each call passes them all.
 OPTIONS: dict[str, Callable[[float, int | None], dict[str, float]]] = {
@@ -27,6 +30,15 @@ OPTIONS: dict[str, Callable[[float, int | None], dict[str, float]]] = {
         "max_iter": steps or 200,
         "max_threads": 1,
     },
+    "scs": lambda eps, steps: {"eps_abs": eps / 10, "eps_rel": eps / 10, "max_iters": steps or 50_000},
+}
+
+
+# These catch Ctrl-C themselves, and report it as a status.
+_INTERRUPTED: dict[str, Callable[[Any], bool]] = {
+    "osqp": lambda raw: raw.info.status == "interrupted",
+    "ecos": lambda raw: raw["info"]["exitFlag"] == -4,
+    "scs": lambda raw: raw["info"]["status_val"] == -5,
 }
 
 
@@ -53,13 +65,13 @@ def _run(program: "cp.Problem", backend: str, options: dict[str, float]) -> bool
     """Solve, and tell whether there is a point to certify. The backend's own verdict counts for nothing."""
     import cvxpy as cp
 
-    data, chain, inverse = program.get_problem_data(backend.upper(), solver_opts=options)
+    try:
+        data, chain, inverse = program.get_problem_data(backend.upper(), solver_opts=options)
+    except cp.SolverError as error:
+        raise ValueError(f"solver={backend!r} lacks a cone that this problem needs. Use 'clarabel'.") from error
     # Clarabel's warm start keeps the scaling of the first lam, and then fails at a far one.
     raw = chain.solve_via_data(program, data, warm_start=backend != "clarabel", solver_opts=options)
-    # OSQP and ECOS catch Ctrl-C themselves and report it as a status.
-    if (backend == "osqp" and raw.info.status == "interrupted") or (
-        backend == "ecos" and raw["info"]["exitFlag"] == -4
-    ):
+    if backend in _INTERRUPTED and _INTERRUPTED[backend](raw):
         raise KeyboardInterrupt
     try:
         with warnings.catch_warnings():
@@ -84,10 +96,18 @@ def through_cvxpy(backend: str, task: Task) -> Iterator[Iterate]:
         if not solved or w.value is None or not np.isfinite(np.r_[w.value, margins.dual_value]).all():
             return
         n_iter += program.solver_stats.num_iters
-        yield Iterate(n_iter, partial(problem.design.arrange, w.value), problem.fill_of(margins.dual_value))
+        fill = problem.fill_of(margins.dual_value)
+        weights = problem.regulariser.snapped(
+            problem.design.arrange(w.value), problem.shards(fill).total(Shard.adjoint)
+        )
+        yield Iterate(n_iter, weights.copy, fill)
         eps /= 10
         if eps < 1e-13 or program.status == "user_limit" or (task.max_iter and n_iter >= task.max_iter):
             return
+
+
+def _penalty_is(problem: Problem, *kinds: type) -> bool:
+    return isinstance(problem.penalty, kinds) and problem.penalty_ratio > 0
 
 
 @dataclass(frozen=True)
@@ -114,6 +134,15 @@ class Cvxpy(Solver):
         return self.backend
 
     def obstacle(self, problem: Problem) -> str | None:
+        if self.backend == "osqp" and (type(problem.loss) is Logistic or _penalty_is(problem, Group, Nuclear)):
+            return "takes only quadratic programs"
+        if self.backend == "ecos" and _penalty_is(problem, Nuclear):
+            return "has no semidefinite cone, which the nuclear norm needs"
+        if (
+            _penalty_is(problem, Nuclear)
+            and problem.design.widths[0] + len(problem.design.widths) > MOST_SIDES[self.backend]
+        ):
+            return f"would need a cone that is too large: features and labels may total {MOST_SIDES[self.backend]}"
         return size_obstacle(problem.n_constraints, problem.n_nonzeros)
 
     def __call__(self, task: Task) -> Iterator[Iterate]:

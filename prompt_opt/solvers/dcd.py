@@ -4,6 +4,8 @@ Each pass works on P(w) + (κ/2)‖w − centre‖², whose weights are (Aᵀα 
 then moves to the new weights. That lengthens the dual steps by 1 + κ. κ decays to 0, which leaves plain
 coordinate descent and its guarantee. The weights offered are a running average, as the last ones are noisy.
 
+Any other penalty acts on a copy of the weights between passes, and κ then stays to tie the two together.
+
 A pass runs on one thread, as each instance needs the last one's step. Threads that share the weights fight
 over cache lines and lose updates, and threads with their own copies need several times the passes.
 """
@@ -19,6 +21,7 @@ from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse, padded
 from prompt_opt.objective import Problem, Shard
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
+from prompt_opt.solvers.splitting import PenaltySplit
 from prompt_opt.solvers.sweeps import SparseRows, dcd_pass, scratch
 
 MAX_ITER = 3000
@@ -43,6 +46,76 @@ def _move_centre(
         centre[j] = weight
 
 
+class _Passes:
+    """The weights W, padded to whole vector registers, and passes over the instances that change them."""
+
+    def __init__(self, task: Task, sweeps: int) -> None:
+        problem, dtype = task.problem, task.fill.dtype
+        X, width = sparse.csr_matrix(problem.design.common), problem.pairs.n_outputs
+        # A row of zeros has outputs of 0 whatever its multipliers, so any small norm sends them to their caps.
+        squared_norms = np.maximum(np.asarray(X.power(2).sum(axis=1)).ravel(), 1e-100)
+        self.rows = SparseRows(
+            X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data.astype(dtype), squared_norms
+        )
+        self.W = np.zeros((X.shape[1], padded(width, 32 if width > 16 else 8)), dtype)
+        self.task, self.settings = task, (scratch(problem.pairs), sweeps, problem.loss.coordinate_step)
+        self.spans = task.workers.spans(X.shape[0], problem.design.work + 4 * problem.n_constraints)
+
+    def run(self, curvature: float) -> None:
+        """One pass, in which W moves by Aᵀ·Δα / curvature."""
+        task, problem = self.task, self.task.problem
+        order = task.rng.permutation(problem.design.n_instances)
+        for span in self.spans:
+            dcd_pass(
+                problem.pairs.arrays,
+                self.rows,
+                order[span],
+                problem.lam,
+                1 / curvature,
+                task.fill,
+                self.W,
+                *self.settings,
+            )
+
+
+def _under_ridge(task: Task, passes: _Passes, iterations: range) -> Iterator[Iterate]:
+    W, width, workers = passes.W, task.problem.pairs.n_outputs, task.workers
+    kappa, centre = min(0.45 * stiffness(task.problem) ** 0.85, 3000), np.zeros_like(W)
+    decay = 1 - min(0.45 / np.sqrt(kappa + 1), 0.15)
+    if task.weights is not None:
+        centre[:, :width] = task.weights
+        W[:, :width] = (task.shards().total(Shard.adjoint) + kappa * centre[:, :width]) / (1 + kappa)
+    average = W.copy()
+
+    def move_centre(recency: float, rows: slice) -> None:
+        _move_centre(W[rows].ravel(), centre[rows].ravel(), average[rows].ravel(), kappa, kappa * decay, recency)
+
+    for n_iter in iterations:
+        passes.run(1 + kappa)
+        recency = min(1.0, max(2 / n_iter, min(0.33, 12 / n_iter)))
+        list(workers.map(partial(move_centre, recency), workers.spans(len(W), W.size)))
+        kappa *= decay
+        yield CheapIterate(n_iter, lambda: average[:, :width].astype(np.float64), task.fill)
+
+
+def _under_any_penalty(task: Task, passes: _Passes, iterations: range) -> Iterator[Iterate]:
+    W = passes.W[:, : task.problem.pairs.n_outputs]
+    copy = PenaltySplit(task, 0.15 * stiffness(task.problem) ** 0.85 + 1e-12)
+    rebalance_at = 8.0
+    for n_iter in iterations:
+        if n_iter % 100 == 1:  # also clears the rounding that single precision gathers
+            pull = task.shards().total(Shard.adjoint)
+        centre = copy.centre
+        W[:] = centre + pull / copy.sigma
+        passes.run(copy.sigma)
+        pull = copy.sigma * (W - centre)
+        copy.update(W, 1.3)
+        if n_iter >= rebalance_at:
+            copy.rebalance()
+            rebalance_at += 8 + rebalance_at / 20
+        yield CheapIterate(n_iter, copy.weights.copy, task.fill)
+
+
 @dataclass(frozen=True)
 class DCD(Solver):
     """Dual coordinate descent, for sparse features with many labels.
@@ -52,7 +125,8 @@ class DCD(Solver):
     max_iter : int
         Passes over the instances, where `solve` sets no limit.
     sweeps : int
-        Sweeps over an instance's unsettled pairs in each pass.
+        Sweeps over an instance's unsettled pairs in each pass. The squared hinge, whose pairs never quite
+        settle, takes half as many.
 
     Examples
     --------
@@ -68,39 +142,12 @@ class DCD(Solver):
     def obstacle(self, problem: Problem) -> str | None:
         if not problem.design.all_common:
             return "needs features that all labels share"
-        if problem.loss.coordinate_step is None or not problem.regulariser.is_ridge:
-            return "needs the hinge or the squared hinge, and the l2 penalty"
-        return None
+        return "needs the hinge or the squared hinge" if problem.loss.coordinate_step is None else None
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
-        problem, fill, workers, step = task.problem, task.fill, task.workers, task.problem.loss.coordinate_step
-        X, width = sparse.csr_matrix(problem.design.common), problem.pairs.n_outputs
-        # A row of zeros has outputs of 0 whatever its multipliers, so any small norm sends them to their caps.
-        squared_norms = np.maximum(np.asarray(X.power(2).sum(axis=1)).ravel(), 1e-100)
-        features = SparseRows(
-            X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data.astype(fill.dtype), squared_norms
-        )
-
-        kappa = min(0.45 * stiffness(problem) ** 0.85, 3000)
-        decay = 1 - min(0.45 / np.sqrt(kappa + 1), 0.15)
-        W, centre = np.zeros((2, X.shape[1], padded(width, 32 if width > 16 else 8)), fill.dtype)
-        if task.weights is not None:
-            centre[:, :width] = task.weights
-            W[:, :width] = (task.shards().total(Shard.adjoint) + kappa * centre[:, :width]) / (1 + kappa)
-        average, pairs, room = W.copy(), problem.pairs.arrays, scratch(problem.pairs)
-        spans = workers.spans(X.shape[0], problem.design.work + 4 * problem.n_constraints)
-
-        def move_centre(recency: float, rows: slice) -> None:
-            _move_centre(W[rows].ravel(), centre[rows].ravel(), average[rows].ravel(), kappa, kappa * decay, recency)
-
-        for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
-            order = task.rng.permutation(X.shape[0])
-            for span in spans:
-                dcd_pass(pairs, features, order[span], problem.lam, 1 / (1 + kappa), fill, W, room, self.sweeps, step)
-            recency = min(1.0, max(2 / n_iter, min(0.33, 12 / n_iter)))
-            list(workers.map(partial(move_centre, recency), workers.spans(len(W), W.size)))
-            kappa *= decay
-            yield CheapIterate(n_iter, lambda: average[:, :width].astype(np.float64), fill)
+        sweeps = -(-self.sweeps // 2) if task.problem.loss.smooth else self.sweeps
+        passes, iterations = _Passes(task, sweeps), range(1, (task.max_iter or self.max_iter) + 1)
+        return (_under_ridge if task.problem.regulariser.is_ridge else _under_any_penalty)(task, passes, iterations)
 
 
 dcd = DCD()

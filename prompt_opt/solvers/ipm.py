@@ -2,6 +2,8 @@
 
 With surplus t = Aw + ξ − 1 and room β = lam·C − α, each step solves (I + AᵀDA) Δw = r, where
 D = 1/(t/α + ξ/β). Block (k, l) of AᵀDA is Xₖᵀ diag(Lₖₗ) Xₗ, where L is each instance's Laplacian of D.
+
+The l1 penalty joins as further rows, since |w| = w + 2·max(0, −w) is a hinge at a margin of 0.
 """
 
 from collections.abc import Iterator
@@ -13,7 +15,7 @@ from scipy import linalg
 
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.workers import interruptible
-from prompt_opt.objective import Hinge, Problem
+from prompt_opt.objective import L1, Hinge, Problem, Shard
 from prompt_opt.objective.pairs import Rows
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
@@ -29,7 +31,7 @@ def fits(problem: Problem) -> bool:
     return problem.n_weights <= MOST_WEIGHTS and entries <= MOST_ENTRIES
 
 
-def _factorise(blocks: list[np.ndarray], rows: Rows, D: np.ndarray) -> tuple[np.ndarray, bool]:
+def _factorise(blocks: list[np.ndarray], rows: Rows, D: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, bool]:
     n, width = len(blocks[0]), len(blocks)
     joined = np.bincount((rows.higher * width + rows.lower) * n + rows.instance, D, width * width * n)
     joined = joined.reshape(width, width, n)
@@ -42,8 +44,8 @@ def _factorise(blocks: list[np.ndarray], rows: Rows, D: np.ndarray) -> tuple[np.
             used = np.flatnonzero(laplacian)
             part = blocks[k][used].T @ (laplacian[used, None] * blocks[j][used])
             normal[starts[k] : starts[k + 1], starts[j] : starts[j + 1]] = part
-    # The small relative term keeps the matrix definite when rounding swallows the identity.
-    np.fill_diagonal(normal, 1 + (1 + 1e-14) * normal.diagonal())
+    # The small relative term keeps the matrix definite when rounding swallows the diagonal.
+    np.fill_diagonal(normal, diagonal + (1 + 1e-14) * normal.diagonal())
     return linalg.cho_factor(normal, lower=True, overwrite_a=True, check_finite=False)
 
 
@@ -60,39 +62,49 @@ def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
     higher, lower = rows.higher * n + rows.instance, rows.lower * n + rows.instance
     # Rotated to their principal axes, features differ only in scale, which Cholesky does not mind.
     distinct = [dense(block) for block in design.distinct_blocks()]
-    axes = [np.linalg.svd(block, full_matrices=False)[2].T for block in distinct]
+    ratio = 0.0 if problem.regulariser.is_ridge else problem.penalty_ratio
+    axes = [np.eye(b.shape[1]) if ratio else np.linalg.svd(b, full_matrices=False)[2].T for b in distinct]
     blocks = [block @ rotation for block, rotation in zip(distinct, axes, strict=True)] * (width // len(axes))
     axes *= width // len(axes)
     cuts = np.cumsum([block.shape[1] for block in blocks])
+    penalised = design.split(design.arrange(np.arange(cuts[-1])))[0].ravel() if ratio else np.empty(0, int)
+    m, slope = len(caps), ratio * np.bincount(penalised, minlength=cuts[-1])
+    caps, margins = np.r_[caps, np.full(len(penalised), 2 * ratio)], np.r_[np.ones(m), np.zeros(len(penalised))]
 
     def times(w: np.ndarray) -> np.ndarray:
         outputs = np.concatenate([X @ part for X, part in zip(blocks, np.split(w, cuts), strict=False)])
-        return outputs[higher] - outputs[lower]
+        return np.r_[outputs[higher] - outputs[lower], w[penalised]]
 
     def transposed_times(alpha: np.ndarray) -> np.ndarray:
-        flows = np.bincount(higher, alpha, n * width) - np.bincount(lower, alpha, n * width)
-        return np.concatenate([flow @ X for X, flow in zip(blocks, flows.reshape(width, n), strict=True)])
+        flows = np.bincount(higher, alpha[:m], n * width) - np.bincount(lower, alpha[:m], n * width)
+        pull = np.concatenate([flow @ X for X, flow in zip(blocks, flows.reshape(width, n), strict=True)])
+        return pull + np.bincount(penalised, alpha[m:], len(pull))
 
     def weights(w: np.ndarray) -> np.ndarray:
-        return design.arrange(np.concatenate([V @ part for V, part in zip(axes, np.split(w, cuts), strict=False)]))
+        found = design.arrange(np.concatenate([V @ part for V, part in zip(axes, np.split(w, cuts), strict=False)]))
+        return problem.regulariser.snapped(found, problem.shards(fill).total(Shard.adjoint)) if ratio else found
 
     def newton(factor: tuple, D: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The step after which α·t and β·ξ equal `targets`, to first order."""
         wanted = targets / point[:2] - point[2:]
-        pull = wanted[0] - wanted[1] - (times(w) + point[3] - 1 - point[2])
-        dw = linalg.cho_solve(factor, transposed_times(point[0] + D * pull) - w, check_finite=False)
+        pull = wanted[0] - wanted[1] - (times(w) + point[3] - margins - point[2])
+        dw = linalg.cho_solve(
+            factor, transposed_times(point[0] + D * pull) - (1 - slope) * w - slope, check_finite=False
+        )
         d_alpha = D * (pull - times(dw))
         dual = np.array([d_alpha, -d_alpha])
         return dw, np.vstack([dual, wanted - point[2:] / point[:2] * dual])
 
     w = np.zeros(cuts[-1])
-    point = np.array([caps / 2, caps / 2, np.ones_like(caps), np.full_like(caps, 2)])  # α, β, t, ξ
+    point = np.array([caps / 2, caps / 2, np.ones_like(caps), 1 + margins])  # α, β, t, ξ
     for n_iter in range(1, max_iter + 1):
         D, slackness = 1 / (point[2:] / point[:2]).sum(axis=0), np.vdot(point[:2], point[2:])
         if not slackness > 1e-15 * point[0].sum():
             return
         try:
-            factor = interruptible(partial(_factorise, blocks, rows, D))
+            factor = interruptible(
+                partial(_factorise, blocks, rows, D[:m], 1 - slope + np.bincount(penalised, D[m:], len(w)))
+            )
         except linalg.LinAlgError:
             return
         _, affine = newton(factor, D, np.zeros((2, 1)))
@@ -101,7 +113,7 @@ def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
         dw, direction = newton(factor, D, centring * caps - affine[:2] * affine[2:])
         length = 0.99 * _longest_step(point, direction)
         w, point = w + length * dw, point + length * direction
-        fill[used] = point[0] / caps
+        fill[used] = point[0, :m] / caps[:m]
         yield Iterate(n_iter, partial(weights, w), fill)
 
 
@@ -125,8 +137,8 @@ class IPM(Solver):
     max_iter: int = MAX_ITER
 
     def obstacle(self, problem: Problem) -> str | None:
-        if problem.loss.coordinate_step != Hinge.coordinate_step or not problem.regulariser.is_ridge:
-            return "needs the hinge and the l2 penalty"
+        if type(problem.loss) is not Hinge or not (problem.regulariser.is_ridge or type(problem.penalty) is L1):
+            return "needs the hinge, and the l2 or the l1 penalty"
         return None if fits(problem) else f"takes up to {MOST_WEIGHTS:,} weights in a gigabyte; {problem} is too large"
 
     def __call__(self, task: Task) -> Iterator[Iterate]:

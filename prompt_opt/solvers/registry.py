@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 
 from prompt_opt.objective import Hinge, Problem
-from prompt_opt.solvers import admm, cvxpy_route, dcd, ipm
+from prompt_opt.solvers import admm, cd, cvxpy_route, dcd, ipm, lbfgs
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
 SOLVERS: dict[str, Callable[[Task], Iterator[Iterate]]] = {
     "dcd": dcd.dcd,
     "admm": admm.admm,
     "ipm": ipm.ipm,
+    "lbfgs": lbfgs.lbfgs,
+    "cd": cd.cd,
     **{backend: cvxpy_route.Cvxpy(backend) for backend in cvxpy_route.OPTIONS},
 }
 
@@ -25,5 +27,4 @@ def check_supported(name: str, solver: object, problem: Problem) -> None:
     """Refuse a problem that the solver cannot take, and name those that can."""
     if reason := obstacle(solver, problem):
         able = ", ".join(repr(other) for other in SOLVERS if not obstacle(SOLVERS[other], problem))
-        advice = f"Use solver='auto', or one of {able}." if able else "No other solver can take it."
-        raise ValueError(f"solver={name!r} {reason}. {advice}")
+        raise ValueError(f"solver={name!r} {reason}. Use solver='auto', or one of {able}.")

@@ -137,6 +137,8 @@ def tag_parser(
         if text in known:
             return [[text]]
         tags = _listed(text) if printed_lists or (separator is None and _QUOTED_LIST.match(text)) else None
+        if tags is None and separator is None and _QUOTED_LIST.match(text):
+            raise ValueError(f"{text[:60]!r} is a list that is cut short")
         if tags is None and mark == ">":
             groups = parse_tags(text)
             if not ordered or len(groups) != 1 or "=" in _QUOTED.sub("", text):

@@ -53,7 +53,7 @@ def test_the_collected_files(shared, name, options, shape, cardinality):
         ('u,a,size\n1,1,s\n2,0,"5 inch\n3,1,s\n4,1,"7 inch\n', "a", "line 3.*quote"),
         ("0.5,a>b\n1.5,b\n", "last:1", "--no-header"),
         ("5,red,a\n6,red,b\n7,blue,a\n", "last:1", "--no-header"),
-        ("u,tags\n1,\"['a', 'b\"\n2,\"['a', 'b]\"\n", None, "line [23]"),
+        ("u,tags\n1,\"['a', 'b\"\n2,\"['a', 'b]\"\n", None, "line 2.*cut short"),
     ],
 )
 def test_a_doubtful_table_gets_a_message(read, text, labels, cause):
