@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-STUDIES := pro_loss pro_loss_rivals lift_tables r_sensitivity lift_study
+STUDIES := pro_loss pro_loss_rivals family lift_tables r_sensitivity lift_study
 BENCHMARKS := speed speed_scaling lift_speed
 
 .PHONY: demo test lint docs figures experiments benchmarks

@@ -7,8 +7,8 @@ from protocol import ORDERS_NOTE, PRO_SETS, PUBLISHED, ordered
 from lift import LIFTFeatures
 from prompt_opt import PROMPT
 from prompt_opt.baselines import BinaryRelevance, RankSVM
-from prompt_opt.models.estimators import DEFAULT_LAMS
 from prompt_opt.plotting import save_figure
+from prompt_opt.solvers.paths import DEFAULT_LAMS
 from prompt_opt.study import Summary, Table, comparison_table
 from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
 from prompt_opt.study.plots import loss_terms_figure

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from lift import LIFTFeatures
 from prompt_opt.baselines import BinaryRelevance, GradeRegression
-from prompt_opt.models.estimators import DEFAULT_LAMS
+from prompt_opt.solvers.paths import DEFAULT_LAMS
 from prompt_opt.study import Summary, Table, comparison_table
 from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
 from prompt_opt.study.tables import save_tables

@@ -1,7 +1,12 @@
 """Time solve(problem) on one thread, beside LIBLINEAR and skglm on A, and beside cvxpy."""
 
 import math
+import os
+import sys
 from argparse import Namespace
+from collections.abc import Sequence
+from itertools import cycle
+from pkgutil import resolve_name
 from statistics import geometric_mean
 from typing import Any
 
@@ -11,10 +16,12 @@ from matplotlib.figure import Figure
 from sklearn.svm import LinearSVC
 from speed_family import family_tables
 from speed_peers import signed_rows
-from speed_problems import CASES, MAIN_SETS, fastest, timed_solve, training_half, warm_up
+from speed_problems import CASES, MAIN_SETS, timed_solve, training_half, warm_up
 
 from prompt_opt import Problem
 from prompt_opt.plotting import COLOURS, save_figure
+from prompt_opt.solvers import SOLVERS
+from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
 from prompt_opt.study.plots import panels
 from prompt_opt.study.tables import save_tables
@@ -27,9 +34,10 @@ Results = dict[tuple[str, int], dict[str, Result]]
 
 
 def solving(name: str, lam: float, solver: str) -> Result:
+    """`solver` is one of ours, or `module:function` for a plain generator."""
     X, Y = training_half(name)
-    warm_up(*[solver] * (solver != "auto"))
-    return timed_solve(X, Y, lam, solver, tol=TOL)
+    warm_up(*[solver] * (solver in SOLVERS))
+    return timed_solve(X, Y, lam, resolve_name(solver) if ":" in solver else solver, tol=TOL)
 
 
 def liblinear(name: str, lam: float, tol: float) -> Result:
@@ -75,7 +83,7 @@ def speed_up(ours: Result, peer: Result, cap: float) -> float | None:
     return peer.get("seconds", cap) / ours["seconds"]
 
 
-def peers_table(results: Results, caps: dict[str, float], note: str) -> Table:
+def peers_table(results: Results, caps: dict[str, float], note: str, rivals: Sequence[str]) -> Table:
     def cell(row: dict[str, Result], solver: str) -> str:
         result, cap = row[solver], caps[solver]
         ratio = speed_up(row["auto"], result, cap) if solver != "auto" else None
@@ -84,7 +92,7 @@ def peers_table(results: Results, caps: dict[str, float], note: str) -> Table:
             text += f" ({'> ' * ('failure' in result)}{ratio:,.0f}×)"
         return text + (f", {result['peak_mb']} MB" if ratio or "seconds" in result else "")
 
-    rows = [[name, str(lam), *(cell(row, each) for each in ("auto", *PEERS))] for (name, lam), row in results.items()]
+    rows = [[name, str(lam), *(cell(row, each) for each in ("auto", *rivals))] for (name, lam), row in results.items()]
     ratios = [
         speed_up(results[name, 1]["auto"], results[name, 1]["LIBLINEAR"], caps["LIBLINEAR"]) for name in MAIN_SETS
     ]
@@ -99,7 +107,7 @@ def peers_table(results: Results, caps: dict[str, float], note: str) -> Table:
             f"Against LIBLINEAR on {len(known)} of the 7 main problems at lam 1: geometric mean "
             f"{geometric_mean(known):.0f}×, least {min(known):.0f}×.",
         )
-    return Table("Seconds (times slower than ours), peak memory", ["Problem", "lam", "ours", *PEERS], rows, notes)
+    return Table("Seconds (times slower than ours), peak memory", ["Problem", "lam", "ours", *rivals], rows, notes)
 
 
 def auto_table(results: Results, caps: dict[str, float]) -> Table:
@@ -113,14 +121,14 @@ def auto_table(results: Results, caps: dict[str, float]) -> Table:
     return Table("Seconds of auto and of the named solvers", header, rows)
 
 
-def gap_figure(results: Results) -> Figure:
+def gap_figure(results: Results, rivals: Sequence[str]) -> Figure:
     caption = (
         "The certified duality gap against time, set-up included. LIBLINEAR gives no bound, so its points are the "
         "distance to the optimum of separate runs at falling tolerances. No point: refused or out of time."
     )
     figure, axes = panels(len(results), 4, (3.0, 2.4), caption)
     for ax, ((name, lam), row) in zip(axes, results.items(), strict=True):
-        for solver, colour in zip(("auto", *PEERS), COLOURS, strict=False):
+        for solver, colour in zip(("auto", *rivals), cycle(COLOURS)):
             seconds, gaps = np.reshape(row[solver].get("curve", []), (-1, 2)).T
             ax.plot(seconds, np.maximum(gaps, 2e-5), marker=".", color=colour, label=solver.replace("auto", "ours"))
         ax.axhline(TOL, color="grey", linewidth=0.8, linestyle="--")
@@ -132,19 +140,24 @@ def gap_figure(results: Results) -> Figure:
 
 def equation_3(args: Namespace) -> None:
     bench = Benchmark(args, "speed")
-    solvers = ("auto", "dcd", "admm", *PEERS[1:])
+    solvers: tuple[str, ...] = ("auto", "dcd", "admm", *PEERS[1:])
     caps: dict[str, Any] = bench.record.setdefault(
         "caps", {"LIBLINEAR": args.cap, **dict.fromkeys(solvers, args.other_cap)}
     )
+    caps.update({each: args.other_cap for each in args.solver if each not in caps})
+    own = [each for each in caps if ":" in each]
+    solvers, rivals = (*solvers, *own), (*PEERS, *own)
     results: Results = {}
     for name, lam in CASES:
         results[name, lam] = {
             each: bench.result(solving, name, lam, each, seconds=caps[each] + START_UP) for each in solvers
         }
         results[name, lam]["LIBLINEAR"] = loosest_liblinear(bench, name, lam, caps["LIBLINEAR"])
-    tables = [peers_table(results, caps, bench.note), auto_table(results, caps)]
+    tables = [peers_table(results, caps, bench.note, rivals), auto_table(results, caps)]
     print(*tables, sep="\n\n")
-    bench.publish(save_tables(tables, args.out / "speed") + save_figure(gap_figure(results), args.out / "speed_gap"))
+    bench.publish(
+        save_tables(tables, args.out / "speed") + save_figure(gap_figure(results, rivals), args.out / "speed_gap")
+    )
 
 
 def family(args: Namespace) -> None:
@@ -158,8 +171,16 @@ def main() -> None:
     flags.add_argument("--cap", type=float, default=120, help="seconds for LIBLINEAR on Eq. 3 (default: 120)")
     flags.add_argument("--other-cap", type=float, default=30, help="seconds for each other solver on it (default: 30)")
     flags.add_argument("--only", choices=list(parts), help="Eq. 3 alone, or the other losses and penalties alone")
+    flags.add_argument(
+        "--solver",
+        nargs="+",
+        default=[],
+        metavar="MODULE:FUNCTION",
+        help="your own generators of (w, alpha), to time on Eq. 3",
+    )
     args = flags.parse_args()
-    for part in [args.only] if args.only else parts:
+    sys.path.append(os.getcwd())  # where a user's solver is likely to be
+    for part in [args.only] if args.only else ["hinge"] if args.solver else parts:
         parts[part](args)
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from benchmark import Benchmark, Result
 from sklearn.preprocessing import StandardScaler
 from speed_peers import race
-from speed_problems import MAIN_SETS, fastest, timed_solve, training_half, warm_up
+from speed_problems import MAIN_SETS, timed_solve, training_half, warm_up
 
 from prompt_opt import Problem, solve
 from prompt_opt.common.matrices import dense
 from prompt_opt.objective import LOSSES, PENALTIES
+from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
 
 TOL = 1e-3

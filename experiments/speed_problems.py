@@ -1,20 +1,21 @@
 """The problems of the speed benchmarks, and how one solve is timed."""
 
 import os
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-from prompt_opt import Problem, Solution, solve
+from prompt_opt import Problem, solve
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.datasets import load_dataset, simulate_order
 from prompt_opt.solvers import SOLVERS
+from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.solvers.registry import obstacle
+from prompt_opt.solvers.timing import timed_solution
 from prompt_opt.study import half_splits
 
 SHARED = Path(os.environ.get("PROMPT_OPT_SHARED") or Path(__file__).resolve().parents[2] / "shared")
@@ -57,34 +58,17 @@ def warm_up(*solvers: str, **terms: Any) -> None:
                 solve(problem, solver, tol=0.1)
 
 
-def fastest(function: Callable[[], Any], budget: float = 3.0) -> tuple[float, Any]:
-    """The least of up to five timings, repeated only while they total under `budget` seconds."""
-    runs: list[tuple[float, Any]] = []
-    while len(runs) < 5 and sum(seconds for seconds, _ in runs) < budget:
-        began = time.perf_counter()
-        value = function()
-        runs.append((time.perf_counter() - began, value))
-    return min(runs, key=lambda run: run[0])
-
-
 def timed_solve(
     X: MatrixLike,
     Y: np.ndarray,
     lam: float,
-    solver: str = "auto",
+    solver: SolverChoice = "auto",
     terms: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Seconds for the problem's set-up and its solution, with the certificate."""
-
-    def certificate() -> dict[str, Any]:
-        found: Solution = solve(Problem.from_data(X, Y, lam, **terms or {}), solver, **options)
-        kept = ("objective", "lower_bound", "gap", "solver", "n_iter", "history")
-        return {name: getattr(found, name) for name in kept} | ({} if found.converged else {"failure": "stalled"})
-
-    seconds, result = fastest(certificate)
-    history = result.pop("history")
-    curve = [
-        [float(f"{seconds - history[-1].seconds + check.seconds:.4g}"), float(f"{check.gap:.3g}")] for check in history
-    ]
-    return {"seconds": seconds, **result, "curve": curve}
+    found = timed_solution(lambda: Problem.from_data(X, Y, lam, **terms or {}), solver, **options)
+    result = {name: getattr(found, name) for name in ("objective", "lower_bound", "gap", "solver", "n_iter")}
+    curve = [[float(f"{check.seconds:.4g}"), float(f"{check.gap:.3g}")] for check in found.history]
+    failure = {} if found.converged else {"failure": "stalled"}
+    return {"seconds": found.history[-1].seconds if curve else 0, **result, **failure, "curve": curve}

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 from benchmark import Benchmark, Result, parser
-from speed_problems import SHARED, fastest, generated, timed_solve, training_half, warm_up
+from speed_problems import SHARED, generated, timed_solve, training_half, warm_up
 
 from prompt_opt import Problem, solve, solve_path
 from prompt_opt.common.matrices import dense
 from prompt_opt.datasets import read_dataset
+from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
 from prompt_opt.study.tables import save_tables
 

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from prompt_opt.common.output import write_atomically
 from prompt_opt.metrics import TERM_NAMES
+from prompt_opt.objective import LinearPredictor, Problem
 from prompt_opt.solvers import Solution
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -63,13 +64,18 @@ def save_figure(figure: Figure, stem: str | Path, formats: Sequence[str] = ("pdf
 
 
 def plot_convergence(
-    solved: Solution | BaseEstimator, ax: Axes | None = None, *, against: str = "n_iter", **style: Any
+    solved: Solution | BaseEstimator | Mapping[str, Solution],
+    ax: Axes | None = None,
+    *,
+    against: str = "n_iter",
+    **style: Any,
 ) -> Axes:
     """The certified gap of a `Solution` or a fitted model, against "n_iter" or "seconds".
 
     Parameters
     ----------
-    solved : Solution or estimator
+    solved : Solution, estimator or mapping
+        A mapping from names, as from `time_solvers`, gives a line for each.
     ax : Axes, optional
     against : str
     **style
@@ -86,6 +92,13 @@ def plot_convergence(
     >>> plot_convergence(model, Figure().subplots()).get_xlabel()
     'iteration'
     """
+    if isinstance(solved, Mapping):
+        ax = _axes(ax)
+        for name, each in solved.items():
+            plot_convergence(each, ax, against=against, **{"label": literal(name), **style})
+        ax.set_xscale("log")
+        ax.legend(frameon=False)
+        return ax
     history = solved.history if hasattr(solved, "history") else getattr(solved, "history_", None)
     if not history:
         raise ValueError("Give a Solution or a fitted PROMPT; this has no history of checks.")
@@ -93,6 +106,52 @@ def plot_convergence(
     gaps = [max(check.gap, 1e-16) for check in history]
     ax.semilogy([getattr(check, against) for check in history], gaps, **{"marker": ".", **style})
     ax.set(xlabel="seconds" if against == "seconds" else "iteration", ylabel="duality gap (P − D)/P")
+    return ax
+
+
+def plot_path(
+    problem: Problem,
+    path: Sequence[Solution],
+    ax: Axes | None = None,
+    *,
+    label: int | None = None,
+    feature_names: Sequence[str] | None = None,
+) -> Axes:
+    """A line for each feature's weight against lam. The five that end largest are coloured and named.
+
+    Parameters
+    ----------
+    problem : Problem
+        Its labels must share their features.
+    path : sequence of Solution
+        From `solve_path`.
+    ax : Axes, optional
+    label : int, optional
+        Show this label's `coef`. By default a line is the norm of a feature's `coef` over all labels.
+    feature_names : sequence of str, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from prompt_opt import Problem, solve_path
+    >>> problem = Problem.from_data([[1.0, 0.2], [-1.0, 0.1]], [[1], [0]], loss="logistic", penalty="l1")
+    >>> len(plot_path(problem, solve_path(problem), Figure().subplots()).lines)
+    2
+    """
+    path, ax = sorted(path, key=lambda found: found.lam), _axes(ax)
+    coefs = (LinearPredictor.from_weights(problem, found.w).coef for found in path)
+    weights = np.array([np.linalg.norm(coef, axis=0) if label is None else coef[label] for coef in coefs])
+    names = (problem.design.column_names or range(weights.shape[1])) if feature_names is None else feature_names
+    for place, j in enumerate(np.argsort(-np.abs(weights[-1]), kind="stable")):
+        style: dict[str, Any] = {"color": "#BBBBBB", "linewidth": 0.7, "zorder": 1}
+        if place < 5:
+            style = {"color": COLOURS[place], "label": literal(names[j])}
+        ax.semilogx([found.lam for found in path], weights[:, j], **style)
+    ax.set(xlabel="lam", ylabel="norm of a feature's weights" if label is None else f"weight for label {label}")
+    ax.legend(frameon=False, title="feature", fontsize=8)
     return ax
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.special import entr
 
 
 def toy(n=60, d=5, q=4, seed=0):
@@ -82,3 +83,39 @@ def optimum(X, Y, lam, mask=None):
     A, C = matrix_and_costs([with_ones(X)] * (Y.shape[1] + 1), Y, mask)
     w = cp.Variable(A.shape[1])
     return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + lam * C @ cp.pos(1 - A @ w))).solve("CLARABEL")
+
+
+LOSSES = {
+    "hinge": lambda cp, z: cp.pos(1 - z),
+    "squared_hinge": lambda cp, z: cp.square(cp.pos(1 - z)),
+    "logistic": lambda cp, z: cp.logistic(-z),
+}
+NORMS = {
+    "l2": lambda cp, W: cp.sum_squares(W) / 2,
+    "l1": lambda cp, W: cp.sum(cp.abs(W)),
+    "group": lambda cp, W: sum(cp.norm(W[:, j]) for j in range(W.shape[1])),
+    "nuclear": lambda cp, W: cp.normNuc(W),
+}
+
+
+def family_objective(A, C, lam, w, n_outputs, loss, penalty, ratio):
+    """The family's P(w) in cvxpy, for a variable or a constant w whose blocks each end in an intercept."""
+    import cvxpy as cp
+
+    blocks = cp.reshape(w, (n_outputs, A.shape[1] // n_outputs), order="C")
+    W, b = blocks[:, :-1], blocks[:, -1]
+    omega = cp.sum_squares(b) / 2 + (1 - ratio) / 2 * cp.sum_squares(W) + ratio * NORMS[penalty](cp, W)
+    return omega + lam * C @ LOSSES[loss](cp, A @ w)
+
+
+def family_bound(A, C, lam, alpha, n_outputs, loss, penalty, ratio):
+    """The family's D(α), which must be feasible as it stands."""
+    f, pull = alpha / (lam * C), (A.T @ alpha).reshape(n_outputs, -1)
+    assert f.min() >= 0 and (loss == "squared_hinge" or f.max() <= 1 + 1e-12)
+    gains = {"hinge": f, "squared_hinge": f - f**2 / 4, "logistic": entr(f) + entr((1 - f).clip(0))}[loss]
+    V, b = pull[:, :-1], pull[:, -1]
+    if penalty == "l2":
+        return lam * C @ gains - np.sum(pull**2) / 2
+    sizes = {"l1": np.abs(V), "group": np.linalg.norm(V, axis=0), "nuclear": np.linalg.svd(V)[1]}[penalty]
+    assert ratio < 1 or sizes.max() <= 1 + 1e-9
+    return lam * C @ gains - b @ b / 2 - (np.sum((sizes - ratio).clip(0) ** 2) / (2 - 2 * ratio) if ratio < 1 else 0)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from prompt_opt.cli.data import read_labelled
 from prompt_opt.common.checks import check_choice
@@ -47,10 +48,15 @@ def _settle_orders(datasets: dict[str, Dataset], simulate: bool) -> list[str]:
     return [f"The orders of {', '.join(unordered)} are model-labelled (simulate_order)."]
 
 
+def _method(name: str, args: Namespace) -> Pipeline:
+    objective = {"loss": args.loss, "penalty": args.penalty, "penalty_ratio": args.penalty_ratio}
+    return NAMED_METHODS[name](**objective if name.startswith("PROMPT") else {})
+
+
 def compare(args: Namespace) -> None:
     spelled = {name.lower(): name for name in NAMED_METHODS}
     asked = [spelled.get(name.lower(), name) for words in args.methods for name in words.split(",") if name]
-    methods = {name: NAMED_METHODS[check_choice("Each of --methods", name, NAMED_METHODS)]() for name in asked}
+    methods = {name: _method(check_choice("Each of --methods", name, NAMED_METHODS), args) for name in asked}
     for name in OUTPUTS:
         check_output(args.out / name, *args.data)
     datasets: dict[str, Dataset] = {}
@@ -58,6 +64,10 @@ def compare(args: Namespace) -> None:
         data = read_labelled(source, args)
         datasets[source if data.name in datasets else data.name] = data
     notes = _settle_orders(datasets, args.simulate_orders)
+    if (args.loss, args.penalty) != ("hinge", "l2"):
+        notes.append(
+            f"PROMPT has the {args.loss} loss and the {args.penalty} penalty, at a ratio of {args.penalty_ratio:g}."
+        )
     options = {"seed": args.seed, "n_jobs": args.jobs, "scheduler": args.scheduler, "time_limit": args.time_limit}
     records = run_study(datasets, methods, args.splits, store=args.out / "records", **options)
 

@@ -20,6 +20,7 @@ def _learner(args: Namespace) -> PROMPT:
     settings = {
         name: getattr(args, name) for name in ("term_weights", "kernel", "degree", "surrogate", "solver", "tol")
     }
+    settings.update(loss=args.loss, penalty=args.penalty, penalty_ratio=args.penalty_ratio)
     settings.update(random_state=args.seed, n_jobs=args.jobs)
     if args.lift or args.append_original or args.ratio is not None:
         ratio = 0.1 if args.ratio is None else args.ratio
@@ -51,6 +52,12 @@ def fit(args: Namespace) -> None:
         gamma = f"gamma {learner.best_params_['gamma']} and " if args.gamma else ""
         print(f"chose {gamma}lam {learner.lam_:.4g}{edge}")
         print(f"cross-validated PRO loss {learner.cv_losses_.mean(axis=2).min():.4f}")
+    if args.penalty != "l2" and hasattr(learner, "coef_"):
+        coef = learner.coef_
+        print(
+            f"kept {np.count_nonzero(coef)} of {coef.size} weights and {coef.any(axis=0).sum()} of {coef.shape[1]} "
+            f"features; the rank is {np.linalg.matrix_rank(coef)}"
+        )
     print(
         f"certificate: objective {learner.objective_:.6g}, lower bound {learner.lower_bound_:.6g}, "
         f"gap {learner.gap_:.2e}, {'converged' if learner.converged_ else 'NOT converged'} "

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from prompt_opt import __version__
+from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.solvers import SOLVERS
 
 _DATA = "a data file, or the name of a public set"
@@ -52,11 +53,25 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool) -> None:
     add("--part", choices=["train", "test"], help="use one part of a file that has both")
 
 
+def _objective_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("PROMPT's objective").add_argument
+    add("--loss", choices=list(LOSSES), default="hinge", help="default: hinge")
+    add(
+        "--penalty",
+        choices=list(PENALTIES),
+        default="l2",
+        help="l1 zeroes weights, group features, and nuclear lowers the rank (default: l2)",
+    )
+    add(
+        "--penalty-ratio", type=float, default=1.0, metavar="R", help="the penalty's share; the rest is l2 (default: 1)"
+    )
+
+
 def _fit_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", help=_DATA)
     add("--out", required=True, type=Path, metavar="MODEL", help="the model file to write")
-    add("--lam", nargs="+", action=_Numbers, help="one value, or several to cross-validate (default: 1e-4 to 100)")
+    add("--lam", nargs="+", action=_Numbers, help="one value, or several to cross-validate (default: 13 values)")
     add("--cv", type=int, default=5, help="folds of the search (default: 5)")
     add("--term-weights", nargs="+", action=_Numbers, default=(1, 1, 1, 1), metavar="W", help="of the four terms")
     add("--lift", action="store_true", help="use LIFT's label-specific features")
@@ -113,6 +128,8 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--json", action="store_true", help="print JSON in place of a table")
     compare = command("compare", "compare tuned methods, with tables and figures; a rerun resumes")
     _compare_flags(compare)
+    for sub in (fit, compare):
+        _objective_flags(sub)
     datasets = command("datasets", "list the public sets, or print the statistics of files")
     datasets.add_argument("data", nargs="*", help="data files, or names of public sets")
     for sub in (fit, predict, evaluate, compare, datasets):

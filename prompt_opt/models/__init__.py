@@ -1,8 +1,18 @@
 """The scikit-learn front: estimators, kernels and tuning."""
 
+from prompt_opt.models.boosting import BoostedPROMPT
+from prompt_opt.models.convex import ConvexPROMPT
 from prompt_opt.models.estimators import PROMPT, PROMPTCV
 from prompt_opt.models.folds import out_of_fold_scores
 from prompt_opt.models.preprocessing import Standardiser
 from prompt_opt.models.tuning import TunedByPROLoss
 
-__all__ = ["PROMPT", "PROMPTCV", "Standardiser", "TunedByPROLoss", "out_of_fold_scores"]
+__all__ = [
+    "BoostedPROMPT",
+    "ConvexPROMPT",
+    "PROMPT",
+    "PROMPTCV",
+    "Standardiser",
+    "TunedByPROLoss",
+    "out_of_fold_scores",
+]

@@ -16,11 +16,12 @@ from prompt_opt.models import representations
 from prompt_opt.models.folds import Search, cross_validate_grid
 from prompt_opt.models.kernels import KERNELS, KernelMap, resolve_gamma
 from prompt_opt.models.margin import MarginRanker
-from prompt_opt.objective import Loss, Penalty
+from prompt_opt.objective import L2, Loss, Penalty
+from prompt_opt.objective.penalties import as_penalty
+from prompt_opt.solvers import default_lams
 from prompt_opt.solvers.driver import SolverChoice
+from prompt_opt.solvers.paths import DEFAULT_LAMS
 from prompt_opt.targets import Grades, GradesLike
-
-DEFAULT_LAMS = tuple(10 ** (exponent / 2) for exponent in range(-8, 5))
 
 
 class PROMPT(MarginRanker):
@@ -129,6 +130,20 @@ class PROMPT(MarginRanker):
         return tags
 
 
+def _default_grid(models: Sequence[PROMPT], X: Matrix, grades: Grades, weights: ArrayLike | None) -> list[float]:
+    """One grid for all the candidates: the one that they share, or steps of the same size that span theirs."""
+    grids = [
+        list(DEFAULT_LAMS)
+        if isinstance(as_penalty(each.penalty), L2)
+        else default_lams(each._pose(X, grades, weights, 0)[0])
+        for each in models
+    ]
+    if all(grid == grids[0] for grid in grids):
+        return grids[0]
+    low, high = np.log10([min(map(min, grids)), max(map(max, grids))])
+    return np.logspace(low, high, round(4 * (high - low)) + 1).tolist()
+
+
 class PROMPTCV(PROMPT):
     """PROMPT with lam chosen by cross-validated PRO loss along a warm-started path, then refitted.
 
@@ -137,7 +152,7 @@ class PROMPTCV(PROMPT):
     Parameters
     ----------
     lams : sequence of float, optional
-        The values to try; by default 1e-4 to 100 in steps of √10.
+        The values to try; by default those of `default_lams`.
     cv : int, splitter or pairs
         A number of shuffled folds, a scikit-learn splitter, or (train, test) pairs.
     gammas : sequence, optional
@@ -218,9 +233,11 @@ class PROMPTCV(PROMPT):
         weights, groups = weights_like(sample_weight, X, y), weights_like(groups, X, y)
         X, grades = self._training_data(X, y, mask)
         base = PROMPT(**{name: getattr(self, name) for name in PROMPT().get_params() if name != "lam"})
-        self.lams_ = np.unique(check_lams(DEFAULT_LAMS if self.lams is None else self.lams))
         self.candidates_ = self._expanded_candidates()
         models = [with_parameters(base, {"n_jobs": None, **candidate}) for candidate in self.candidates_]
+        self.lams_ = np.unique(
+            _default_grid(models, X, grades, weights) if self.lams is None else check_lams(self.lams)
+        )
         search = Search(self.cv, self.term_weights, self.random_state, self.n_jobs)
         self.cv_losses_, _ = cross_validate_grid(
             models, "lam", self.lams_.tolist(), X, grades, search, sample_weight=weights, groups=groups

@@ -65,7 +65,22 @@ class Penalty(ABC):
 
 
 class Norm(Penalty):
-    """A penalty that is a norm. Write `value`, `prox` and `dual_norm`; the conjugate follows."""
+    """A penalty that is a norm. Write `value`, `prox` and `dual_norm`; the conjugate follows.
+
+    Attributes
+    ----------
+    entrywise, rotation_invariant : bool
+        As in `Penalty`.
+
+    Examples
+    --------
+    >>> class Frobenius(Norm):
+    ...     def value(self, W): return np.linalg.norm(W)
+    ...     def dual_norm(self, V): return np.linalg.norm(V)
+    ...     def prox(self, W, step): return W * (1 - step / max(np.linalg.norm(W), step))
+    >>> Frobenius().conjugate(np.ones((2, 2)))
+    inf
+    """
 
     @abstractmethod
     def dual_norm(self, V: np.ndarray) -> float:

@@ -19,14 +19,14 @@ from prompt_opt.models.estimators import CERTIFICATE
 from prompt_opt.models.kernels import KernelMap
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
 from prompt_opt.models.preprocessing import as_standardiser
-from prompt_opt.objective import LinearPredictor
+from prompt_opt.objective import LOSSES, PENALTIES, LinearPredictor
 from prompt_opt.persistence.archive import packed, read_archive
 from prompt_opt.solvers.solution import Check
 
 if TYPE_CHECKING:
     from prompt_opt.datasets.reading import Layout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Node = dict[str, Any]
 
 _FITTED = ("scorer_", "w_", "classes_", "label_names_", "history_", *CERTIFICATE)
@@ -85,6 +85,9 @@ def _encode(value: Any) -> Any:
         return _encode_estimator(value)
     if isinstance(value, Predictor):
         return _encode_predictor(value)
+    for name, built_in in (*LOSSES.items(), *PENALTIES.items()):
+        if type(value) is type(built_in):
+            return name
     if isinstance(value, Mapping):
         return {"kind": "dict", "items": [[key, _encode(item)] for key, item in value.items()]}
     if isinstance(value, tuple):

@@ -131,7 +131,9 @@ class ADMM(Solver):
     def __call__(self, task: Task) -> Iterator[Iterate]:
         problem, total, lam = task.problem, task.workers.total, task.problem.lam
         ridge = task.memory.get("ridge") or problem.design.ridge(task.fill.dtype)
-        last_lam, penalty = task.memory.get("penalty") or (lam, _first_penalty(problem))
+        # Under another penalty, the last lam's ρ is a worse guess than a fresh one.
+        carried = problem.regulariser.is_ridge and task.memory.get("penalty")
+        last_lam, penalty = carried or (lam, _first_penalty(problem))
         penalty = penalty * (lam / last_lam) ** 0.7
         task.memory.update(ridge=ridge, penalty=(lam, penalty))
         copy = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))

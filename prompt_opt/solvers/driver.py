@@ -1,4 +1,4 @@
-"""`solve` and `solve_path`: run solvers, certify their iterates and keep the best."""
+"""`solve`: run solvers, certify their iterates and keep the best."""
 
 import warnings
 from collections import deque
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from prompt_opt.common.checks import check_choice, check_count, check_lams, check_positive
+from prompt_opt.common.checks import check_choice, check_count, check_positive
 from prompt_opt.common.types import Seed
 from prompt_opt.common.workers import Workers, blas_threads, worker_count
 from prompt_opt.objective import Problem, Shard
@@ -102,7 +102,7 @@ def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol
 def _carried_fill(problem: Problem, last: Solution, dtype: type, workers: Workers) -> np.ndarray:
     """The last lam's multipliers. Under ½‖w‖² they are scaled by the factor that is best for a linear dual."""
     if not problem.regulariser.is_ridge:
-        return last.fill.astype(dtype)
+        return np.multiply(last.fill, min(1, last.lam / problem.lam), dtype=dtype)  # α stays within the dual ball
     shards = problem.shards(last.fill, workers)
     gain, squared_norm = (
         shards.total(Shard.dual_loss_sum),
@@ -166,7 +166,8 @@ def iterate_path(
                 first, fill = _carried_weights(trail, lam), _carried_fill(problem, solution, dtype, workers)
             task = Task(problem, first, fill, tol, max_iter, workers, rng, memory)
             # A clearly larger lam seldom takes fewer iterations, so earlier certificates would be wasted.
-            if solution and lam > 1.5 * solution.lam and len({check.solver for check in solution.history}) == 1:
+            harder = solution and lam > 1.5 * solution.lam and problem.regulariser.is_ridge
+            if solution and harder and len({check.solver for check in solution.history}) == 1:
                 task.expected_iterations[solution.solver] = solution.n_iter
             solution, weights = _solve_task(task, solver)
         trail.append((lam, weights))
@@ -219,33 +220,3 @@ def solve(
         problem, [problem.lam], solver, tol, max_iter=max_iter, n_jobs=n_jobs, random_state=random_state, start=start
     )
     return next(path)
-
-
-def solve_path(
-    problem: Problem, lams: Iterable[float], solver: SolverChoice = "auto", tol: float = 1e-3, **options: Any
-) -> list[Solution]:
-    """Solve at several values of lam, from the smallest up, each from the last solution.
-
-    Parameters
-    ----------
-    problem : Problem
-    lams : iterable of float
-    solver, tol, **options
-        As in `solve`.
-
-    Returns
-    -------
-    list of Solution
-        One for each lam, in the order given.
-
-    Examples
-    --------
-    >>> from prompt_opt import Problem
-    >>> problem = Problem.from_data([[1.0], [-1.0]], [[1], [0]])
-    >>> [found.lam for found in solve_path(problem, [1, 0.1])]
-    [1.0, 0.1]
-    """
-    values = check_lams(lams)
-    ascending = sorted(set(values))
-    solved = dict(zip(ascending, iterate_path(problem, ascending, solver, tol, **options), strict=True))
-    return [solved[lam] for lam in values]

@@ -91,6 +91,7 @@ class _Descent:
         self.total, self.smooth = task.workers.total, problem.loss.smooth
         self.weights = design.arrange(np.zeros(problem.n_weights)) if task.weights is None else task.weights
         self.copy = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))
+        self.most_sigma = 1000 * self.copy.sigma if self.copy else 0  # past it, U is lost in the rounding of w
         self.lines = [_Line(shard, self.weights) for shard in task.shards()]
         if "preconditioner" not in task.memory:
             task.memory["preconditioner"] = design.preconditioner(_worth_decomposing(design))
@@ -144,7 +145,9 @@ class _Descent:
         """A larger σ needs fewer updates but more steps between them, so it follows the count of steps."""
         if self.copy:
             self.copy.multiplier = self.push
-            self.copy.sigma *= 1.3 if steps_taken <= 5 else 1 / 1.3 if steps_taken > 30 else 1
+            self.copy.sigma *= (
+                1.3 if steps_taken <= 5 and self.copy.sigma < self.most_sigma else 1 / 1.3 if steps_taken > 30 else 1
+            )
             self._penalise(self.weights)
         if not self.smooth:
             self.pull = self.total(_Line.recentre, self.lines)

@@ -1,6 +1,7 @@
 """Methods ready for a comparison by PRO loss: all with the same scaling, folds, grid and criterion."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -9,7 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from lift import LIFT, LIFTFeatures
 from prompt_opt.baselines import BinaryRelevance, RankSVM
 from prompt_opt.models import PROMPTCV, Standardiser, TunedByPROLoss
-from prompt_opt.models.estimators import DEFAULT_LAMS
+from prompt_opt.solvers.paths import DEFAULT_LAMS
 
 INNER_FOLDS = 3
 TUNING_NOTE = f"Every method is tuned by {INNER_FOLDS}-fold cross-validation on PRO loss within the training half."
@@ -32,7 +33,8 @@ def tuned_prompt(**parameters: Any) -> Pipeline:
     >>> tuned_prompt(kernel="rbf")[-1].cv
     3
     """
-    return make_pipeline(Standardiser(), PROMPTCV(DEFAULT_LAMS, cv=INNER_FOLDS, **parameters))
+    lams = DEFAULT_LAMS if parameters.get("penalty", "l2") == "l2" else None
+    return make_pipeline(Standardiser(), PROMPTCV(lams, cv=INNER_FOLDS, **parameters))
 
 
 def tuned(
@@ -59,12 +61,12 @@ def tuned(
     return make_pipeline(Standardiser(), search)
 
 
-NAMED_METHODS: dict[str, Callable[[], Pipeline]] = {
+NAMED_METHODS: dict[str, Callable[..., Pipeline]] = {
     "PROMPT": tuned_prompt,
     "RankSVM": lambda: tuned(RankSVM()),
     "BSVM": lambda: tuned(BinaryRelevance()),
     "BSVM-threshold": lambda: tuned(BinaryRelevance(), threshold=True),
-    "PROMPT-LIFT": lambda: tuned_prompt(features=LIFTFeatures()),
-    "PROMPT-RBF": lambda: tuned_prompt(kernel="rbf"),
+    "PROMPT-LIFT": partial(tuned_prompt, features=LIFTFeatures()),
+    "PROMPT-RBF": partial(tuned_prompt, kernel="rbf"),
     "LIFT": lambda: tuned(LIFT(progress=False), "ratio", (0.05, 0.1, 0.2), threshold=True),
 }

@@ -46,6 +46,15 @@ def metric_values(metrics: Mapping[str, Metric], Y: np.ndarray, scores: np.ndarr
     return values
 
 
+def _sizes(learner: BaseEstimator) -> dict[str, int]:
+    """How much of a linear model a penalty has left."""
+    coef = getattr(learner, "coef_", None)
+    if not (isinstance(coef, np.ndarray) and coef.ndim == 2 and np.isfinite(coef).all()):
+        return {}
+    counts = np.count_nonzero(coef), coef.any(axis=0).sum(), np.linalg.matrix_rank(coef)
+    return dict(zip(("nonzero_weights", "features_kept", "rank"), map(int, counts), strict=True))
+
+
 def _measure(trial: Trial, X: MatrixLike, Y: np.ndarray) -> Record:
     model = seeded(trial.estimator, trial.seed) if hasattr(trial.estimator, "get_params") else deepcopy(trial.estimator)
     X_train, X_test = split_features(model, X, trial.train, trial.test)
@@ -61,6 +70,7 @@ def _measure(trial: Trial, X: MatrixLike, Y: np.ndarray) -> Record:
         for name, value in getattr(_last_step(model), "best_params_", {}).items()
     }
     record = {"status": "ok", "metrics": values, **seconds, "chosen": chosen, "left_out": left_out(Y[trial.test])}
+    record |= _sizes(_last_step(model))
     return {**record, "scores": scores} if trial.keep_scores else record
 
 

@@ -40,6 +40,7 @@ def run(tmp_path, monkeypatch, capsys):
         "",
         "--lam 1 --lift --solver osqp",
         "--kernel rbf --gamma 0.1 scale --cv 2",
+        "--loss logistic --penalty group --penalty-ratio 0.9 --cv 2",
         "--lam 1 --no-scale --term-weights 1,1,1,0",
     ],
 )
@@ -208,3 +209,11 @@ def test_the_commands_run_on_real_files(shared, run, name):
     loss = json.loads(run(f"evaluate m {path} --json").out)["pro_loss"]
     data = read_dataset(path)
     assert loss == pytest.approx(pro_loss(data.Y, load_model("m").decision_function(data.X))) and loss < 1
+
+
+def test_the_commands_pass_the_objective_on(run):
+    flags = "tags.csv --labels topics --loss logistic --penalty group"
+    assert "0 of 5 features" in run(f"fit {flags} --lam 0.001 --out m").out
+    assert load_model("m")[-1].get_params().items() >= {"loss": "logistic", "penalty": "group"}.items()
+    assert "logistic loss and the group penalty" in run(f"compare {flags} --methods PROMPT --splits 1 --jobs 1").out
+    assert '"penalty": "group"' in Path("comparison/records/plans/study.json").read_text()

@@ -25,6 +25,7 @@ KINDS = {
     "search": make_pipeline(
         Standardiser(), PROMPTCV(np.array([0.1, 1]), cv=KFold(2), candidates=[{"features": LIFTFeatures()}])
     ),
+    "family": PROMPT(loss="logistic", penalty="group", penalty_ratio=0.5),
     "lift": PROMPT(features=LIFTFeatures(clusterer=KMeans(), append_original=True)),
     "lift-step": make_pipeline(LIFTFeatures(metric="cityblock"), PROMPT(fit_intercept=False)),
     "information-gain": PROMPT(features=InformationGainFeatures()),
@@ -79,7 +80,7 @@ def test_any_damage_is_noticed_or_harmless(saved, data):
 
 @pytest.mark.parametrize(
     "tree, cause",
-    [({"format": 2}, "newer.*upgrade"), ({"format": 1, "steps": [["", {"kind": "os.system"}]]}, "damaged")],
+    [({"format": 99}, "newer.*upgrade"), ({"format": 1, "steps": [["", {"kind": "os.system"}]]}, "damaged")],
 )
 def test_a_newer_or_foreign_file(tmp_path, tree, cause):
     with zipfile.ZipFile(tmp_path / "m", "w") as archive:

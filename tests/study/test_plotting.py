@@ -4,8 +4,9 @@ import matplotlib
 import pytest
 from matplotlib.figure import Figure
 
-from prompt_opt import PROMPT, PROMPTCV
-from prompt_opt.plotting import plot_convergence, plot_cv_curve, plot_instance, plot_loss_terms
+from prompt_opt import PROMPT, PROMPTCV, Problem, solve_path
+from prompt_opt.plotting import plot_convergence, plot_cv_curve, plot_instance, plot_loss_terms, plot_path
+from prompt_opt.solvers import default_lams
 
 
 @pytest.fixture
@@ -35,3 +36,13 @@ def test_an_instance_is_sorted_and_its_names_stay_text(ax):
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         ax.figure.savefig(drawing, format="svg")
     assert [bar.get_width() for bar in ax.patches] == [2, 0.5, -1] and ">$x$<" in drawing.getvalue()
+
+
+def test_a_path_shows_each_features_weight(data):
+    problem = Problem.from_data(*data, loss="logistic", penalty="l1")
+    path = solve_path(problem, default_lams(problem)[:3])
+    lines = {
+        line.get_label(): line.get_ydata() for line in plot_path(problem, path, label=1, feature_names="vwxyz").lines
+    }
+    W = path[-1].w.reshape(5, 6)
+    assert [lines[name][-1] for name in "vwxyz"] == (W[1] - W[4])[:5].tolist() and not any(y[0] for y in lines.values())

@@ -1,0 +1,136 @@
+"""Gradient-boosted trees on the convex form of the PRO loss, through LightGBM."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from prompt_opt.common.checks import check_count, check_positive
+from prompt_opt.common.estimator import all_or_nothing, draw_seeds, with_parameters
+from prompt_opt.common.frames import weights_like
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.types import MatrixLike, Seed
+from prompt_opt.common.workers import worker_count
+from prompt_opt.models.base import LabelRanker
+from prompt_opt.objective import Loss, Problem
+from prompt_opt.objective.losses import as_loss
+from prompt_opt.objective.surrogates import Surrogate
+from prompt_opt.solvers import solve
+from prompt_opt.targets import GradesLike
+
+
+class BoostedPROMPT(LabelRanker):
+    """A sum of trees for each label's output and for the threshold's, grown on `surrogate`.
+
+    It needs the `lightgbm` extra. The problem is not convex in the trees, so there is no certificate.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Rounds, each of which adds a tree to every output.
+    learning_rate : float
+    loss : str or Loss
+        A smooth one, since the leaves take Newton steps.
+    term_weights : four floats
+    options : dict, optional
+        Further parameters for `lightgbm.train`, such as `num_leaves`.
+    n_jobs, random_state : int, optional
+
+    Attributes
+    ----------
+    booster_ : lightgbm.Booster
+    start_ : ndarray of shape (q + 1,)
+        The constant outputs from which the trees set out.
+
+    Examples
+    --------
+    >>> from importlib.util import find_spec
+    >>> X, tags = [[0.0], [1.0]] * 20, ["oak > elm", "elm"] * 20
+    >>> if find_spec("lightgbm"):
+    ...     assert BoostedPROMPT().fit(X, tags).predict_tags(X) == tags
+    """
+
+    path_parameter = "n_estimators"
+
+    def __init__(
+        self,
+        n_estimators: int = 200,
+        learning_rate: float = 0.05,
+        *,
+        loss: str | Loss = "logistic",
+        term_weights: Sequence[float] = (1, 1, 1, 1),
+        options: Mapping[str, object] | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_estimators, self.learning_rate, self.loss = n_estimators, learning_rate, loss
+        self.term_weights, self.options, self.n_jobs, self.random_state = term_weights, options, n_jobs, random_state
+
+    def _settings(self) -> dict[str, object]:
+        return {
+            "learning_rate": check_positive("learning_rate", self.learning_rate),
+            "num_leaves": 8,
+            "min_data_in_leaf": 10,
+            "feature_fraction": 0.3,
+            "lambda_l2": 1.0,
+            "seed": draw_seeds(0 if self.random_state is None else self.random_state, 1)[0],
+            "num_threads": worker_count(self.n_jobs),
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+            **(self.options or {}),
+        }
+
+    @all_or_nothing
+    def fit(
+        self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
+    ) -> Self:
+        """Fit to grades y. `mask` is true where a label is unknown."""
+        try:
+            import lightgbm
+        except ImportError as error:
+            raise ImportError("BoostedPROMPT needs LightGBM: install the 'lightgbm' extra of this package.") from error
+        if not as_loss(self.loss).smooth:
+            raise ValueError(f"Boosting needs a smooth loss, such as 'logistic' or 'squared_hinge'; got {self.loss!r}.")
+        weights = weights_like(sample_weight, X, y)
+        X, grades = self._training_data(X, y, mask)
+        constant = Problem.from_data(
+            np.ones((len(grades), 1)), grades, 1.0, self.term_weights, False, weights, loss=self.loss
+        )
+        self.start_, surrogate = solve(constant).w, Surrogate(grades, self.loss, self.term_weights, weights)
+        settings = {**self._settings(), "num_class": len(self.start_), "objective": "custom", "metric": "None"}
+        data = lightgbm.Dataset(sparse.csr_matrix(X) if is_sparse(X) else X, np.zeros(len(grades)), params=settings)
+        data.construct()
+        if not any(data.feature_num_bin(j) for j in range(X.shape[1])):
+            raise ValueError("No feature can be split. There are too few rows for min_data_in_leaf, or none varies.")
+        settings["objective"] = lambda outputs, _: surrogate(outputs + self.start_)[1:]
+        self.booster_ = lightgbm.train(settings, data, check_count("n_estimators", self.n_estimators))
+        self.booster_.params.pop("objective", None)  # it holds the training grades, and would not pickle
+        return self
+
+    def _scores(self, X: MatrixLike, rounds: int | None) -> np.ndarray:
+        threads = worker_count(self.n_jobs)
+        outputs = self.start_ + self.booster_.predict(
+            self._new_features(X), raw_score=True, num_iteration=rounds, num_threads=threads
+        )
+        return outputs[:, :-1] - outputs[:, -1:]
+
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
+        """n × q scores: each label's output minus the threshold's."""
+        check_is_fitted(self)
+        return self._scores(X, None)
+
+    def score_path(
+        self,
+        X: MatrixLike,
+        y: GradesLike,
+        X_new: MatrixLike,
+        values: Sequence[int],
+        sample_weight: ArrayLike | None = None,
+    ) -> Iterator[np.ndarray]:
+        """Yield the scores of `X_new` after each of `values` rounds, from one fit."""
+        longest = with_parameters(self, {"n_estimators": max(values)}).fit(X, y, sample_weight)
+        return (longest._scores(X_new, check_count("n_estimators", rounds)) for rounds in values)

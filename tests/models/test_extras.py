@@ -1,0 +1,68 @@
+"""The optional extras. Each skips where its library is absent; `.ci/run` installs both."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from prompt_opt import PROMPT, BoostedPROMPT, TunedByPROLoss
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="needs the torch extra")
+
+
+@pytest.fixture
+def rings():
+    """Grades that no linear model can learn."""
+    pytest.importorskip("lightgbm", reason="needs the lightgbm extra")
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    return X, np.maximum(np.abs(X) - 0.6, 0)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic"])
+def test_the_torch_loss_passes_gradcheck(torch, data, loss):
+    from prompt_opt.torch import PROLoss
+
+    grades, outputs = (
+        torch.tensor(data[1][:8]),
+        torch.tensor(np.random.default_rng(0).normal(size=(8, 5)), requires_grad=True),
+    )
+    weights, mask = torch.arange(8), torch.eye(8, 4, dtype=torch.bool)
+    assert torch.autograd.gradcheck(lambda outputs: 3 * PROLoss(loss)(outputs, grades, weights, mask), outputs)
+
+
+def test_a_linear_network_reaches_our_optimum(torch, data):
+    from prompt_opt.torch import PROLoss
+
+    X, Y = map(torch.tensor, data)
+    layer = torch.nn.Linear(5, 5, dtype=torch.float64)
+    optimiser = torch.optim.LBFGS(layer.parameters(), max_iter=200, line_search_fn="strong_wolfe")
+
+    def objective():
+        optimiser.zero_grad()
+        value = PROLoss(reduction="sum")(layer(X), Y) + sum(each.square().sum() for each in layer.parameters()) / 2
+        value.backward()
+        return value
+
+    optimiser.step(objective)
+    assert objective().item() == pytest.approx(PROMPT(loss="logistic", tol=1e-7).fit(*data).objective_, rel=1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_boosting_learns_what_is_not_linear(rings, form):
+    X, Y = form(rings[0]), rings[1]
+    model = pickle.loads(pickle.dumps(BoostedPROMPT(150, 0.1).fit(X[:300], Y[:300])))
+    assert -model.score(X[300:], Y[300:]) < 0.25 and -PROMPT().fit(X[:300], Y[:300]).score(X[300:], Y[300:]) > 1
+
+
+def test_a_path_of_rounds_equals_separate_fits(rings):
+    X, Y = rings
+    short, _ = BoostedPROMPT().score_path(X, Y, X, [5, 20])
+    assert short == pytest.approx(BoostedPROMPT(5).fit(X, Y).decision_function(X))
+    assert TunedByPROLoss(BoostedPROMPT(), "n_estimators", [1, 30], cv=2).fit(X, Y).best_params_ == {"n_estimators": 30}
+    for model, rows, cause in [(BoostedPROMPT(loss="hinge"), 500, "smooth"), (BoostedPROMPT(), 5, "too few rows")]:
+        with pytest.raises(ValueError, match=cause):
+            model.fit(X[:rows], Y[:rows])
