@@ -9,6 +9,7 @@ nav:
   - Start: index.md
   - Tutorial: tutorial.md
   - Maths: maths.md
+  - Objectives: objectives.md
   - Solvers: solvers.md
   - Extending: extending.md
   - File formats: formats.md

@@ -126,6 +126,10 @@ class Program:
         """Aᵀα, without forming A."""
         return self.design.stack(self.design.adjoint(self.pairs.flows(self.fill_of(alpha), self.lam)))
 
+    def prox(self, w: ArrayLike, step: float) -> np.ndarray:
+        """argmin Ω(u) + ‖u − w‖²/(2·step), for stacked weights."""
+        return self.design.stack(self.regulariser.prox(self.design.arrange(self.check_weights(w)), step))
+
     def fill_of(self, alpha: ArrayLike) -> np.ndarray:
         """α/(lam·C) in stored order, which is how solvers hold multipliers. It is 0 where C is."""
         alpha, caps = np.asarray(alpha, dtype=np.float64), self.lam * self.costs
