@@ -12,7 +12,7 @@ from prompt_opt.common.estimator import draw_seeds
 from prompt_opt.common.matrices import compact, is_sparse
 from prompt_opt.common.types import MatrixLike, Seed
 from prompt_opt.common.workers import blas_threads
-from prompt_opt.targets import GradesLike, as_relevance
+from prompt_opt.targets import Grades, GradesLike, as_relevance
 
 
 def simulate_order(X: MatrixLike, Y: GradesLike, random_state: Seed = 0) -> np.ndarray:
@@ -39,8 +39,8 @@ def simulate_order(X: MatrixLike, Y: GradesLike, random_state: Seed = 0) -> np.n
     >>> bool(((simulate_order(data.X, data.Y > 0) > 0) == (data.Y > 0)).all())
     True
     """
+    relevant, (seed,) = as_relevance(Grades.of(Y, X=X)), draw_seeds(random_state, 1)
     X = compact(check_array(X, accept_sparse="csr", dtype=np.float64))
-    relevant, (seed,) = as_relevance(Y, X.shape[0]), draw_seeds(random_state, 1)
     if relevant.sum(axis=1).max() < 2:
         return 1.0 * relevant
     X, n = normalize(X) if is_sparse(X) else StandardScaler().fit_transform(X), len(relevant)

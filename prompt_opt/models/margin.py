@@ -1,6 +1,7 @@
 """The estimator that solves one `Problem`: PROMPT, RankSVM and BSVM differ only in how they pose it."""
 
 import copy
+import inspect
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Self
@@ -90,6 +91,12 @@ class MarginRanker(LabelRanker):
     @scorer_.setter
     def scorer_(self, predictor: Predictor) -> None:
         self.predictor_ = predictor
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A pickle from an earlier release lacks the newer parameters, and has the predictor as `scorer_`."""
+        declared = inspect.signature(type(self).__init__).parameters.values()
+        defaults = {each.name: each.default for each in declared if each.default is not each.empty}
+        super().__setstate__(defaults | {"predictor_" if name == "scorer_" else name: v for name, v in state.items()})
 
     @property
     def coef_(self) -> np.ndarray:

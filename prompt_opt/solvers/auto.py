@@ -39,7 +39,8 @@ def _order_for_family(problem: Problem) -> list[str]:
     if thin:
         sweeps_are_dear = 4 * problem.n_constraints > problem.design.work and not is_ridge
         return ["cd" if type(problem.penalty) is L1 else "lbfgs", "dcd"] if sweeps_are_dear else ["dcd", "admm"]
-    return ["admm"] if is_ridge and problem.n_constraints < 30 * problem.design.n_instances else ["lbfgs", "admm"]
+    sweeps_are_cheap = is_ridge and problem.n_constraints < 30 * problem.design.n_instances
+    return ["admm", "lbfgs"] if sweeps_are_cheap else ["lbfgs", "admm"]
 
 
 def _ipm_stage(problem: Problem) -> Stage:

@@ -62,3 +62,12 @@ def test_the_old_name_of_a_fitted_models_predictor(data):
     assert (
         isinstance(model.scorer_, LinearScorer) and (model.scorer_(data[0]) == model.decision_function(data[0])).all()
     )
+
+
+def test_a_model_pickled_by_the_first_release(data):
+    from prompt_opt import PROMPT
+
+    model, old = PROMPT().fit(*data), PROMPT.__new__(PROMPT)
+    kept = {name: value for name, value in vars(model).items() if name not in ("loss", "predictor_")}
+    old.__setstate__({**kept, "scorer_": model.scorer_})
+    assert old.get_params() == model.get_params() and old.score(*data) == model.score(*data)
