@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING
 from prompt_opt import _released
 
 if TYPE_CHECKING:
-    from prompt_opt.models import PROMPT, PROMPTCV, BoostedPROMPT, ConvexPROMPT, TunedByPROLoss, out_of_fold_scores
+    from prompt_opt.models import (
+        PROMPT,
+        PROMPTCV,
+        AutoPROMPT,
+        Blend,
+        BoostedPROMPT,
+        ConvexPROMPT,
+        TunedByPROLoss,
+        out_of_fold_scores,
+    )
     from prompt_opt.objective import Problem, certify
     from prompt_opt.persistence import load_model, save_model
     from prompt_opt.solvers import Solution, solve, solve_path
@@ -19,6 +28,8 @@ __version__ = "0.2.0"
 __all__ = [
     "PROMPT",
     "PROMPTCV",
+    "AutoPROMPT",
+    "Blend",
     "BoostedPROMPT",
     "ConvexPROMPT",
     "Problem",

@@ -85,15 +85,11 @@ def optimum(X, Y, lam, mask=None):
     return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + lam * C @ cp.pos(1 - A @ w))).solve("CLARABEL")
 
 
-LOSSES = {
-    "hinge": lambda cp, z: cp.pos(1 - z),
-    "squared_hinge": lambda cp, z: cp.square(cp.pos(1 - z)),
-    "logistic": lambda cp, z: cp.logistic(-z),
-}
+LOSSES = ("hinge", "squared_hinge", "logistic")
 NORMS = {
     "l2": lambda cp, W: cp.sum_squares(W) / 2,
     "l1": lambda cp, W: cp.sum(cp.abs(W)),
-    "group": lambda cp, W: sum(cp.norm(W[:, j]) for j in range(W.shape[1])),
+    "group": lambda cp, W: cp.sum(cp.norm(W, 2, axis=0)),
     "nuclear": lambda cp, W: cp.normNuc(W),
 }
 
@@ -105,7 +101,9 @@ def family_objective(A, C, lam, w, n_outputs, loss, penalty, ratio):
     blocks = cp.reshape(w, (n_outputs, A.shape[1] // n_outputs), order="C")
     W, b = blocks[:, :-1], blocks[:, -1]
     omega = cp.sum_squares(b) / 2 + (1 - ratio) / 2 * cp.sum_squares(W) + ratio * NORMS[penalty](cp, W)
-    return omega + lam * C @ LOSSES[loss](cp, A @ w)
+    if loss == "squared_hinge":  # the same sum, in a form that older Clarabel can finish
+        return omega + lam * cp.sum_squares(cp.multiply(np.sqrt(C), cp.pos(1 - A @ w)))
+    return omega + lam * C @ {"hinge": cp.pos(1 - A @ w), "logistic": cp.logistic(-A @ w)}[loss]
 
 
 def family_bound(A, C, lam, alpha, n_outputs, loss, penalty, ratio):

@@ -47,6 +47,8 @@ def read(source: str, args: Namespace, **overrides: Any) -> Dataset:
 def read_labelled(source: str, args: Namespace, **overrides: Any) -> Dataset:
     """As `read`, for commands that need known labels."""
     data = read(source, args, **overrides)
+    if data.X.ndim == 1:
+        raise ValueError(f"{source} is raw text. In Python, put a TfidfVectorizer before the learner.")
     if data.mask.all():
         raise ValueError(f"{source} has no known label. It can be used to predict, but not to {args.command}.")
     return data

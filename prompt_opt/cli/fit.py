@@ -8,12 +8,24 @@ from sklearn.pipeline import make_pipeline
 
 from lift import LIFTFeatures
 from prompt_opt.cli.data import read_labelled
+from prompt_opt.cli.flags import build_parser
 from prompt_opt.common.output import check_output
 from prompt_opt.datasets.reading import Layout
-from prompt_opt.models import PROMPT, PROMPTCV, Standardiser
+from prompt_opt.models import PROMPT, PROMPTCV, AutoPROMPT, Standardiser
+from prompt_opt.models.kernels import WITH_GAMMA
 from prompt_opt.objective.spectrum import outsized_column
 from prompt_opt.persistence import save_model
 from prompt_opt.targets import Grades, as_grades
+
+
+def _automatic(args: Namespace) -> AutoPROMPT:
+    defaults = vars(build_parser().parse_args(["fit", "DATA", "--out", "MODEL"]))
+    chosen = (
+        "lam lift ratio append_original kernel gamma degree surrogate solver tol no_scale loss penalty penalty_ratio"
+    )
+    if given := [f"--{name.replace('_', '-')}" for name in chosen.split() if getattr(args, name) != defaults[name]]:
+        raise ValueError(f"--auto makes its own choices, so it cannot go with {', '.join(given)}.")
+    return AutoPROMPT(args.seed, cv=args.cv, term_weights=args.term_weights, n_jobs=args.jobs)
 
 
 def _learner(args: Namespace) -> PROMPT:
@@ -25,8 +37,8 @@ def _learner(args: Namespace) -> PROMPT:
     if args.lift or args.append_original or args.ratio is not None:
         ratio = 0.1 if args.ratio is None else args.ratio
         settings["features"] = LIFTFeatures(ratio, append_original=args.append_original)
-    if args.gamma and args.kernel not in ("rbf", "poly"):
-        raise ValueError("--gamma needs --kernel rbf or --kernel poly.")
+    if args.gamma and args.kernel not in WITH_GAMMA:
+        raise ValueError("--gamma needs a --kernel of rbf, poly, laplacian or chi2.")
     gammas = [gamma if gamma.endswith("scale") else float(gamma) for gamma in args.gamma or ["scale"]]
     if args.lam and len(args.lam) == len(gammas) == 1:
         return PROMPT(args.lam[0], gamma=gammas[0], **settings)
@@ -35,18 +47,26 @@ def _learner(args: Namespace) -> PROMPT:
 
 def fit(args: Namespace) -> None:
     check_output(args.out, args.data)
-    learner, data = _learner(args), read_labelled(args.data, args)
+    learner, data = (_automatic if args.auto else _learner)(args), read_labelled(args.data, args)
     if not (np.ma.filled(data.Y, 0) > 0).any():
         raise ValueError(f"{args.data} has no relevant label in any row, so there is nothing to learn.")
-    if isinstance(learner, PROMPTCV) and len(data.Y) < args.cv:
+    if isinstance(learner, PROMPTCV | AutoPROMPT) and len(data.Y) < args.cv:
         raise ValueError(f"{len(data.Y)} rows are too few for {args.cv} folds. Lower --cv, or give one --lam.")
-    scaler = Standardiser(not args.no_scale and args.kernel != "precomputed")
+    scaler = Standardiser(not args.no_scale and args.kernel not in ("precomputed", "chi2"))
     features = scaler.fit_transform(data.X)
     if found := outsized_column(features):
         size, name = found[1], data.feature_names[found[0]]
         warnings.warn(f"The feature {name!r} is about {size:.0e} times the size of the others; scale it.", stacklevel=1)
     model = make_pipeline(scaler, learner.fit(features, Grades(as_grades(data.Y), data.label_names)))
     save_model(model, args.out, Layout.of(data, args.ranks, args.tag_separator, args.ordered_tags))
+    if isinstance(learner, AutoPROMPT):
+        print(learner.describe())
+    else:
+        _report(learner, args)
+    print(f"wrote {args.out}")
+
+
+def _report(learner: PROMPT, args: Namespace) -> None:
     if isinstance(learner, PROMPTCV):
         edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
         gamma = f"gamma {learner.best_params_['gamma']} and " if args.gamma else ""
@@ -61,5 +81,5 @@ def fit(args: Namespace) -> None:
     print(
         f"certificate: objective {learner.objective_:.6g}, lower bound {learner.lower_bound_:.6g}, "
         f"gap {learner.gap_:.2e}, {'converged' if learner.converged_ else 'NOT converged'} "
-        f"({learner.solver_}, {learner.n_iter_} iterations)\nwrote {args.out}"
+        f"({learner.solver_}, {learner.n_iter_} iterations)"
     )

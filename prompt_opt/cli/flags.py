@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from prompt_opt import __version__
+from prompt_opt.models.kernels import KERNELS
 from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.solvers import SOLVERS
 
@@ -74,10 +75,20 @@ def _fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--lam", nargs="+", action=_Numbers, help="one value, or several to cross-validate (default: 13 values)")
     add("--cv", type=int, default=5, help="folds of the search (default: 5)")
     add("--term-weights", nargs="+", action=_Numbers, default=(1, 1, 1, 1), metavar="W", help="of the four terms")
+    add(
+        "--auto",
+        action="store_true",
+        help="blend several kernels and choose all settings: the most accurate, and slower",
+    )
     add("--lift", action="store_true", help="use LIFT's label-specific features")
     add("--ratio", type=float, help="LIFT's r (default: 0.1); implies --lift")
     add("--append-original", action="store_true", help="add the original features to LIFT's; implies --lift")
-    add("--kernel", choices=["linear", "rbf", "poly", "precomputed"], default="linear", help="default: linear")
+    add(
+        "--kernel",
+        choices=[kernel for kernel in KERNELS if kernel != "polynomial"],
+        default="linear",
+        help="default: linear",
+    )
     add("--gamma", nargs="+", help="a number, scale (the default) or 2*scale; several are cross-validated")
     add("--degree", type=int, default=3, help="of the polynomial kernel (default: 3)")
     add("--surrogate", choices=["full", "adjacent"], default="full", help="all pairs, or the linear-size bound")

@@ -1,5 +1,6 @@
 """A data set in memory."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,7 +64,7 @@ class Dataset:
         distinct = len(np.unique(np.packbits(relevant, axis=1), axis=0))
         return {
             "examples": n,
-            "features": len(self.columns) or self.X.shape[1],
+            "features": len(self.columns) or math.prod(self.X.shape[1:]),
             "labels": q,
             "cardinality": float(relevant.sum() / n),
             "density": float(relevant.mean()),
@@ -85,4 +86,5 @@ class Dataset:
         return "\n  ".join(lines)
 
     def __repr__(self) -> str:
-        return f"Dataset({self.name!r}, {self.X.shape[0]} × {self.X.shape[1]} features, {self.Y.shape[1]} labels)"
+        n, d = self.X.shape[0], math.prod(self.X.shape[1:])
+        return f"Dataset({self.name!r}, {n} × {d} features, {self.Y.shape[1]} labels)"

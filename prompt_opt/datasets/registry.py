@@ -9,14 +9,12 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pooch
 
-from prompt_opt.common.matrices import compact
 from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.reading import read_dataset
+from prompt_opt.datasets.recipes import RECIPES, joined_parts
 
-REAL_ORDERS = ("emotion6", "painting")
+REAL_ORDERS = ("emotion6", "painting", "semeval2007", "water-quality", "sjaffe", "sbu-3dfe")
 UNAVAILABLE = ("msra", "eurlex-sm", "eurlex-dc", "mediamill")
 
 
@@ -113,6 +111,8 @@ def _fetch(files: dict[Path, Source], download: bool) -> None:
 def load_dataset(name: str, *, download: bool = True) -> Dataset:
     """Load a public set, from the cache or its pinned address. Mostly zero features come as CSR.
 
+    The X of semeval2007 is a vector of headlines: put a `TfidfVectorizer` first in your pipeline.
+
     Parameters
     ----------
     name : str
@@ -131,7 +131,5 @@ def load_dataset(name: str, *, download: bool = True) -> Dataset:
     """
     files = _files(name.lower())
     _fetch(files, download)
-    parts = [read_dataset(path) for path in files if path.suffix != ".xml"]
-    X = parts[0].X if len(parts) == 1 else np.vstack([part.X for part in parts])
-    notes = [f"created by {next(iter(files.values())).creators}"]
-    return replace(parts[0], X=compact(X), Y=np.vstack([part.Y for part in parts]), name=name.lower(), notes=notes)
+    data = RECIPES.get(name.lower(), joined_parts)(list(files))
+    return replace(data, name=name.lower(), notes=[f"created by {next(iter(files.values())).creators}", *data.notes])

@@ -1,12 +1,10 @@
 """The PRO loss and other measures. Each is f(Y, scores), and a label is predicted where its score is above 0."""
 
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss, pro_loss_terms
+from prompt_opt.metrics.registry import HIGHER_IS_BETTER, LIFT_METRICS, METRICS, NAMED_METRICS, Metric
+from prompt_opt.metrics.retrieval import f1, kendall_tau, ndcg, precision_at_k, recall_at_k
 from prompt_opt.metrics.scorer import PROLossScorer, pro_loss_scorer
 from prompt_opt.metrics.standard import (
-    HIGHER_IS_BETTER,
-    LIFT_METRICS,
-    METRICS,
-    Metric,
     average_precision,
     coverage,
     hamming_loss,
@@ -21,16 +19,22 @@ __all__ = [
     "LIFT_METRICS",
     "METRICS",
     "Metric",
+    "NAMED_METRICS",
     "PROLossScorer",
     "TERM_NAMES",
     "average_precision",
     "coverage",
+    "f1",
     "hamming_loss",
+    "kendall_tau",
     "left_out",
     "macro_auc",
+    "ndcg",
     "one_error",
+    "precision_at_k",
     "pro_loss",
     "pro_loss_scorer",
     "pro_loss_terms",
     "ranking_loss",
+    "recall_at_k",
 ]

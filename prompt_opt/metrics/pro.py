@@ -134,3 +134,7 @@ def pro_loss(
     """
     terms = pro_loss_terms(Y, scores, sample_weight=sample_weight, ties=ties, mask=mask)
     return float(as_term_weights(term_weights) @ terms)
+
+
+def mean_or_nan(values: np.ndarray) -> float:
+    return float(values.mean()) if values.size else float("nan")

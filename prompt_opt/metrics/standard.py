@@ -4,18 +4,12 @@ Unknown labels (`mask`, or a masked Y) are left out of every pair, rank and deno
 says how ties, empty rows and constant labels count; `left_out` counts what each metric skips.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
-from prompt_opt.metrics.pro import checked, pro_loss, pro_loss_terms, row_terms
+from prompt_opt.metrics.pro import checked, mean_or_nan, row_terms
 from prompt_opt.targets import GradesLike, as_grades
-
-
-def _mean(values: np.ndarray) -> float:
-    return float(values.mean()) if values.size else float("nan")
 
 
 def _ranks(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -49,7 +43,7 @@ def hamming_loss(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = N
     0.25
     """
     grades, scores = checked(Y, scores, mask)
-    return _mean(((grades > 0) != (scores > 0))[grades >= 0])
+    return mean_or_nan(((grades > 0) != (scores > 0))[grades >= 0])
 
 
 def one_error(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -77,7 +71,7 @@ def one_error(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None
     counted = (grades > 0).any(axis=1)
     grades, scores = grades[counted], np.where(grades >= 0, scores, -np.inf)[counted]
     top = scores == scores.max(axis=1, keepdims=True)
-    return _mean((top & (grades == 0)).sum(axis=1) / top.sum(axis=1))
+    return mean_or_nan((top & (grades == 0)).sum(axis=1) / top.sum(axis=1))
 
 
 def coverage(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -105,7 +99,7 @@ def coverage(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None)
     counted = (grades > 0).any(axis=1)
     grades, scores = grades[counted], scores[counted]
     last = np.where(grades > 0, scores, np.inf).min(axis=1, keepdims=True)
-    return _mean((((scores >= last) & (grades >= 0)).sum(axis=1) - 1) / (grades >= 0).sum(axis=1))
+    return mean_or_nan((((scores >= last) & (grades >= 0)).sum(axis=1) - 1) / (grades >= 0).sum(axis=1))
 
 
 def ranking_loss(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -130,7 +124,7 @@ def ranking_loss(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = N
     0.3333
     """
     grades, scores = checked(Y, scores, mask)
-    return _mean(row_terms(grades, scores, 1.0)[_has_both(grades, axis=1), 0])
+    return mean_or_nan(row_terms(grades, scores, 1.0)[_has_both(grades, axis=1), 0])
 
 
 def average_precision(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -158,7 +152,7 @@ def average_precision(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | Non
     relevant = grades > 0
     precision = (relevant * _ranks(scores, relevant) / _ranks(scores, grades >= 0)).sum(axis=1)
     counted = relevant.any(axis=1)
-    return _mean(precision[counted] / relevant.sum(axis=1)[counted])
+    return mean_or_nan(precision[counted] / relevant.sum(axis=1)[counted])
 
 
 def macro_auc(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -187,7 +181,7 @@ def macro_auc(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None
     grades, scores = grades[:, counted], scores[:, counted]
     ranks = rankdata(np.where(grades >= 0, scores, np.inf), axis=0)
     positives, negatives = (grades > 0).sum(axis=0), (grades == 0).sum(axis=0)
-    return _mean(((ranks * (grades > 0)).sum(axis=0) - positives * (positives + 1) / 2) / (positives * negatives))
+    return mean_or_nan(((ranks * (grades > 0)).sum(axis=0) - positives * (positives + 1) / 2) / (positives * negatives))
 
 
 def left_out(Y: GradesLike, *, mask: ArrayLike | None = None) -> dict[str, int]:
@@ -219,12 +213,3 @@ def left_out(Y: GradesLike, *, mask: ArrayLike | None = None) -> dict[str, int]:
         "average_precision": empty,
         "macro_auc": int((~_has_both(grades, axis=0)).sum()),
     }
-
-
-Metric = Callable[[np.ndarray, np.ndarray], float | np.ndarray]
-LIFT_METRICS: dict[str, Metric] = {
-    metric.__name__: metric
-    for metric in (hamming_loss, one_error, coverage, ranking_loss, average_precision, macro_auc)
-}
-METRICS: dict[str, Metric] = {"pro_loss": pro_loss, "pro_loss_terms": pro_loss_terms, **LIFT_METRICS}
-HIGHER_IS_BETTER = frozenset({"average_precision", "macro_auc"})

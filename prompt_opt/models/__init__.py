@@ -1,5 +1,7 @@
-"""The scikit-learn front: estimators, kernels and tuning."""
+"""The scikit-learn front: estimators, kernels, tuning and blends."""
 
+from prompt_opt.models.automatic import AutoPROMPT
+from prompt_opt.models.blend import Blend
 from prompt_opt.models.boosting import BoostedPROMPT
 from prompt_opt.models.convex import ConvexPROMPT
 from prompt_opt.models.estimators import PROMPT, PROMPTCV
@@ -8,6 +10,8 @@ from prompt_opt.models.preprocessing import Standardiser
 from prompt_opt.models.tuning import TunedByPROLoss
 
 __all__ = [
+    "AutoPROMPT",
+    "Blend",
     "BoostedPROMPT",
     "ConvexPROMPT",
     "PROMPT",

@@ -14,7 +14,7 @@ from prompt_opt.common.frames import weights_like
 from prompt_opt.common.types import Folds, Matrix, MatrixLike, Seed
 from prompt_opt.models import representations
 from prompt_opt.models.folds import Search, cross_validate_grid
-from prompt_opt.models.kernels import KERNELS, KernelMap, resolve_gamma
+from prompt_opt.models.kernels import KERNELS, WITH_GAMMA, KernelMap, resolve_gamma
 from prompt_opt.models.margin import MarginRanker
 from prompt_opt.objective import L2, Loss, Penalty
 from prompt_opt.objective.penalties import as_penalty
@@ -36,7 +36,7 @@ class PROMPT(MarginRanker):
     features : BlockTransformer, optional
         A per-label transformer such as `LIFTFeatures()`, fitted by `fit`.
     kernel : str or callable
-        "linear", "rbf", "poly", "precomputed", or k(A, B) of two matrices.
+        "linear", "rbf", "poly", "laplacian", "cosine", "chi2", "precomputed", or k(A, B) of two matrices.
     solver, tol, max_iter, n_jobs
         As in `solve`. Fitting stops when P − D ≤ tol · P.
     random_state : int, optional
@@ -46,7 +46,7 @@ class PROMPT(MarginRanker):
     surrogate : str
         "full", or "adjacent" for the linear-size upper bound.
     gamma, degree, coef0
-        Of exp(−gamma‖x − x′‖²) and (gamma x·x′ + coef0)^degree.
+        Of exp(−gamma · distance) and (gamma x·x′ + coef0)^degree. The default gamma needs no tuning.
     max_landmarks : int
         With more training rows than this, a kernel is approximated by Nyström features.
     loss, penalty, penalty_ratio
@@ -121,7 +121,7 @@ class PROMPT(MarginRanker):
             return representations.label_specific(X, grades, self.features, seed, **options)
         if self.features is not None:
             raise ValueError("Choose label-specific features or a kernel, not both.")
-        kernel_map = KernelMap(self.kernel, resolve_gamma(self.gamma, X), self.degree, self.coef0)
+        kernel_map = KernelMap(self.kernel, resolve_gamma(self.gamma, X, self.kernel), self.degree, self.coef0)
         return representations.kernelised(X, grades, kernel_map, self.max_landmarks, seed, **options)
 
     def __sklearn_tags__(self) -> Tags:
@@ -156,7 +156,7 @@ class PROMPTCV(PROMPT):
     cv : int, splitter or pairs
         A number of shuffled folds, a scikit-learn splitter, or (train, test) pairs.
     gammas : sequence, optional
-        Values of gamma to search, for the "rbf" and "poly" kernels.
+        Values of gamma to search, for the kernels that have one.
     candidates : sequence of dict, optional
         Settings of PROMPT to choose among, such as `[{}, {"kernel": "rbf"}]`.
     n_jobs : int, optional
@@ -214,7 +214,7 @@ class PROMPTCV(PROMPT):
     def _expanded_candidates(self) -> list[dict[str, object]]:
         expanded, gammas = [], [] if self.gammas is None else list(self.gammas)
         for candidate in [{}] if self.candidates is None else self.candidates:
-            searched = self.gammas is not None and candidate.get("kernel", self.kernel) in ("rbf", "poly", "polynomial")
+            searched = self.gammas is not None and candidate.get("kernel", self.kernel) in WITH_GAMMA
             expanded += [{"gamma": gamma, **candidate} for gamma in gammas] if searched else [dict(candidate)]
         if not expanded:
             raise ValueError("candidates and gammas must not be empty.")

@@ -43,6 +43,12 @@ def make_folds(cv: Folds, grades: np.ndarray, random_state: Seed, groups: ArrayL
     return list(check_cv(cv).split(grades, grades > 0, groups))
 
 
+def check_partition(folds: Sequence[Fold], n_rows: int) -> None:
+    """Out-of-fold scores need each row held out once."""
+    if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), np.arange(n_rows)):
+        raise ValueError("cv must put every row in exactly one test fold.")
+
+
 def split_features(estimator: BaseEstimator, X: MatrixLike, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
     """The rows of X for a fold; a precomputed kernel also keeps only the training columns."""
     if is_pairwise(estimator):
@@ -79,8 +85,7 @@ def out_of_fold_scores(
     """
     grades = Grades.of(Y, X=X)
     folds = make_folds(cv, grades.values, random_state)
-    if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), np.arange(len(grades))):
-        raise ValueError("cv must put every row in exactly one test fold.")
+    check_partition(folds, len(grades))
     scores = np.empty(grades.shape)
     for train, test in folds:
         X_train, X_test = split_features(estimator, X, train, test)

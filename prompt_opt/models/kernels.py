@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances, pairwise_kernels
 from sklearn.utils import check_random_state, gen_batches
 
 from prompt_opt.common.checks import check_count, check_positive
@@ -13,17 +13,36 @@ from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.types import Matrix, Seed
 from prompt_opt.common.workers import interruptible
 
-KERNELS = ("linear", "rbf", "poly", "polynomial", "precomputed")
+KERNELS = ("linear", "rbf", "poly", "polynomial", "laplacian", "cosine", "chi2", "precomputed")
+WITH_GAMMA = ("rbf", "poly", "polynomial", "laplacian", "chi2")
 
 
-def resolve_gamma(gamma: float | str, X: Matrix) -> float:
-    """`"scale"` is 1/(d · variance of all entries of X), as in scikit-learn; `"4*scale"` is a multiple."""
+def _not_negative(X: Matrix) -> np.ndarray:
+    if X.min() < 0:
+        raise ValueError("The chi2 kernel needs features that are not negative, such as counts. Do not centre them.")
+    return np.array(dense(X))  # scikit-learn's routine takes neither sparse nor read-only input
+
+
+def _inverse_scale(X: Matrix, kernel: str | Callable) -> float:
+    if kernel not in ("laplacian", "chi2"):
+        return X.shape[1] * (X.multiply(X).mean() - X.mean() ** 2 if is_sparse(X) else X.var())
+    rows = X[:: -(-X.shape[0] // 500)]
+    distances = manhattan_distances(rows) if kernel == "laplacian" else -additive_chi2_kernel(_not_negative(rows))
+    return distances.sum() / max(len(distances) * (len(distances) - 1), 1) / 1.2
+
+
+def resolve_gamma(gamma: float | str, X: Matrix, kernel: str | Callable = "rbf") -> float:
+    """A number, or `"scale"`, or a multiple such as `"4*scale"`.
+
+    The scale is 1/(d · variance of all entries of X), as in scikit-learn. For the Laplacian and chi2 kernels
+    it is 1.2 over the mean of their distance, among up to 500 evenly spaced rows.
+    """
     if not isinstance(gamma, str):
         return check_positive("gamma", gamma)
     if not (written := re.fullmatch(r"(?:(\d*\.?\d+)\*)?scale", gamma)):
         raise ValueError(f"gamma must be a number above 0, 'scale' or a multiple like '4*scale'; got {gamma!r}.")
-    variance = X.multiply(X).mean() - X.mean() ** 2 if is_sparse(X) else X.var()
-    return check_positive("gamma", float(written[1] or 1) / (X.shape[1] * variance if variance > 0 else 1))
+    inverse = _inverse_scale(X, kernel)
+    return check_positive("gamma", float(written[1] or 1) / (inverse if inverse > 0 else 1))
 
 
 class KernelMap:
@@ -65,7 +84,8 @@ class KernelMap:
             K = np.asarray(dense(self.kernel(X, self.landmarks)), dtype=np.float64)
         else:
             settings = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-            K = pairwise_kernels(X, self.landmarks, self.kernel, filter_params=True, **settings)
+            both = map(_not_negative, (X, self.landmarks)) if self.kernel == "chi2" else (X, self.landmarks)
+            K = pairwise_kernels(*both, self.kernel, filter_params=True, **settings)
         if K.shape != (X.shape[0], self.landmarks.shape[0]) or not np.isfinite(K).all():
             raise ValueError(
                 "kernel(A, B) must give a finite matrix with a row per row of A and a column per row of B."

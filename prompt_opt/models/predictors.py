@@ -10,6 +10,7 @@ import numpy as np
 from lift.blocks import BlockTransformer
 from prompt_opt.common.types import Matrix
 from prompt_opt.models.kernels import KernelMap
+from prompt_opt.models.mixture import above_threshold
 from prompt_opt.objective import LinearPredictor
 
 
@@ -44,6 +45,17 @@ class BlockPredictor:
         blocks = self.features.iter_blocks(X) if embedded is None else embedded
         own = np.column_stack([block @ coef for block, coef in zip(blocks, self.block_coef, strict=True)])
         return own + (self.linear(X) if self.linear.coef.size else self.linear.intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class BlendPredictor:
+    """scores = the sum of the parts' scores, less each row's own threshold."""
+
+    parts: list[LinearPredictor | KernelPredictor]
+    threshold: np.ndarray
+
+    def __call__(self, X: Matrix) -> np.ndarray:
+        return above_threshold(np.sum([part(X) for part in self.parts], axis=0), self.threshold)
 
 
 Predictor = LinearPredictor | KernelPredictor | BlockPredictor

@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from lift import InformationGainFeatures, LIFTFeatures, MetaLevelFeatures
 from prompt_opt.common.output import write_atomically
-from prompt_opt.models import PROMPT, PROMPTCV, Standardiser
+from prompt_opt.models import PROMPT, PROMPTCV, AutoPROMPT, Standardiser
 from prompt_opt.models.estimators import CERTIFICATE
 from prompt_opt.models.kernels import KernelMap
-from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
+from prompt_opt.models.predictors import BlendPredictor, BlockPredictor, KernelPredictor, Predictor
 from prompt_opt.models.preprocessing import as_standardiser
 from prompt_opt.objective import LOSSES, PENALTIES, LinearPredictor
 from prompt_opt.persistence.archive import packed, read_archive
@@ -34,6 +34,7 @@ _FITTED = ("scorer_", "w_", "classes_", "label_names_", "history_", *CERTIFICATE
 _KEPT: dict[Any, tuple[str, ...]] = {
     PROMPT: _FITTED,
     PROMPTCV: (*_FITTED, "lam_", "lams_", "candidates_", "cv_losses_", "best_params_"),
+    AutoPROMPT: ("predictor_", "scaler_", "classes_", "label_names_", "members_", "cv_loss_"),
     Standardiser: ("fill_", "centre_", "scale_"),
     LIFTFeatures: ("learned_",),
     InformationGainFeatures: ("learned_",),
@@ -83,6 +84,8 @@ def _encode_predictor(predictor: Predictor) -> Node:
 def _encode(value: Any) -> Any:
     if type(value) in _KEPT:
         return _encode_estimator(value)
+    if isinstance(value, BlendPredictor):
+        return {"kind": "blend", "parts": _encode(value.parts), "threshold": value.threshold}
     if isinstance(value, Predictor):
         return _encode_predictor(value)
     for name, built_in in (*LOSSES.items(), *PENALTIES.items()):
@@ -116,6 +119,8 @@ def _decode(node: Any) -> Any:
             return Check(*node["items"])
         case "linear":
             return LinearPredictor(node["coef"], node["intercept"])
+        case "blend":
+            return BlendPredictor(_decode(node["parts"]), node["threshold"])
         case "blocks":
             return BlockPredictor(_decode(node["features"]), node["coef"], _decode(node["linear"]))
         case "kernel":
@@ -134,15 +139,17 @@ def _decode(node: Any) -> Any:
 def _steps(model: BaseEstimator) -> list[tuple[str, BaseEstimator]]:
     steps = model.steps if isinstance(model, Pipeline) else [("", model)]
     steps = [(name, step) for name, step in steps if step not in (None, "passthrough")]
-    if type(steps[-1][1]) not in (PROMPT, PROMPTCV):
-        raise TypeError(f"save_model takes PROMPT, PROMPTCV or a Pipeline that ends in one; got {steps[-1][1]!r}.")
+    if type(steps[-1][1]) not in (PROMPT, PROMPTCV, AutoPROMPT):
+        raise TypeError(
+            f"save_model takes PROMPT, PROMPTCV, AutoPROMPT or a Pipeline ending in one; got {steps[-1][1]!r}."
+        )
     for _, step in steps:
         check_is_fitted(step)
     return [(name, step if type(step) in _KEPT else as_standardiser(step)) for name, step in steps]
 
 
 def save_model(model: BaseEstimator, path: str | Path, layout: "Layout | None" = None) -> Path:
-    """Write a fitted PROMPT or PROMPTCV, alone or at the end of a Pipeline, atomically.
+    """Write a fitted PROMPT, PROMPTCV or AutoPROMPT, alone or at the end of a Pipeline, atomically.
 
     Earlier steps may be `Standardiser`, `LIFTFeatures`, or what `as_standardiser` takes. `layout`, by default
     the model's `layout_`, tells the command line how to read files for this model.

@@ -15,7 +15,7 @@ from prompt_opt.common.checks import check_choice, check_positive
 from prompt_opt.common.types import Folds
 from prompt_opt.common.workers import worker_count
 from prompt_opt.datasets.dataset import brief
-from prompt_opt.metrics import METRICS, Metric
+from prompt_opt.metrics import METRICS, NAMED_METRICS, Metric
 from prompt_opt.study.executors import run_locally, run_on_dask
 from prompt_opt.study.keys import describe, metric_identity
 from prompt_opt.study.planning import DataSource, Plan, as_data, plan_study
@@ -82,7 +82,8 @@ def run_study(
         A number of random half splits, a scikit-learn splitter or (train, test) pairs, or a mapping from each
         data set's name to one of those.
     metrics : sequence or mapping, optional
-        Names from `prompt_opt.metrics.METRICS`, or a mapping from a name to f(Y, scores).
+        Names from `prompt_opt.metrics.NAMED_METRICS`, or a mapping from a name to f(Y, scores). By default, the
+        PRO loss with its terms and the LIFT paper's six.
     store : path, optional
         A folder that gets each run as it ends. Runs found there are reused unless they failed, and standard
         error says which.
@@ -114,7 +115,7 @@ def run_study(
     if not sources or not estimators:
         raise ValueError("A study needs at least one data set and one estimator.")
     if not isinstance(metrics, Mapping):
-        metrics = {each: METRICS[check_choice("metric", each, METRICS)] for each in metrics or METRICS}
+        metrics = {each: NAMED_METRICS[check_choice("metric", each, NAMED_METRICS)] for each in metrics or METRICS}
     if isinstance(splits, Iterator):
         splits = list(splits)
     seconds = None if time_limit is None else check_positive("time_limit", time_limit)

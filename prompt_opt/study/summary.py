@@ -9,7 +9,14 @@ from prompt_opt.metrics import HIGHER_IS_BETTER
 from prompt_opt.study.statistics import rank_methods, wilcoxon_test
 from prompt_opt.study.tables import Bold, Table
 
-TITLES = {"pro_loss": "PRO loss", "one_error": "One-error", "macro_auc": "Macro-averaging AUC"}
+TITLES = {
+    "pro_loss": "PRO loss",
+    "one_error": "One-error",
+    "macro_auc": "Macro-averaging AUC",
+    "ndcg": "NDCG",
+    "kendall_tau": "Kendall's tau",
+    "f1": "Micro-F1",
+}
 
 
 def metric_title(metric: str) -> str:

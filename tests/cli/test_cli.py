@@ -217,3 +217,9 @@ def test_the_commands_pass_the_objective_on(run):
     assert load_model("m")[-1].get_params().items() >= {"loss": "logistic", "penalty": "group"}.items()
     assert "logistic loss and the group penalty" in run(f"compare {flags} --methods PROMPT --splits 1 --jobs 1").out
     assert '"penalty": "group"' in Path("comparison/records/plans/study.json").read_text()
+
+
+def test_auto(run):
+    assert "margin; linear; lam" in run("fit tags.csv --labels topics --auto --cv 2 --out m").out
+    assert json.loads(run("evaluate m tags.csv --json").out)["pro_loss"] < 0.6
+    assert "cannot go with --kernel" in run("fit tags.csv --labels topics --auto --kernel rbf --out m", 1).err

@@ -40,7 +40,8 @@ def test_public_sets(shared, name):
     listed = csv.DictReader((shared / "datasets" / "sources.csv").read_text("utf-8").splitlines())
     parts = [row for row in listed if row["name"] == name and row["n"]]
     data, n = load_dataset(name, download=False), sum(int(row["n"]) for row in parts)
-    assert (*data.X.shape, len(data.label_names)) == (n, int(parts[0]["d"]), int(parts[0]["q"]))
+    assert data.X.shape == ((n, int(parts[0]["d"])) if parts[0]["d"] else (n,))
+    assert data.Y.shape == (n, int(parts[0]["q"])) == (n, len(data.label_names))
     relevant = sum(int(row["n"]) * float(row["cardinality"]) for row in parts)
     assert data.statistics()["cardinality"] == pytest.approx(relevant / n, abs=1e-3)
     assert sparse.issparse(data.X) or name not in ("enron", "slashdot", "bibtex", "corel5k", "tmc2007-500")
@@ -115,3 +116,10 @@ def test_a_brighter_digit_has_a_higher_grade():
     peaks = digits.X.reshape(50, 8, 3, 8).max(axis=(1, 3))
     assert (np.count_nonzero(peaks, axis=1) == digits.Y.max(axis=1)).all()
     assert all(len(set(row[row > 0])) == np.count_nonzero(row) for row in peaks)
+
+
+def test_headlines_keep_their_own_scores(shared):
+    data = load_dataset("semeval2007", download=False)
+    gold = (shared / "datasets" / "semeval2007" / "affectivetext_testemotionsgold").read_text().split("\n")[0].split()
+    corpus = (shared / "datasets" / "semeval2007" / "affectivetext_test.xml").read_text()
+    assert data.Y[250].tolist() == list(map(int, gold[1:])) and f'id="{gold[0]}">{data.X[250]}<' in corpus

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lift import LIFT, BinaryLIFT, InformationGainFeatures, LIFTFeatures, LinearSVM, MetaLevelFeatures
-from prompt_opt import PROMPT, PROMPTCV
+from prompt_opt import PROMPT, PROMPTCV, Blend
 from prompt_opt.baselines import (
     MLLS,
     BinaryRelevance,
@@ -32,6 +32,7 @@ LEARNERS = [
     PROMPT(features=LIFTFeatures()),
     PROMPT(kernel="rbf"),
     PROMPTCV([0.1, 1], cv=2),
+    Blend([PROMPT(), MLLS()], cv=2),
     BinaryRelevance(),
     BinaryRelevance(LogisticRegression()),
     RankSVM(),
@@ -59,7 +60,7 @@ def test_constant_rare_and_duplicate_labels_are_routine(data, learner, form):
     scores = model.decision_function(X)
     assert scores.shape == Y.shape and np.isfinite(scores).all() and macro_auc(Y[:, :4], scores[:, :4]) > 0.8
     assert (model.predict(X) == (scores > 0)).all() and np.median(scores[:, -2]) < 0 < np.median(scores[:, -1])
-    if not isinstance(learner, PROMPT):
+    if not isinstance(learner, PROMPT | Blend):
         assert (scores[:, -2] == scores.min(axis=1)).all() and (scores[:, -1] == scores.max(axis=1)).all()
     assert (clone(model).fit(X, Y).decision_function(X) == scores).all()
 

@@ -1,0 +1,20 @@
+"""The metrics by name."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from prompt_opt.metrics.pro import pro_loss, pro_loss_terms
+from prompt_opt.metrics.retrieval import f1, kendall_tau, ndcg
+from prompt_opt.metrics.standard import average_precision, coverage, hamming_loss, macro_auc, one_error, ranking_loss
+
+Metric = Callable[[np.ndarray, np.ndarray], float | np.ndarray]
+LIFT_METRICS: dict[str, Metric] = {
+    metric.__name__: metric
+    for metric in (hamming_loss, one_error, coverage, ranking_loss, average_precision, macro_auc)
+}
+METRICS: dict[str, Metric] = {"pro_loss": pro_loss, "pro_loss_terms": pro_loss_terms, **LIFT_METRICS}
+NAMED_METRICS: dict[str, Metric] = {**METRICS, "ndcg": ndcg, "kendall_tau": kendall_tau, "f1": f1}
+HIGHER_IS_BETTER = frozenset(
+    {"average_precision", "macro_auc", "ndcg", "kendall_tau", "f1", "precision_at_k", "recall_at_k"}
+)
