@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from benchmark import Benchmark, Result, parser
-from speed_problems import SHARED, generated, timed_solve, training_half, warm_up
+from speed_problems import MAIN_SETS, SHARED, generated, timed_solve, training_half, warm_up
 
 from prompt_opt import Problem, solve, solve_path
 from prompt_opt.common.matrices import dense
@@ -88,6 +88,8 @@ def size_table(bench: Benchmark) -> Table:
             continue
         seconds[name] = one["seconds"]
         times = [f"{value:.3g}" for value in (one["seconds"], two["seconds"], one["seconds"] / two["seconds"])]
+        if name in MAIN_SETS:  # a second timing of the same solve would only differ by the machine's noise
+            times[:2] = ["in speed.md", ""]
         rows.append([name, f"{one['pairs']:,}", one["solver"], *times, str(max(one["peak_mb"], two["peak_mb"]))])
     tenth, whole = (seconds.get(name) for name in list(SHAPES)[:2])
     notes = [f"Ten times the rows costs {whole / tenth:.1f} times the time."] if tenth and whole else []

@@ -104,10 +104,8 @@ def _carried_fill(problem: Problem, last: Solution, dtype: type, workers: Worker
     if not problem.regulariser.is_ridge:
         return np.multiply(last.fill, min(1, last.lam / problem.lam), dtype=dtype)  # α stays within the dual ball
     shards = problem.shards(last.fill, workers)
-    gain, squared_norm = (
-        shards.total(Shard.dual_loss_sum),
-        2 * problem.regulariser.conjugate(shards.total(Shard.adjoint)),
-    )
+    gain, pull = shards.total(Shard.dual_loss_sum), shards.total(Shard.adjoint)
+    squared_norm = float(np.vdot(pull, pull))
     return np.multiply(last.fill, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
 
 

@@ -1,8 +1,10 @@
 """Tags as text: the ways that people write several in one cell."""
 
 import ast
+import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,6 +12,7 @@ Groups = list[list[str]]  # equally relevant tags, from the best group to the wo
 _TAG_TOKEN = re.compile(r'\s*(?:"((?:[^"]|"")*)"|([^>=,"\s][^>=,]*))\s*([>=,]|\Z)')
 _QUOTED = re.compile(r'"[^"]*"')
 _QUOTED_LIST = re.compile(r"""[\[({]\s*['"\]]""")
+_LIST = re.compile(r"""\[(.*)\]|\{(.*)\}|c?\((\s*['"].*|)\)|(?:set\(|character\(0)()\)""", re.DOTALL)
 _ADVICE = (
     "Name the separator with --tag-separator (tag_separator= in Python), such as '|', ' ' or ','. "
     "'>' means the form `a > b = c`, in which all else is part of a tag"
@@ -81,18 +84,26 @@ def format_tags(grades: np.ndarray, label_names: Sequence[str]) -> str:
     )
 
 
+def _unquoted(token: str) -> str:
+    """A string as JSON writes it, or else as Python does."""
+    with suppress(ValueError):
+        return json.loads(token, strict=False)
+    try:
+        return ast.literal_eval(token)
+    except SyntaxError as error:
+        raise ValueError(f"the tag {token[:40]!r} is not quoted properly") from error
+
+
 def _listed(text: str) -> list[str] | None:
     """The tags of a list as Python, JSON, numpy or R prints one, or None if this is no list."""
-    if not (
-        inside := re.fullmatch(r"\[(.*)\]|\{(.*)\}|c?\((\s*['\"].*|)\)|(?:set\(|character\(0)()\)", text, re.DOTALL)
-    ):
+    if not (inside := _LIST.fullmatch(text)):
         return None
     body = next(group for group in inside.groups() if group is not None).strip()
     if re.match("u?['\"]", body):
         string = r"""u?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
         if not re.fullmatch(rf"(?:{string}[\s,]*)+", body):
             raise ValueError(f"{text[:60]!r} is a list that is cut short or nested")
-        return [ast.literal_eval(token.replace("\\/", "/")).strip() for token in re.findall(string, body)]
+        return [_unquoted(token).strip() for token in re.findall(string, body)]
     return None if re.search(r"[][{}>=]", body) else [tag.strip() for tag in body.split(",")]
 
 
@@ -101,7 +112,7 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _separator_of(cells: Collection[str]) -> str:
-    """ ">" for our own form; or the bar or semicolon, where a column uses that alone."""
+    """The bar or the semicolon, where a column uses that alone, and otherwise ">" for our own form."""
     bare = [_QUOTED.sub("", cell) for cell in cells]
     own, bar, semicolon = (next((c for c in bare if re.search(marks, c)), None) for marks in ("[>=,]", r"\|", ";"))
     if own and bar:

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,3 +81,9 @@ def test_a_tag_may_hold_spaces_and_brackets(cells):
 def test_written_tags_read_back_as_a_column(names):
     grades = np.arange(len(names), 0, -1)
     assert grades_from_tags([format_tags(grades, names)], names)[0].tolist() == [grades.tolist()]
+
+
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_a_printed_list_keeps_any_tag(write):
+    tags = ["a, b", "it's", 'say "x"', "é", "🌳", "x > y"]
+    assert grades_from_tags([write(tags)])[1] == sorted(tags)
