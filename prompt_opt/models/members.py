@@ -49,12 +49,14 @@ def _lams(problem: Problem) -> list[float]:
 
 
 def _best(path: Iterable[tuple[float, np.ndarray]], mixer: Mixer) -> tuple[float, np.ndarray]:
-    """Follow a path of (lam, held-out scores) until its loss has clearly turned up: its far end is the dearest."""
+    """Follow a path of (lam, held-out scores) until its loss turns up or levels off: its far end is the dearest."""
     tried: list[tuple[float, float, np.ndarray]] = []
     for lam, scores in path:
         tried.append((mixer.loss(scores), lam, scores))
         least = min(tried, key=lambda each: each[0])
-        if len(tried) > 2 and tried[-1][0] > 1.002 * least[0]:
+        # The start of a path is flat too, so a plateau counts only in its second half.
+        level = 2 * len(tried) > len(STRENGTHS) and tried[-1][0] > 0.9995 * tried[-2][0]
+        if level or (len(tried) > 2 and tried[-1][0] > 1.002 * least[0]):
             break
     return least[1:]
 

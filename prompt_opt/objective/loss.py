@@ -1,6 +1,7 @@
 """What a loss must say of itself, and what follows from that."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,6 +10,16 @@ from prompt_opt.objective.pairs import Pairs
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+_BLOCK = 12_000
+
+
+def in_blocks(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """function(values) in double precision, a block at a time so that NumPy's temporaries stay in the cache."""
+    result = np.empty(len(values))
+    for start in range(0, len(values), _BLOCK):
+        result[start : start + _BLOCK] = function(values[start : start + _BLOCK].astype(np.float64, copy=False))
+    return result
 
 
 class CoordinateStep(NamedTuple):
@@ -84,15 +95,15 @@ class Loss(ABC):
 
     def total(self, pairs: Pairs, outputs: np.ndarray) -> float:
         """Σ C·ℓ(z)."""
-        return pairs.cost_sum(self.value(pairs.margins(outputs)))
+        return pairs.cost_sum(in_blocks(self.value, pairs.margins(outputs)))
 
     def dual_total(self, pairs: Pairs, fill: np.ndarray, scale: float) -> float:
         """−Σ C·ℓ*(−scale·fill), with fill clipped to its range."""
-        return -pairs.cost_sum(self.conjugate(-scale * np.clip(fill.astype(np.float64), *self.fill_range)))
+        return -pairs.cost_sum(in_blocks(lambda f: self.conjugate(-scale * f.clip(*self.fill_range)), fill))
 
     def pull(self, pairs: Pairs, outputs: np.ndarray, lam: float, fill: np.ndarray) -> np.ndarray:
         """Set fill to −ℓ′(z) and return its flows, which are minus the gradient of lam·Σ C·ℓ in the outputs."""
-        np.negative(self.derivative(pairs.margins(outputs)), out=fill)
+        np.negative(in_blocks(self.derivative, pairs.margins(outputs)), out=fill)
         return pairs.flows(fill, lam)
 
     def __repr__(self) -> str:

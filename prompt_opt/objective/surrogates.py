@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from prompt_opt.common.frames import rows_like
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective.grade_pairs import pairs_from_grades
-from prompt_opt.objective.loss import Loss
+from prompt_opt.objective.loss import Loss, in_blocks
 from prompt_opt.objective.losses import as_loss
 from prompt_opt.targets import Grades, GradesLike, as_sample_weight, as_term_weights
 
@@ -42,9 +42,9 @@ class Surrogate:
         value, (gradient, hessian) = 0.0, np.empty((2, *self.shape))
         for span, pairs in self.parts:
             margins = pairs.margins(outputs[span])
-            value += pairs.cost_sum(self.loss.value(margins))
-            gradient[span] = pairs.flows(self.loss.derivative(margins))
-            hessian[span] = pairs.flows(self.loss.curvature(margins), lower_sign=1)
+            value += pairs.cost_sum(in_blocks(self.loss.value, margins))
+            gradient[span] = pairs.flows(in_blocks(self.loss.derivative, margins))
+            hessian[span] = pairs.flows(in_blocks(self.loss.curvature, margins), lower_sign=1)
         return value, gradient, hessian
 
 

@@ -31,13 +31,14 @@ def plan(problem: Problem, decomposed: bool) -> list[Stage]:
 def _order_for_family(problem: Problem) -> list[str]:
     loss, is_ridge = problem.loss, problem.regulariser.is_ridge
     thin = is_sparse(problem.design.common) and problem.design.all_common
+    mostly_pairs = 4 * problem.n_constraints > problem.design.work  # so that a method with few passes wins
     if loss.coordinate_step is None:
-        return (["cd", "lbfgs"] if thin else ["lbfgs"]) if loss.smooth else ["admm"]
+        return (["cd", "lbfgs"] if thin or mostly_pairs else ["lbfgs"]) if loss.smooth else ["admm"]
     if not loss.smooth:
         return ["dcd", "admm", "ipm"] if thin else ["admm", "ipm"]
     # Under the squared hinge few pairs settle, so with many an instance a sweep costs far more than a gradient.
     if thin:
-        sweeps_are_dear = 4 * problem.n_constraints > problem.design.work and not is_ridge
+        sweeps_are_dear = mostly_pairs and not is_ridge
         return ["cd" if type(problem.penalty) is L1 else "lbfgs", "dcd"] if sweeps_are_dear else ["dcd", "admm"]
     sweeps_are_cheap = is_ridge and problem.n_constraints < 30 * problem.design.n_instances
     return ["admm", "lbfgs"] if sweeps_are_cheap else ["lbfgs", "admm"]

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from prompt_opt.common.compiling import compiled
 from prompt_opt.objective import L1, Problem
+from prompt_opt.objective.loss import in_blocks
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
 
 
@@ -108,7 +109,7 @@ class CD(Solver):
         for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
             if n_iter <= 3 or n_iter % 4 == 0:
                 # It may only halve at a time, since a pair that has gone flat can come back.
-                fresh = pairs.flows(loss.curvature(pairs.margins(outputs)), problem.lam, lower_sign=1)
+                fresh = pairs.flows(in_blocks(loss.curvature, pairs.margins(outputs)), problem.lam, lower_sign=1)
                 curvature = np.maximum(np.ascontiguousarray(fresh.T), curvature / 2 + 1e-9 * problem.lam)
             target, pulled = W.T.copy(), np.zeros_like(curvature)
             for state in zip(np.ascontiguousarray(-design.adjoint(flows).T), curvature, target, pulled, strict=True):

@@ -155,6 +155,8 @@ class _Descent:
 
 def _worth_decomposing(design: Design) -> bool:
     """Dense features tend to be correlated. For sparse ones, the spectrum would cost more than it saves."""
+    if design.derived:  # a kernel's features are orthogonal already
+        return False
     return min(design.common.shape) <= (LARGEST_DECOMPOSITION // 3 if not is_sparse(design.common) else 300)
 
 
