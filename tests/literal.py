@@ -101,9 +101,8 @@ def family_objective(A, C, lam, w, n_outputs, loss, penalty, ratio):
     blocks = cp.reshape(w, (n_outputs, A.shape[1] // n_outputs), order="C")
     W, b = blocks[:, :-1], blocks[:, -1]
     omega = cp.sum_squares(b) / 2 + (1 - ratio) / 2 * cp.sum_squares(W) + ratio * NORMS[penalty](cp, W)
-    if loss == "squared_hinge":  # the same sum, in a form that older Clarabel can finish
-        return omega + lam * cp.sum_squares(cp.multiply(np.sqrt(C), cp.pos(1 - A @ w)))
-    return omega + lam * C @ {"hinge": cp.pos(1 - A @ w), "logistic": cp.logistic(-A @ w)}[loss]
+    slack = cp.pos(1 - A @ w)
+    return omega + lam * C @ {"hinge": slack, "squared_hinge": slack**2, "logistic": cp.logistic(-A @ w)}[loss]
 
 
 def family_bound(A, C, lam, alpha, n_outputs, loss, penalty, ratio):

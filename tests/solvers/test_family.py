@@ -37,7 +37,8 @@ def assert_certified(problem, found, terms):
 @pytest.mark.parametrize("terms", FAMILY, ids=str)
 def test_every_solver_brackets_the_outside_optimum(terms):
     A, C = literal.matrix_and_costs([literal.with_ones(X)] * 4, Y, MASK, sample_weight=WEIGHTS)
-    optimum = cp.Problem(cp.Minimize(literal.family_objective(A, C, 0.7, cp.Variable(24), 4, *terms))).solve("CLARABEL")
+    outside = cp.Problem(cp.Minimize(literal.family_objective(A, C, 0.7, cp.Variable(24), 4, *terms)))
+    optimum = outside.solve("SCS", eps=1e-8)
     problem = posed(*terms)
     assert problem.to_cvxpy().solve().value == pytest.approx(optimum, rel=1e-6)
     solves = [(posed(*terms, sparse.csr_matrix), "auto"), (problem, "auto")]
