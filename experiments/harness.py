@@ -11,7 +11,9 @@ from sklearn.base import BaseEstimator
 
 from prompt_opt.common.output import write_atomically
 from prompt_opt.datasets import load_dataset
+from prompt_opt.metrics import Metric
 from prompt_opt.study import compact_study, load_study, run_study
+from prompt_opt.study.benchmark import text_features
 from prompt_opt.study.planning import DataSource
 from prompt_opt.study.records import read_record, write_record
 
@@ -51,6 +53,7 @@ def study(
     splits: Mapping[str, int],
     methods: Mapping[str, BaseEstimator],
     load: Callable[[str], DataSource] = load_dataset,
+    metrics: Mapping[str, Metric] | None = None,
 ) -> pd.DataFrame:
     """Run what is not yet stored, unless only drawing. `splits` gives the default sets and their counts."""
     store = args.out / "records"
@@ -67,7 +70,8 @@ def study(
     except (OSError, ValueError) as error:
         sys.exit(str(error))
     remember_command(args, name)
-    records = run_study(datasets, methods, counts, store=store, name=name, n_jobs=args.jobs, scheduler=args.scheduler)
+    options = {"n_jobs": args.jobs, "scheduler": args.scheduler, "features": text_features(datasets)}
+    records = run_study(datasets, methods, counts, metrics, store=store, name=name, **options)
     compact_study(store, name)
     return records
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
         Blend,
         BoostedPROMPT,
         ConvexPROMPT,
+        TableRanker,
         TunedByPROLoss,
+        explain,
         out_of_fold_scores,
     )
     from prompt_opt.objective import Problem, certify
@@ -34,8 +36,10 @@ __all__ = [
     "ConvexPROMPT",
     "Problem",
     "Solution",
+    "TableRanker",
     "TunedByPROLoss",
     "certify",
+    "explain",
     "load_model",
     "out_of_fold_scores",
     "save_model",

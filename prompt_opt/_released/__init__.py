@@ -16,7 +16,7 @@ MOVED = {
     "prompt_opt.archive": "persistence.archive",
     "prompt_opt.base": "models.base",
     "prompt_opt.commands": "",
-    "prompt_opt.commands.compare": "cli.compare",
+    "prompt_opt.commands.compare": "cli.compare cli.designs",
     "prompt_opt.commands.data": "cli.data cli.datasets",
     "prompt_opt.commands.demo": "cli.demo",
     "prompt_opt.commands.models": "cli.fit cli.predict cli.evaluate",
@@ -38,7 +38,7 @@ MOVED = {
     "prompt_opt.solving": "solvers.driver solvers.paths solvers.best",
     "prompt_opt.spectrum": "objective.spectrum",
     "prompt_opt.study.runner": "study.run study.planning",
-    "prompt_opt.tuning": "models.tuning models.folds",
+    "prompt_opt.tuning": "_released.functions models.tuning models.folds",
     "prompt_opt.workers": "common.workers",
 }
 RENAMED = {

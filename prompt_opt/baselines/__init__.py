@@ -1,4 +1,7 @@
-"""The methods that the two papers compare with. All give real scores, with relevant labels above 0."""
+"""The methods that the two papers and our own studies compare with.
+
+All give real scores, with relevant labels above 0.
+"""
 
 from prompt_opt.baselines.binary_relevance import BinaryRelevance
 from prompt_opt.baselines.chains import EnsembleOfChains
@@ -7,6 +10,7 @@ from prompt_opt.baselines.label_ranking import CalibratedLabelRanking
 from prompt_opt.baselines.mlls import MLLS
 from prompt_opt.baselines.rakel import RAkEL
 from prompt_opt.baselines.ranksvm import RankSVM
+from prompt_opt.baselines.rivals import Rival
 
 __all__ = [
     "MLLS",
@@ -16,4 +20,5 @@ __all__ = [
     "GradeRegression",
     "RAkEL",
     "RankSVM",
+    "Rival",
 ]

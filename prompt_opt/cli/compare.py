@@ -1,23 +1,38 @@
 """`prompt-opt compare`."""
 
 from argparse import Namespace
-from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
-from sklearn.pipeline import Pipeline
+import pandas as pd
+from sklearn.base import BaseEstimator
 
-from prompt_opt.cli.data import read_labelled
-from prompt_opt.common.checks import check_choice
+from prompt_opt.cli.data import inputs
+from prompt_opt.cli.designs import (
+    chosen_data,
+    chosen_methods,
+    chosen_splits,
+    learned_features,
+    settle_orders,
+    splits_note,
+)
 from prompt_opt.common.output import check_output, csv_text, write_atomically
-from prompt_opt.datasets import Dataset, simulate_order
-from prompt_opt.metrics import LIFT_METRICS
-from prompt_opt.models import Standardiser
+from prompt_opt.datasets import Dataset
 from prompt_opt.plotting import save_figure
-from prompt_opt.study import Summary, comparison_table, run_study, wilcoxon_table
-from prompt_opt.study.methods import NAMED_METHODS, TUNING_NOTE
+from prompt_opt.study import (
+    Summary,
+    Table,
+    benchmark,
+    bonferroni_dunn,
+    comparison_table,
+    paired_table,
+    run_study,
+    wilcoxon_table,
+)
+from prompt_opt.study.methods import NAMED_METHODS
 from prompt_opt.study.plots import cd_figure, loss_terms_figure
 from prompt_opt.study.tables import save_tables
 
+SHOWN = [name for name in benchmark.MEASURES if name != "pro_loss_terms"]
 OUTPUTS = (
     "runs.csv",
     "tables.md",
@@ -26,61 +41,55 @@ OUTPUTS = (
 )
 
 
-def _has_orders(data: Dataset) -> bool:
-    """Whether some row grades one relevant label above another."""
-    grades = np.ma.filled(data.Y, 0)
-    return bool(((grades > 0) & (grades < grades.max(axis=1, keepdims=True))).any())
+def _tests_and_figures(records: pd.DataFrame, args: Namespace, notes: list[str]) -> tuple[list[Table], list[Path]]:
+    """Tests over the data sets need six to find anything. With fewer, each set is tested over its splits."""
+    (first, *others), count = list(records["method"].unique()), records["dataset"].nunique()
+    outputs = save_figure(loss_terms_figure(records, " ".join(notes)), args.out / "loss_terms")
+    tables = [paired_table(records, first, test_share=1 / (args.folds or 2))] * bool(others)
+    if others and count >= 6:
+        tables.append(wilcoxon_table(records, [(first, other) for other in others], SHOWN, "Wilcoxon tests"))
+    ranks = Summary(records, "pro_loss").complete
+    if others and len(ranks) > 1 and bonferroni_dunn(ranks).critical_difference < len(others):
+        figure = cd_figure(records, SHOWN, [first, *others], " ".join(notes))
+        return tables, outputs + save_figure(figure, args.out / "critical_difference")
+    for kind in ("pdf", "png"):  # an earlier run's would pass for this one's
+        (args.out / f"critical_difference.{kind}").unlink(missing_ok=True)
+    return tables, outputs
 
 
-def _settle_orders(datasets: dict[str, Dataset], simulate: bool) -> list[str]:
-    """Simulate the missing orders if asked, and return a note on the sets that have none of their own."""
-    unordered = [name for name, data in datasets.items() if not _has_orders(data)]
-    if not unordered:
-        return []
-    if not simulate:
-        return [
-            f"No orders in {', '.join(unordered)}: the PRO loss has no order term there, and is not comparable with "
-            "tables that use simulated orders. --simulate-orders adds model-labelled ones."
-        ]
-    for name in unordered:
-        data = datasets[name]
-        datasets[name] = replace(data, Y=simulate_order(Standardiser(scale=False).fit_transform(data.X), data.Y))
-    return [f"The orders of {', '.join(unordered)} are model-labelled (simulate_order)."]
-
-
-def _method(name: str, args: Namespace) -> Pipeline:
-    objective = {"loss": args.loss, "penalty": args.penalty, "penalty_ratio": args.penalty_ratio}
-    return NAMED_METHODS[name](**objective if name.startswith("PROMPT") else {})
-
-
-def compare(args: Namespace) -> None:
-    spelled = {name.lower(): name for name in NAMED_METHODS}
-    asked = [spelled.get(name.lower(), name) for words in args.methods for name in words.split(",") if name]
-    methods = {name: _method(check_choice("Each of --methods", name, NAMED_METHODS), args) for name in asked}
-    for name in OUTPUTS:
-        check_output(args.out / name, *args.data)
-    datasets: dict[str, Dataset] = {}
-    for source in dict.fromkeys(args.data):
-        data = read_labelled(source, args)
-        datasets[source if data.name in datasets else data.name] = data
-    notes = _settle_orders(datasets, args.simulate_orders)
+def _notes(args: Namespace, methods: dict[str, BaseEstimator], datasets: dict[str, Dataset]) -> list[str]:
+    notes = [splits_note(args)]
     if (args.loss, args.penalty) != ("hinge", "l2"):
         notes.append(
             f"PROMPT has the {args.loss} loss and the {args.penalty} penalty, at a ratio of {args.penalty_ratio:g}."
         )
-    options = {"seed": args.seed, "n_jobs": args.jobs, "scheduler": args.scheduler, "time_limit": args.time_limit}
-    records = run_study(datasets, methods, args.splits, store=args.out / "records", **options)
+    if own := [name for name in methods if name.replace(" ", "-") not in NAMED_METHODS]:
+        notes.append(f"Run as given, with no scaling or tuning of ours: {', '.join(own)}.")
+    if weighted := [name for name, data in datasets.items() if data.weights is not None]:
+        notes.append(f"The rows' weights are not used: {', '.join(weighted)}.")
+    return notes
 
-    metrics, names = ["pro_loss", *LIFT_METRICS], list(methods)
-    tables = [comparison_table(Summary(records, metric), notes=[TUNING_NOTE, *notes]) for metric in metrics]
-    outputs = save_figure(loss_terms_figure(records, " ".join(notes)), args.out / "loss_terms")
-    if len(datasets) > 1 and len(methods) > 1:
-        tables.append(wilcoxon_table(records, [(names[0], other) for other in names[1:]], metrics, "Wilcoxon tests"))
-        outputs += save_figure(cd_figure(records, metrics, names, " ".join(notes)), args.out / "critical_difference")
-    runs = records.reindex(columns=["dataset", "method", "split", "status", *metrics, "fit_seconds", "error"])
+
+def compare(args: Namespace) -> None:
+    methods = chosen_methods(args)
+    for name in OUTPUTS:
+        check_output(args.out / name, *inputs(args))
+    datasets = chosen_data(args)
+    notes = settle_orders(datasets, args.simulate_orders or args.benchmark) + _notes(args, methods, datasets)
+    features, splits = learned_features(datasets), {name: chosen_splits(data, args) for name, data in datasets.items()}
+    sources = {name: (data.X if data.table is None else data.table, data.Y) for name, data in datasets.items()}
+    options = {"seed": args.seed, "n_jobs": args.jobs, "scheduler": args.scheduler, "time_limit": args.time_limit}
+    options |= {"store": args.out / "records", "features": features, "reuse": benchmark.stored_runs()}
+    records = run_study(sources, methods, splits, benchmark.MEASURES, **options)
+
+    tuning = "Our methods are tuned by cross-validation within the training part."
+    tables = [comparison_table(Summary(records, metric), notes=[tuning, *notes]) for metric in SHOWN]
+    tests, outputs = _tests_and_figures(records, args, notes)
+    columns = ["dataset", "method", "split", "status", *SHOWN[:7], "fit_seconds", "error", *SHOWN[7:]]
+    runs = records.reindex(columns=columns)
     text = csv_text([list(runs), *runs.astype(object).where(runs.notna(), "").to_numpy().tolist()])
-    outputs += [*save_tables(tables, args.out / "tables"), write_atomically(args.out / "runs.csv", text)]
-    print(tables[0], *(f"wrote {path}" for path in outputs), sep="\n")
+    outputs += [*save_tables(tables + tests, args.out / "tables"), write_atomically(args.out / "runs.csv", text)]
+    print(tables[0], *tests[:1], "\n".join(f"wrote {path}" for path in outputs), sep="\n\n")
     if len(failed := records[records["status"] != "ok"]):
         first = failed.iloc[0]
         raise ValueError(

@@ -6,23 +6,35 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from prompt_opt.datasets import Dataset, dataset_names, load_dataset, read_dataset
+from prompt_opt.datasets import Dataset, Ratings, dataset_names, load_dataset, read_dataset
 from prompt_opt.datasets.registry import UNAVAILABLE
 
 _FLAGS = (
-    "labels",
-    "ids",
-    "nominal",
-    "ranks",
-    "features",
-    "orientation",
-    "format",
-    "encoding",
-    "decimal",
-    "sheet",
-    "tag_separator",
-    "ordered_tags",
+    "labels ids nominal ranks features orientation format encoding decimal sheet header tag_separator ordered_tags "
+    "text drop groups weights date_order thousands relevant_from labels_file"
 )
+
+
+def _reading_options(args: Namespace) -> dict[str, Any]:
+    options = {flag: getattr(args, flag) for flag in _FLAGS.split() if hasattr(args, flag)}
+    columns = {role: getattr(args, role, None) for role in ("item", "label", "rating", "rater")}
+    if getattr(args, "ratings", None):
+        return options | {"labels_file": Ratings(args.ratings, **columns, combine=args.combine)}
+    if given := [role for role, name in columns.items() if name]:
+        raise ValueError(
+            f"--{given[0]} names a column of --ratings, which is not given. For a table's labels, use --labels."
+        )
+    return options
+
+
+def inputs(args: Namespace) -> list[str]:
+    """Every file that the command reads, so that no output replaces one."""
+    named = [getattr(args, flag, None) for flag in ("model", "labels_file", "ratings", "test")]
+    return [*filter(None, named), *([args.data] if isinstance(args.data, str) else args.data)]
+
+
+def is_public(source: str) -> bool:
+    return source in (*dataset_names(), *UNAVAILABLE) and not Path(source).is_file()
 
 
 def _part(data: Dataset, part: str) -> Dataset:
@@ -34,11 +46,15 @@ def _part(data: Dataset, part: str) -> Dataset:
 
 def read(source: str, args: Namespace, **overrides: Any) -> Dataset:
     """A file or a public set. What was taken as labels, features and identifiers goes to standard error."""
-    if source in (*dataset_names(), *UNAVAILABLE) and not Path(source).is_file():
-        data = load_dataset(source)
+    options = _reading_options(args) | overrides
+    if not is_public(source):
+        data = read_dataset(source, **options)
+    elif given := [
+        flag for flag in ("text", "drop", "groups", "weights", "relevant_from", "labels_file") if options.get(flag)
+    ]:
+        raise ValueError(f"--{given[0].replace('_', '-')} applies to a file, and {source} is a public set.")
     else:
-        flags = {flag: getattr(args, flag) for flag in (*_FLAGS, "header") if hasattr(args, flag)}
-        data = read_dataset(source, **{**flags, **overrides})
+        data = load_dataset(source)
     data = _part(data, args.part) if args.part else data
     print(data.describe(), file=sys.stderr)
     return data
@@ -47,8 +63,8 @@ def read(source: str, args: Namespace, **overrides: Any) -> Dataset:
 def read_labelled(source: str, args: Namespace, **overrides: Any) -> Dataset:
     """As `read`, for commands that need known labels."""
     data = read(source, args, **overrides)
-    if data.X.ndim == 1:
-        raise ValueError(f"{source} is raw text. In Python, put a TfidfVectorizer before the learner.")
+    if data.X.ndim == 1 and args.command != "compare":
+        raise ValueError(f"{source} is raw text. Use compare, or in Python give it to TableRanker.")
     if data.mask.all():
         raise ValueError(f"{source} has no known label. It can be used to predict, but not to {args.command}.")
     return data

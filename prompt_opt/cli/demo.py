@@ -54,8 +54,15 @@ def demo(args: Namespace) -> None:
     terms = {name: pro_loss_terms(data.Y[test], values) for name, values in scores.items()}
     rows = [[name, *(f"{value:.3f}" for value in (values.sum(), *values))] for name, values in terms.items()]
     print(Table("PRO loss on the test half; lower is better", ["Method", "PRO loss", *TERM_NAMES], rows, [TUNING_NOTE]))
-    pairs = zip(data.Y[test[:6]], grades_from_scores(scores["PROMPT"][:6]), strict=True)
+    tagger = NAMED_METHODS["PROMPT"](threshold="f1").fit(data.X[train], data.Y[train])
+    tagged = tagger.decision_function(data.X[test])
+    pairs = zip(data.Y[test[:6]], grades_from_scores(tagged[:6]), strict=True)
     rows = [[format_tags(grades, data.label_names) for grades in pair] for pair in pairs]
-    print("", Table("The first test canvases", ["True order", "PROMPT"], rows), "", sep="\n")
+    print(
+        "",
+        Table("The first test canvases, with the threshold tuned for F1", ["True order", "PROMPT"], rows),
+        "",
+        sep="\n",
+    )
     shown = int((data.Y[test] > 0).sum(axis=1).argmax())
-    _draw(args, data, test[shown], scores["PROMPT"][shown], terms)
+    _draw(args, data, test[shown], tagged[shown], terms)

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +11,29 @@ from prompt_opt.cli.data import read_labelled
 from prompt_opt.cli.scoring import model_label_names, model_layout, model_scores
 from prompt_opt.datasets import Dataset
 from prompt_opt.datasets.dataset import brief
-from prompt_opt.metrics import LIFT_METRICS, TERM_NAMES, left_out, pro_loss_terms
+from prompt_opt.metrics import (
+    LIFT_METRICS,
+    TERM_NAMES,
+    f1,
+    jaccard,
+    left_out,
+    ndcg,
+    precision_at_k,
+    pro_loss_terms,
+    subset_accuracy,
+)
+from prompt_opt.models.featureless import featureless_scores
 from prompt_opt.persistence import load_model
 from prompt_opt.study import Table
 from prompt_opt.study.summary import metric_title
-from prompt_opt.targets import as_masked
+from prompt_opt.targets import Grades, as_grades, as_masked
 from prompt_opt.targets.names import align_labels
 
 
-def _aligned(data: Dataset, names: list[str], scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The file's grades and the model's scores over the same labels."""
+def _aligned(
+    data: Dataset, names: list[str], scores: list[np.ndarray]
+) -> tuple[np.ndarray, list[np.ndarray], list[str]]:
+    """The file's grades and each matrix of scores over the same labels, and their names."""
     absent, new = sorted(set(names) - set(data.label_names)), sorted(set(data.label_names) - set(names))
     if absent and not data.labels_are_listed:
         raise ValueError(f"{data.name} lacks {len(absent)} of the model's labels: {brief(absent)}.")
@@ -30,29 +44,78 @@ def _aligned(data: Dataset, names: list[str], scores: np.ndarray) -> tuple[np.nd
         )
     unlisted = np.where(data.mask.all(axis=1), np.nan, 0.0)
     grades = np.column_stack([np.ma.filled(data.Y.astype(float), np.nan), *[unlisted] * len(absent)])
-    grades, scores = align_labels(grades, [*data.label_names, *absent], scores, names)
-    return as_masked(grades), scores
+    aligned = [align_labels(grades, [*data.label_names, *absent], each, names) for each in scores]
+    unseen = [name for name in data.label_names if name in set(new)]
+    return as_masked(aligned[0][0]), [each for _, each in aligned], [*names, *unseen]
+
+
+def _measures(Y: np.ndarray, scores: np.ndarray, k: int) -> dict[str, Any]:
+    terms = dict(zip(TERM_NAMES, pro_loss_terms(Y, scores).tolist(), strict=True))
+    values = {name: metric(Y, scores) for name, metric in LIFT_METRICS.items()}
+    values |= {"f1": f1(Y, scores), "macro_f1": f1(Y, scores, "macro")}
+    values |= {metric.__name__: metric(Y, scores) for metric in (jaccard, subset_accuracy, ndcg)}
+    values |= {f"precision_at_{each}": precision_at_k(Y, scores, each) for each in dict.fromkeys((1, k))}
+    return {"pro_loss": sum(terms.values()), "pro_loss_terms": terms} | {
+        name: None if np.isnan(value) else value for name, value in values.items()
+    }
+
+
+def _by_tag(Y: np.ndarray, scores: np.ndarray, names: list[str]) -> dict[str, dict[str, float | None]]:
+    grades = as_grades(Y)
+    relevant, predicted = grades > 0, (scores > 0) & (grades >= 0)
+    counts = zip(*(each.sum(axis=0).tolist() for each in (relevant, predicted, relevant & predicted)), strict=True)
+    return {
+        name: {
+            "relevant": true,
+            "predicted": given,
+            "precision": hits / given if given else None,
+            "recall": hits / true if true else None,
+            "f1": 2 * hits / (true + given) if true + given else None,
+        }
+        for name, (true, given, hits) in zip(names, counts, strict=True)
+    }
+
+
+def _number(value: float | None) -> str:
+    return "undefined" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
+
+
+def _tables(title: str, report: dict[str, Any], notes: list[str]) -> list[Table]:
+    both, rows = (report, report["no_features"]), []
+    for name in report["no_features"]:
+        if name == "pro_loss_terms":
+            rows += [[f"  {term}", *(_number(each[name][term]) for each in both), ""] for term in TERM_NAMES]
+            continue
+        skipped = report["left_out"].get(name)
+        count = f"{skipped} {'labels' if name == 'macro_auc' else 'rows'}" if skipped else ""
+        rows.append([metric_title(name), *(_number(each[name]) for each in both), count])
+    by_tag = [[name, *map(_number, values.values())] for name, values in report["tags"].items()]
+    return [
+        Table("Each tag", ["Tag", "Relevant", "Predicted", "Precision", "Recall", "F1"], by_tag),
+        Table(title, ["Metric", "Value", "No features", "Left out"], rows, notes),
+    ]
 
 
 def evaluate(args: Namespace) -> None:
     model = load_model(args.model)
     data = read_labelled(args.data, args, layout=model_layout(model))
-    Y, scores = data.Y, model_scores(model, data)
+    Y, scores, notes = data.Y, [model_scores(model, data)], []
+    if hasattr(model, "featureless_"):
+        scores.append(np.tile(model.featureless_, (len(Y), 1)))
     if names := model_label_names(model):
-        Y, scores = _aligned(data, names, scores)
-    terms = dict(zip(TERM_NAMES, pro_loss_terms(Y, scores).tolist(), strict=True))
-    total, skipped = sum(terms.values()), left_out(Y)
-    metrics = {name: metric(Y, scores) for name, metric in LIFT_METRICS.items()}
+        Y, scores, names = _aligned(data, names, scores)
+    report = {"rows": len(Y), **_measures(Y, scores[0], args.top), "left_out": left_out(Y)}
+    if len(scores) == 1:
+        scores.append(np.tile(featureless_scores(Grades.of(Y)), (len(Y), 1)))
+        notes.append("The model with no features was fitted to this file's own labels, which flatters it.")
+    report["no_features"], report["tags"] = (
+        _measures(Y, scores[1], args.top),
+        _by_tag(Y, scores[0], names or data.label_names),
+    )
+    if report["pro_loss"] >= 0.97 * report["no_features"]["pro_loss"]:
+        notes.append("The PRO loss is hardly below that of no features, or above it: little or nothing was learned.")
+    notes += ["Every row counts alike here, whatever its weight."] * (data.weights is not None)
     if args.json:
-        defined = {name: None if np.isnan(value) else value for name, value in metrics.items()}
-        print(
-            json.dumps(
-                {"rows": len(Y), "pro_loss": total, "pro_loss_terms": terms, **defined, "left_out": skipped}, indent=2
-            )
-        )
-        return
-    rows = [["PRO loss", f"{total:.4f}", ""], *([f"  {name}", f"{value:.4f}", ""] for name, value in terms.items())]
-    for name, value in metrics.items():
-        count = f"{skipped[name]} {'labels' if name == 'macro_auc' else 'rows'}" if skipped.get(name) else ""
-        rows.append([metric_title(name), "undefined" if np.isnan(value) else f"{value:.4f}", count])
-    print(Table(f"{data.name}, {len(Y)} rows, unit term weights", ["Metric", "Value", "Left out"], rows))
+        print(json.dumps(report | {"notes": notes}, indent=2))
+    else:
+        print(*_tables(f"{data.name}, {len(Y)} rows, unit term weights", report, notes), sep="\n\n")

@@ -4,14 +4,14 @@ import warnings
 from argparse import Namespace
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
 
 from lift import LIFTFeatures
-from prompt_opt.cli.data import read_labelled
+from prompt_opt.cli.data import inputs, read_labelled
 from prompt_opt.cli.flags import build_parser
 from prompt_opt.common.output import check_output
 from prompt_opt.datasets.reading import Layout
-from prompt_opt.models import PROMPT, PROMPTCV, AutoPROMPT, Standardiser
+from prompt_opt.metrics import pro_loss
+from prompt_opt.models import PROMPT, PROMPTCV, AutoPROMPT, TableEncoder, TableRanker
 from prompt_opt.models.kernels import WITH_GAMMA
 from prompt_opt.objective.spectrum import outsized_column
 from prompt_opt.persistence import save_model
@@ -25,7 +25,7 @@ def _automatic(args: Namespace) -> AutoPROMPT:
     )
     if given := [f"--{name.replace('_', '-')}" for name in chosen.split() if getattr(args, name) != defaults[name]]:
         raise ValueError(f"--auto makes its own choices, so it cannot go with {', '.join(given)}.")
-    return AutoPROMPT(args.seed, cv=args.cv, term_weights=args.term_weights, n_jobs=args.jobs)
+    return AutoPROMPT(args.seed, cv=args.cv, threshold=args.threshold, term_weights=args.term_weights, n_jobs=args.jobs)
 
 
 def _learner(args: Namespace) -> PROMPT:
@@ -40,29 +40,37 @@ def _learner(args: Namespace) -> PROMPT:
     if args.gamma and args.kernel not in WITH_GAMMA:
         raise ValueError("--gamma needs a --kernel of rbf, poly, laplacian or chi2.")
     gammas = [gamma if gamma.endswith("scale") else float(gamma) for gamma in args.gamma or ["scale"]]
-    if args.lam and len(args.lam) == len(gammas) == 1:
+    if args.lam and len(args.lam) == len(gammas) == 1 and args.threshold == "pro_loss":
         return PROMPT(args.lam[0], gamma=gammas[0], **settings)
-    return PROMPTCV(args.lam, cv=args.cv, gammas=gammas, **settings)
+    return PROMPTCV(args.lam, cv=5 if args.cv is None else args.cv, gammas=gammas, threshold=args.threshold, **settings)
 
 
 def fit(args: Namespace) -> None:
-    check_output(args.out, args.data)
+    check_output(args.out, *inputs(args))
     learner, data = (_automatic if args.auto else _learner)(args), read_labelled(args.data, args)
     if not (np.ma.filled(data.Y, 0) > 0).any():
         raise ValueError(f"{args.data} has no relevant label in any row, so there is nothing to learn.")
-    if isinstance(learner, PROMPTCV | AutoPROMPT) and len(data.Y) < args.cv:
-        raise ValueError(f"{len(data.Y)} rows are too few for {args.cv} folds. Lower --cv, or give one --lam.")
-    scaler = Standardiser(not args.no_scale and args.kernel not in ("precomputed", "chi2"))
-    features = scaler.fit_transform(data.X)
+    units, folds = (len(data.Y), "rows") if data.groups is None else (len(set(data.groups)), "groups"), args.cv or 5
+    if isinstance(learner, PROMPTCV | AutoPROMPT) and units[0] < folds:
+        raise ValueError(f"{units[0]} {units[1]} are too few for {folds} folds. Lower --cv, or give one --lam.")
+    scale = not args.no_scale and args.kernel not in ("precomputed", "chi2")
+    # Arrays for answers, since programs index what earlier releases' models gave.
+    model, encoder = (
+        TableRanker(learner, scale=scale, named=False, **data.roles()),
+        TableEncoder(scale=scale, **data.roles()),
+    )
+    features = encoder.fit_coded(data.X, data.columns or dict.fromkeys(data.feature_names), list(data.identifiers))
     if found := outsized_column(features):
         size, name = found[1], data.feature_names[found[0]]
         warnings.warn(f"The feature {name!r} is about {size:.0e} times the size of the others; scale it.", stacklevel=1)
-    model = make_pipeline(scaler, learner.fit(features, Grades(as_grades(data.Y), data.label_names)))
-    save_model(model, args.out, Layout.of(data, args.ranks, args.tag_separator, args.ordered_tags))
+    model.fit_encoded(encoder, features, Grades(as_grades(data.Y), data.label_names), data.weights, data.groups)
+    save_model(model, args.out, Layout.of(data, args.ranks, args.tag_separator, args.ordered_tags, args.relevant_from))
     if isinstance(learner, AutoPROMPT):
-        print(learner.describe())
+        print(model.learner_.describe())
     else:
-        _report(learner, args)
+        _report(model.learner_, args)
+    constant = np.tile(model.featureless_, (len(data.Y), 1))
+    print(f"PRO loss with no features {pro_loss(data.Y, constant, args.term_weights, sample_weight=data.weights):.4f}")
     print(f"wrote {args.out}")
 
 

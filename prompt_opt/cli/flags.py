@@ -7,9 +7,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from prompt_opt import __version__
+from prompt_opt.datasets.grid import THOUSANDS
+from prompt_opt.models.calibration import THRESHOLDS
+from prompt_opt.models.cells import DATE_ORDERS
 from prompt_opt.models.kernels import KERNELS
 from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.solvers import SOLVERS
+from prompt_opt.targets.ratings import COMBINATIONS
 
 _DATA = "a data file, or the name of a public set"
 
@@ -42,16 +46,32 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool) -> None:
     add("--tag-separator", type=_mark, metavar="MARK", help="what stands between a cell's tags, such as / or space")
     add("--ordered-tags", action="store_true", help="a cell lists its tags best first, even without '>'")
     add("--no-header", dest="header", action="store_false", help="the table has no header; columns are x1, x2 ...")
+    add("--relevant-from", type=float, metavar="GRADE", help="the least grade that is relevant, or the worst rank")
     add("--ids", metavar="SPEC", help="identifier columns, which are no features")
     if training:
-        add("--nominal", metavar="SPEC", help="columns to one-hot code though they look numeric")
+        add("--nominal", metavar="SPEC", help="columns that are categories, whatever they look like")
+        add("--text", metavar="SPEC", help="columns of free text, whatever they look like")
+        add("--drop", metavar="SPEC", help="columns to leave out")
+        add("--groups", metavar="COLUMN", help="rows with one value here stay in one fold or split")
+        add("--weights", metavar="COLUMN", help="each row's weight in training")
+        add("--date-order", choices=DATE_ORDERS, help="of dates such as 01/02/2024")
     add("--features", metavar="NAME", help="the features' variable in a .mat or .npz file")
     add("--orientation", help="where instances are in its features and labels, such as rows,columns")
-    add("--format", help="arff, csv, mat, npz, svmlight or xlsx, if the suffix does not say")
+    add("--format", help="arff, csv, fasttext, jsonl, mat, npz, parquet, svmlight or xlsx, if the suffix does not say")
     add("--encoding", default="utf-8", help="of a text file, such as cp1252 (default: utf-8)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
+    add("--thousands", type=_mark, choices=list(THOUSANDS), metavar="MARK", help="the thousands mark: , . ' or space")
     add("--sheet", help="the sheet of an xlsx file")
     add("--part", choices=["train", "test"], help="use one part of a file that has both")
+    second = parser.add_argument_group("labels in a second file")
+    add, either = second.add_argument, second.add_mutually_exclusive_group().add_argument
+    either("--labels-file", metavar="FILE", help="a row for each item, matched by a shared column or by position")
+    either(
+        "--ratings", metavar="FILE", help="a line for each rating: item, label, rating or rank, and optionally rater"
+    )
+    for role in ("item", "label", "rating", "rater"):
+        add(f"--{role}", metavar="COLUMN", help=f"the ratings' column of each {role}, if it has another name")
+    add("--combine", choices=COMBINATIONS, default="mean", help="how raters are combined (default: mean)")
 
 
 def _objective_flags(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +93,13 @@ def _fit_flags(parser: argparse.ArgumentParser) -> None:
     add("data", help=_DATA)
     add("--out", required=True, type=Path, metavar="MODEL", help="the model file to write")
     add("--lam", nargs="+", action=_Numbers, help="one value, or several to cross-validate (default: 13 values)")
-    add("--cv", type=int, default=5, help="folds of the search (default: 5)")
+    add("--cv", type=int, help="folds of the search (default: 5, or with --auto 3 past 600 rows)")
+    add(
+        "--threshold",
+        choices=THRESHOLDS,
+        default="pro_loss",
+        help="what the predicted sets are best for; f1 gives fewer tags",
+    )
     add("--term-weights", nargs="+", action=_Numbers, default=(1, 1, 1, 1), metavar="W", help="of the four terms")
     add(
         "--auto",
@@ -101,15 +127,21 @@ def _fit_flags(parser: argparse.ArgumentParser) -> None:
 
 def _compare_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", nargs="+", help="data files, or names of public sets")
+    add("data", nargs="*", help="data files, or names of public sets")
+    add("--benchmark", action="store_true", help="join our stored comparison: its sets, orders, splits and rivals")
     add("--out", type=Path, default=Path("comparison"), metavar="DIR", help="default: comparison")
     add(
         "--methods",
         nargs="+",
-        default=["PROMPT", "RankSVM", "BSVM", "BSVM-threshold"],
-        help="default: PROMPT RankSVM BSVM BSVM-threshold; there are also PROMPT-LIFT, PROMPT-RBF and LIFT",
+        help="module:Class for your own, or any of PROMPT RankSVM BSVM BSVM-threshold (the default four) PROMPT-LIFT "
+        "PROMPT-RBF LIFT AutoPROMPT Kernel-ridge SVM Pairwise LSEP Max-ent-LDL Extra-trees Boosted-trees LambdaMART",
     )
-    add("--splits", type=int, default=5, help="random half splits of each file (default: 5)")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--splits", type=int, help="random half splits of each file (default: 5, or 10 with --benchmark)")
+    either("--folds", type=int, metavar="K", help="k folds in place of halves")
+    either("--own-split", action="store_true", help="the file's own training and test parts")
+    either("--test", metavar="FILE", help="the test part, where the data file is the training part")
+    add("--stratify", action="store_true", help="spread each label evenly over the halves or folds")
     add("--seed", type=int, default=0, help="default: 0")
     add("--jobs", type=int, default=-1, help="local processes (default: every core)")
     add("--simulate-orders", action="store_true", help="give data that has no orders model-labelled ones")
@@ -130,11 +162,20 @@ def build_parser() -> argparse.ArgumentParser:
     fit = command("fit", "train a model and print its certificate")
     _fit_flags(fit)
     predict = command("predict", "write each row's ordered tags")
-    evaluate = command("evaluate", "print a model's loss by term, and six more metrics")
-    for sub in (predict, evaluate):
+    evaluate = command("evaluate", "print a model's metrics beside those of no features, and a line for each tag")
+    explain = command("explain", "show the features or words that put a tag where it is")
+    for sub in (predict, evaluate, explain):
         sub.add_argument("model", type=Path, help="a file written by fit or by save_model")
-        sub.add_argument("data", help=_DATA)
-    predict.add_argument("--out", required=True, type=Path, metavar="FILE.csv", help="the table to write")
+        sub.add_argument("data", nargs="?" if sub is explain else None, help=_DATA)
+    explain.add_argument(
+        "--row", type=int, nargs="+", metavar="N", help="rows of the data, counted from 1 (default: 1)"
+    )
+    explain.add_argument("--tag", nargs="+", help="default: every tag for the model, and the best three for a row")
+    explain.add_argument("--top", type=int, default=5, metavar="K", help="features for and against (default: 5)")
+    explain.add_argument("--json", action="store_true", help="print JSON in place of a table")
+    predict.add_argument("--top", type=int, metavar="K", help="each row's k best tags, with their confidences")
+    evaluate.add_argument("--top", type=int, default=3, metavar="K", help="the k of precision at k (default: 3)")
+    predict.add_argument("--out", required=True, type=Path, metavar="FILE", help="the table to write: CSV, or .jsonl")
     predict.add_argument("--scores", action="store_true", help="add a column of scores for each label")
     evaluate.add_argument("--json", action="store_true", help="print JSON in place of a table")
     compare = command("compare", "compare tuned methods, with tables and figures; a rerun resumes")
@@ -143,6 +184,6 @@ def build_parser() -> argparse.ArgumentParser:
         _objective_flags(sub)
     datasets = command("datasets", "list the public sets, or print the statistics of files")
     datasets.add_argument("data", nargs="*", help="data files, or names of public sets")
-    for sub in (fit, predict, evaluate, compare, datasets):
-        _reading_flags(sub, training=sub not in (predict, evaluate))
+    for sub in (fit, predict, evaluate, explain, compare, datasets):
+        _reading_flags(sub, training=sub not in (predict, evaluate, explain))
     return parser

@@ -64,7 +64,7 @@ def transposed_product(X: Matrix, G: np.ndarray) -> np.ndarray:
     """Xᵀ G."""
     _check_inner(X.shape[0], G)
     if not is_sparse(X):
-        return X.T @ G
+        return np.ascontiguousarray((G.T @ X).T)  # BLAS is faster this way round
     out = np.zeros((X.shape[1], G.shape[1]), np.result_type(X.dtype, G, np.float32))
     _scatter(X.indptr, X.indices, X.data, np.ascontiguousarray(G), out)
     return out

@@ -1,16 +1,18 @@
-"""ARFF, dense or sparse, with its labels named by a Mulan XML file or by MEKA's `-C`."""
+"""ARFF, dense or sparse, with its labels named by a Mulan XML file, MEKA's `-C` or a ranking attribute."""
 
 import re
 from array import array
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 from scipy import sparse
 
+from prompt_opt.common.matrices import side_by_side
 from prompt_opt.datasets.files import MOST_COLUMNS, DataError, check_shape, composed
-from prompt_opt.datasets.frame import Frame
+from prompt_opt.datasets.frame import Frame, as_number
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
@@ -56,6 +58,9 @@ class _Column:
         self.codes: dict[str, int] = {}
         self.open = kind.lower().startswith(("string", "date"))  # its values are not declared
         self.numeric = kind.lower().startswith(("numeric", "real", "integer"))
+        ranking = re.fullmatch(r"(?i)ranking\s*\{(.*)\}", kind)
+        self.ranked = list(dict.fromkeys(map(_unquoted, _fields(ranking[1])))) if ranking else []
+        self.open |= bool(ranking)
         if kind.startswith("{") and kind.endswith("}"):
             self.codes = {word: code for code, word in enumerate(dict.fromkeys(map(_unquoted, _fields(kind[1:-1]))))}
         elif self.open:
@@ -95,8 +100,8 @@ def _header(lines: Iterator[Line]) -> tuple[str, list[_Column]]:
 
 
 def _sparse_entries(number: int, line: str, width: int) -> tuple[list[int], list[str]]:
-    if not line.endswith("}") or "}," in line.replace(" ", "")[-20:].rpartition("{")[0]:
-        raise DataError(f"line {number}: a sparse row must end with its '}}' (row weights are not supported)")
+    if not line.endswith("}"):
+        raise DataError(f"line {number}: a sparse row must end with its '}}'")
     entries = [entry.split(maxsplit=1) for entry in _fields(line[1:-1])] if line[1:-1].strip() else []
     for entry in entries:
         if len(entry) != 2 or not entry[0].isdecimal() or int(entry[0]) >= width:
@@ -107,6 +112,52 @@ def _sparse_entries(number: int, line: str, width: int) -> tuple[list[int], list
     return indices, [token for _, token in entries]
 
 
+def _without_weights(lines: Iterator[Line], weights: list[float]) -> Iterator[Line]:
+    """Take each row's weight, which ends it in braces, into `weights`."""
+    for number, line in lines:
+        start = line.rfind("{") if line.endswith("}") else 0
+        weighted = start > 0 and re.fullmatch(r"\{\s*[^\s,'\"]+\s*\}", line[start:])
+        weight = as_number(line[start + 1 : -1]) if weighted else 1.0
+        if weight is None or weight < 0:
+            raise DataError(f"line {number}: {line[start:][:40]} is no weight; a weight is a number, 0 or more")
+        weights.append(weight)
+        yield number, line[:start].rstrip().removesuffix(",").rstrip() if weighted else line
+
+
+def _tokens(line: str, width: int) -> list[str]:
+    """A dense row's values. Weka also takes tabs or spaces between them."""
+    tokens = _fields(line)
+    return (
+        tokens
+        if len(tokens) == width
+        else max(tokens, re.findall(rf"{_QUOTED}|[^\s,]+", line), key=lambda t: len(t) == width and "" not in tokens)
+    )
+
+
+def _with_ranking(frame: Frame, j: int, labels: list[str]) -> Frame:
+    """A label-ranking attribute as a column of grades for each label. A label left out of a ranking is unknown."""
+    orders, codes = frame.categories[j], frame.column(j)
+    grades = np.full((len(orders) + 1, len(labels)), np.nan)
+    for code, order in enumerate(orders):
+        groups = (
+            [[_unquoted(tag.strip()) for tag in re.split("[=|]", group)] for group in order.split(">")] if order else []
+        )
+        tags = [tag for group in groups for tag in group]
+        if len(set(tags) & set(labels)) < len(tags):
+            raise frame.error(int(np.argmax(codes == code)), j, f"{order[:60]!r} is no ranking of the declared labels")
+        for place, group in enumerate(groups):
+            grades[code, list(map(labels.index, group))] = len(groups) - place
+    kept = [k for k in range(len(frame.names)) if k != j]
+    values = side_by_side(frame.values[:, kept], grades[np.nan_to_num(codes, nan=-1).astype(int)])
+    # A label may be named as a feature is.
+    names = [f"{frame.names[k]} (feature)" if frame.names[k] in labels else frame.names[k] for k in kept]
+    categories = {kept.index(k): words for k, words in frame.categories.items() if k != j}
+    free_text = {kept.index(k) for k in frame.free_text if k != j}
+    return replace(
+        frame, values=values, names=names + labels, categories=categories, declared_labels=labels, free_text=free_text
+    )
+
+
 def _cells(lines: Iterator[Line], columns: list[_Column]) -> tuple[np.ndarray | sparse.csr_matrix, list[int]]:
     width, every, any_sparse = len(columns), range(len(columns)), False
     values, positions, starts, numbers = array("d"), array("i"), [0], []
@@ -115,7 +166,7 @@ def _cells(lines: Iterator[Line], columns: list[_Column]) -> tuple[np.ndarray | 
         if line.startswith("{"):
             any_sparse = True
             indices, tokens = _sparse_entries(number, line, width)
-        elif len(tokens := _fields(line)) == width:
+        elif len(tokens := _tokens(line, width)) == width:
             indices = list(every)
         else:
             raise DataError(f"line {number} has {len(tokens)} values, but {width} attributes are declared")
@@ -154,10 +205,18 @@ def read_arff(text: str, path: Path, find_labels: bool) -> Frame:
     """Parse ARFF text. Labels keep the ARFF file's order, whatever the XML's."""
     lines = _lines(text)
     relation, columns = _header(lines)
-    values, numbers = _cells(lines, columns)
+    weights: list[float] = []
+    values, numbers = _cells(_without_weights(lines, weights), columns)
     categories = {j: list(column.codes) for j, column in enumerate(columns) if not column.numeric}
     frame = Frame(values, [column.name for column in columns], categories, lambda row: f"line {numbers[row]}")
     frame.free_text = {j for j, column in enumerate(columns) if column.open}
+    if set(weights) - {1}:
+        frame.weights = np.array(weights)
+        frame.notes.append("its rows have weights")
+    if rankings := [j for j, column in enumerate(columns) if column.ranked]:
+        if len(rankings) > 1:
+            raise DataError("it has more than one ranking attribute")
+        return _with_ranking(frame, rankings[0], columns[rankings[0]].ranked)
     if find_labels and (mulan := _mulan_labels(path)):
         xml, listed = mulan[0].name, set(mulan[1])
         if absent := listed - set(frame.names):

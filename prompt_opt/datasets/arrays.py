@@ -79,7 +79,7 @@ def mat_variables(content: bytes) -> Variables:
 
 
 def npz_variables(content: bytes) -> Variables:
-    """The arrays of a numpy archive."""
+    """The arrays of a numpy archive. One from `scipy.sparse.save_npz` holds a single matrix, here called X."""
     check_archive(content)
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         for member in archive.namelist():
@@ -88,7 +88,13 @@ def npz_variables(content: bytes) -> Variables:
                 header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
                 check_shape(*header(stream)[0] or (1,))
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-        return dict(arrays)
+        if not {"format", "shape", "data"} <= set(arrays):
+            return dict(arrays)
+        check_shape(*arrays["shape"], is_sparse=True)
+    matrix = sparse.load_npz(io.BytesIO(content))
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()
+    return {"X": sparse.csr_matrix(matrix)}
 
 
 def _parts(variables: Variables, given: ColumnSpec | None, usual: tuple[str, ...], role: str) -> list[Matrix]:
@@ -154,11 +160,13 @@ def from_variables(
     ranks: bool,
     width: int | None,
 ) -> Dataset:
-    """Find features and labels among named matrices. With `width` features expected, labels may be absent."""
+    """Find features and labels among named matrices. Given the `width` expected, or 0, labels may be absent."""
     Xs = _parts(variables, features, FEATURE_NAMES, "features")
     try:
         Ys = _parts(variables, labels, LABEL_NAMES, "labels")
     except DataError:
+        if width is None and len(variables) == 1:
+            raise DataError("it holds one matrix, so give the labels in a second file with --labels-file") from None
         if width is None or labels is not None:
             raise
         Xs = [X.T if X.shape[1] != width == X.shape[0] else X for X in Xs]

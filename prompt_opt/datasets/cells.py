@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from prompt_opt.datasets.files import DataError
 from prompt_opt.datasets.frame import MISSING
@@ -19,12 +20,17 @@ class Stored(str):
 
 def split_rows(text: str, separator: str, most: int | None = None) -> Cells:
     """The csv module splits, since pandas gives no line numbers and pads short rows in silence."""
-    lines = io.StringIO(text).readlines()
+    csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))  # a cell may hold a whole document
+    lines: Iterable[str] = (
+        (line[0] for line in re.finditer(r".*\n|.+", text[:2_000_000]))
+        if most
+        else (whole := io.StringIO(text).readlines())
+    )
     reader, rows, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), [], 1
     try:
         for cells in reader:
             if most is None and reader.line_num > line:  # a stray quote would swallow the next rows in silence
-                record = [re.sub(r'"[ ]+(?=[,;|\t]|$)', '"', each) for each in lines[line - 1 : reader.line_num]]
+                record = [re.sub(r'"[ ]+(?=[,;|\t]|$)', '"', each) for each in whole[line - 1 : reader.line_num]]
                 list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
             if any(cell.strip() for cell in cells):
                 rows.append((line, cells))
@@ -42,7 +48,7 @@ def find_separator(text: str) -> str:
         return hint[1]
 
     def evenness(separator: str) -> int:
-        widths = Counter(len(cells) for _, cells in split_rows(text[:2_000_000], separator, 50) if len(cells) > 1)
+        widths = Counter(len(cells) for _, cells in split_rows(text, separator, 50) if len(cells) > 1)
         return max(widths.values(), default=0)
 
     return max("\t;,|", key=evenness)
@@ -60,6 +66,12 @@ def _looks_like_data(header: list[str], body: Cells) -> bool:
     if any(all(re.fullmatch(NUMBER.format("[.,]"), cell) for cell in cells) for cells in below.values()):
         return False
     return not counting or any(header[j] in cells or re.search("[>|]", header[j]) for j, cells in below.items())
+
+
+def check_no_total(first_column: Sequence[str], last_line: int) -> None:
+    last = first_column[-1]
+    if re.fullmatch(r"(?i)\s*(grand )?(totals?|sum):?\s*", last) and sum(cell == last for cell in first_column) == 1:
+        raise DataError(f"line {last_line} looks like a row of totals; delete it")
 
 
 def header_and_body(rows: Cells, notes: list[str], ragged: bool, has_header: bool = True) -> tuple[list[str], Cells]:
@@ -95,12 +107,8 @@ def header_and_body(rows: Cells, notes: list[str], ragged: bool, has_header: boo
             f"line {rows[top][0]} holds numbers, where a header row should name the columns. If there is none, "
             "give --no-header (header=False in Python)"
         )
-    for line, cells in body[-1:]:
-        if (
-            re.fullmatch(r"(?i)\s*(grand )?(totals?|sum):?\s*", cells[0])
-            and sum(row[0] == cells[0] for _, row in body) == 1
-        ):
-            raise DataError(f"line {line} looks like a row of totals; delete it")
+    if body:
+        check_no_total([cells[0] for _, cells in body], body[-1][0])
     kept = [j for j in range(width) if header[j] or any(cells[j].strip() for _, cells in body)]
     names = [header[j] or f"Unnamed: {j}" for j in kept]
     return names, [

@@ -1,8 +1,10 @@
-"""Which of a frame's columns are identifiers or nominal, and how features are coded as numbers."""
+"""The roles of a frame's columns, and its features. What a file declares comes before the look of its cells."""
 
-import re
+from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from prompt_opt.common.matrices import is_sparse
@@ -10,57 +12,24 @@ from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.files import DataError, check_shape
 from prompt_opt.datasets.frame import Columns, Frame, as_number
-
-_LOOKS_NUMERIC = re.compile(r"[-+(<>~]?[$€£]?[\d.,' \xa0\u202f]*\d\.?([eE][-+]?\d+)?\)? ?[%€$]?")
-_IDENTIFIER_NAME = re.compile(r"(?i:^(id|index|uuid|row|unnamed: \d+)$|[_ .-]id$)|[a-z]I[dD]$")
-
-
-def _spoilt_number(frame: Frame, j: int) -> int | None:
-    """In a typed table's column that is mostly numbers, the first row whose text keeps it from being numeric."""
-    if frame.types_declared or j not in frame.categories:
-        return None
-    cells = {row: cell for row, cell in enumerate(frame.texts(j)) if not np.isnan(frame.values[row, j])}
-    odd = [row for row, cell in cells.items() if as_number(cell) is None]
-    numeric = {row for row, cell in cells.items() if _LOOKS_NUMERIC.fullmatch(cell)}
-    if not odd or 2 * len(numeric) < len(cells):
-        return None
-    return next((row for row in odd if row not in numeric), odd[0])
+from prompt_opt.models.cells import CellError, dates, is_missing, numbers
+from prompt_opt.models.codings import Calendar, Coder, Coding, Verbatim, Words, coded, coded_names, joined
+from prompt_opt.models.roles import IDENTIFIER, category, find_coding, is_named_as_identifier
 
 
 def is_identifier(frame: Frame, j: int) -> bool:
     """Text that never repeats, or whole numbers under a name like `id` (which in ARFF must not repeat)."""
-    named, n = bool(_IDENTIFIER_NAME.search(frame.names[j])), frame.values.shape[0]
-    if not named and (len(frame.categories.get(j, [])) < max(n, 3) or _spoilt_number(frame, j) is not None):
+    named, n = is_named_as_identifier(frame.names[j]), frame.values.shape[0]
+    if not named and len(frame.categories.get(j, [])) < max(n, 3):
         return False
     cells = frame.column(j)
     return bool(((named and not frame.types_declared) or len(np.unique(cells)) == n) and not (cells % 1 > 0).any())
 
 
-def seldom_repeats(frame: Frame, j: int) -> bool:
-    """Text such as titles, with ten or more values of which most rows have their own. It is no category."""
-    if j not in frame.categories or (frame.types_declared and j not in frame.free_text):
-        return False
-    cells = frame.column(j)
-    counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
-    return len(counts) >= 10 and 2 * (counts == 1).sum() > counts.sum() and _spoilt_number(frame, j) is None
-
-
-def coded_names(name: str, values: list[str] | None) -> list[str]:
-    """The columns of X that one column of a file becomes. Two values need only one."""
-    return [name] if values is None else [f"{name}={value}" for value in (values[-1:] if len(values) <= 2 else values)]
-
-
 def nominal_values(frame: Frame, j: int) -> list[str] | None:
     """A feature's values, or None if it is numeric: `{0,1}` and yes/no are numbers in either order."""
     words = frame.words(j)
-    if set(map(as_number, words)) <= {0, 1}:
-        return None
-    if (row := _spoilt_number(frame, j)) is not None:
-        advice = "Correct it, empty it if it is missing, give --decimal, or name the column with --nominal or --ids"
-        raise frame.error(
-            row, j, f"{frame.texts(j)[row]!r} is no plain number, though the column looks numeric. {advice}"
-        )
-    return sorted(words)
+    return None if set(map(as_number, words)) <= {0, 1} else sorted(words)
 
 
 def distinct_texts(frame: Frame, j: int) -> list[str]:
@@ -68,40 +37,56 @@ def distinct_texts(frame: Frame, j: int) -> list[str]:
     return sorted(set(frame.texts(j)) - {"", "?"})
 
 
-def _coded(frame: Frame, j: int, values: list[str] | None, notes: list[str]) -> np.ndarray:
-    """One feature's columns of X, under the coding `values`."""
-    cells, words = frame.column(j), frame.categories.get(j)
-    missing = np.isnan(cells)
-    if values is None:
-        numbers = np.array([as_number(word) for word in words or ()], dtype=float)
-        coded = np.where(missing, np.nan, numbers[np.nan_to_num(cells).astype(int)]) if words else cells
-        for row in np.flatnonzero(np.isnan(coded) & ~missing)[:1]:
-            raise frame.error(row, j, f"{frame.texts(j)[row]!r} is no number")
-        return coded[:, None]
-    check_shape(len(cells), len(values))
-    place = {value: k for k, value in enumerate(values)}
-    codes = np.array([place.get(text, -1) for text in frame.texts(j)])
-    for row in np.flatnonzero((codes < 0) & ~missing)[:1]:
-        notes.append(str(frame.error(row, j, f"{frame.texts(j)[row]!r} is new, and such values count as missing")))
-    indicators = np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(values)))
-    return indicators[:, -1:] if len(values) <= 2 else indicators
+def column_coding(
+    frame: Frame, j: int, text: Collection[int], nominal: Collection[int], date_order: str | None, find_ids: bool
+) -> Coding | Literal["identifier"]:
+    if j in text:
+        return Words.of(frame.spelled(j))
+    if j in nominal:
+        return category(frame.spelled(j), distinct_texts(frame, j))
+    if j in frame.categories and (j in frame.free_text or not frame.types_declared):
+        return find_coding(frame.cells(j), date_order, find_ids)
+    if find_ids and is_identifier(frame, j):
+        return IDENTIFIER
+    values = nominal_values(frame, j)
+    return values and category(frame.spelled(j), values)
 
 
 def feature_matrix(frame: Frame, columns: Columns, notes: list[str]) -> tuple[Matrix, list[str]]:
     place = {name: j for j, name in enumerate(frame.names)}
     if absent := [name for name in columns if name not in place]:
         raise DataError(f"it lacks {len(absent)} of the model's feature columns: {brief(absent)}")
-    parts, sources, names = [frame.values], [], []
-    width = frame.values.shape[1]
-    for name, values in columns.items():
-        j = place[name]
-        if values is None and frame.categories.get(j, ["0", "1"]) == ["0", "1"]:  # its codes are its values
-            sources.append(j)
-        else:
-            parts.append(_coded(frame, j, values, notes))
-            sources += range(width, width + parts[-1].shape[1])
-            width += parts[-1].shape[1]
-        names += coded_names(name, values)
-    stack = sparse.hstack([*map(sparse.csr_matrix, parts)], "csr") if is_sparse(frame.values) else np.hstack(parts)
-    X: Matrix = stack[:, sources]
-    return (X.sorted_indices() if is_sparse(X) else np.ascontiguousarray(X)), names
+    # Numbers are taken from the frame's own matrix in one step, since there may be 50,000 columns of them.
+    plain = {
+        name
+        for name in columns
+        if columns[name] is None and frame.categories.get(place[name], ["0", "1"]) == ["0", "1"]
+    }
+    parts, remarks = [frame.values[:, [place[name] for name in columns if name in plain]]], list[CellError]()
+    for name in (name for name in columns if name not in plain):
+        if isinstance(values := columns[name], list):
+            check_shape(frame.values.shape[0], len(values))
+        parts.append(coded(frame.spelled(place[name]), values, remarks))
+    notes += [str(frame.located(remark)) for remark in remarks]
+    names = [(each, name not in plain) for name, values in columns.items() for each in coded_names(name, values)]
+    X: Matrix = joined(parts) if len(parts) > 1 else parts[0]
+    if len(parts) > 1:
+        X = X[:, np.argsort(np.argsort([late for _, late in names], kind="stable"))]
+    X = sparse.csr_matrix(X).sorted_indices() if is_sparse(X) or is_sparse(frame.values) else np.ascontiguousarray(X)
+    return X, [each for each, _ in names]
+
+
+def uncoded_table(frame: Frame, columns: Columns) -> pd.DataFrame | None:
+    """The feature columns with their types, if a coding learns from them and so belongs inside a study's split."""
+    if is_sparse(frame.values) or not any(isinstance(coding, Coder) for coding in columns.values()):
+        return None
+
+    def typed(j: int, coding: Coding) -> np.ndarray:
+        if isinstance(coding, Calendar):
+            return dates(frame.spelled(j), coding.order).to_numpy()
+        if isinstance(coding, Verbatim):
+            return frame.cells(j).mask(is_missing(frame.cells(j))).to_numpy()
+        return numbers(frame.cells(j)) if coding is None else frame.spelled(j).to_numpy()
+
+    place = {name: j for j, name in enumerate(frame.names)}
+    return pd.DataFrame({name: typed(place[name], coding) for name, coding in columns.items()})

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from prompt_opt.common.types import Matrix
+from prompt_opt.models.codings import Coding, Pooled, Words, describe_columns
 
 
 def brief(names: Sequence[Any], most: int = 6) -> str:
@@ -20,8 +22,8 @@ def brief(names: Sequence[Any], most: int = 6) -> str:
 class Dataset:
     """Features X and grades Y, with what is known of their columns.
 
-    X has NaN for a missing value, and one column `name=value` for each value of a nominal feature that
-    has more than two. Y is a masked array if any label is unknown.
+    X is coded as by `TableEncoder` but not scaled, with NaN for a missing value. Y is a masked array if any
+    label is unknown.
 
     Attributes
     ----------
@@ -30,6 +32,10 @@ class Dataset:
     label_names, feature_names : list of str
     identifiers : dict
         The text of each column that is neither a label nor a feature.
+    weights, groups : ndarray of shape (n,) or None
+    table : DataFrame or None
+        The feature columns before coding, if any is text, a date or a category of many values. X learned its
+        words from every row, so for a test on some of those rows give this to `TableRanker`.
     notes : list of str
         What the reader decided, which `describe` prints.
 
@@ -44,18 +50,26 @@ class Dataset:
     label_names: list[str]
     feature_names: list[str]
     name: str = ""
-    # The file's own feature columns, each with its nominal values or None, in X's order.
-    columns: dict[str, list[str] | None] = field(default_factory=dict)
+    # The file's own feature columns, each with its coding, in X's order.
+    columns: dict[str, Coding] = field(default_factory=dict)
     identifiers: dict[str, list[str]] = field(default_factory=dict)
     tags_column: str | None = None
     n_train: int | None = None  # if the file has a training part, its rows come first
     notes: list[str] = field(default_factory=list)
     labels_are_listed: bool = False  # rows list their labels, so one that no row has gets no column
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    table: pd.DataFrame | None = None
 
     @property
     def mask(self) -> np.ndarray:
         """True where a label is unknown."""
         return np.ma.getmaskarray(self.Y)
+
+    def roles(self) -> dict[str, Any]:
+        """The settings of `TableEncoder` that give each column the role that it has here."""
+        text = [name for name, coding in self.columns.items() if isinstance(coding, Words)]
+        return {"text": text, "nominal": [name for name, c in self.columns.items() if isinstance(c, list | Pooled)]}
 
     def statistics(self) -> dict[str, float]:
         """The columns of the LIFT paper's Table 2."""
@@ -80,6 +94,7 @@ class Dataset:
             f"{self.name}: {self.X.shape[0]} rows",
             f"labels ({len(self.label_names)}){source}: {brief(self.label_names)}",
             f"features ({len(features)}): {brief(features)}",
+            *(f"  {line}" for line in describe_columns(self.columns) if any(self.columns.values())),
             f"identifiers: {brief(list(self.identifiers))}",
             *(f"note: {note}" for note in self.notes),
         ]

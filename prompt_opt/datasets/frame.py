@@ -3,21 +3,25 @@
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.files import DataError, composed
+from prompt_opt.models import codings
+from prompt_opt.models.cells import AS_READ, MISSING, CellError, as_number
 
-Columns = Mapping[str, list[str] | None]
+__all__ = ["MISSING", "ColumnSpec", "Columns", "Frame", "as_number", "select"]
+
+Columns: TypeAlias = codings.Columns
 ColumnSpec: TypeAlias = int | str | Sequence[str]  # see `select`
-MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
-_TRUTH = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0, "n": 0.0, "y": 1.0, "f": 0.0, "t": 1.0}
 
 
 @dataclass
@@ -34,6 +38,8 @@ class Frame:
     notes: list[str] = field(default_factory=list)
     free_text: Collection[int] = ()  # declared as text, with no list of values
     lists_tags: bool = False  # the only label column holds tags, though they may look like numbers
+    weights: np.ndarray | None = None  # of the rows, where the format has them
+    declared_text: Sequence[str] = ()  # columns that the format says are prose
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -46,8 +52,18 @@ class Frame:
         """A column as text, with "" for a missing cell."""
         if self.spellings is not None:
             return self.spellings(j)
-        words = self.categories.get(j)
-        return ["" if np.isnan(v) else words[int(v)] if words else f"{v:.15g}" for v in self.column(j)]
+        if words := self.categories.get(j):
+            return np.array([*words, ""], dtype=object)[np.nan_to_num(self.column(j), nan=-1).astype(int)].tolist()
+        return ["" if np.isnan(v) else f"{v:.15g}" for v in self.column(j)]
+
+    def cells(self, j: int) -> pd.Series:
+        """A column as text, or as numbers if it has nothing else."""
+        return self.spelled(j) if j in self.categories else pd.Series(self.column(j), name=self.names[j])
+
+    def spelled(self, j: int) -> pd.Series:
+        cells = pd.Series(self.texts(j), dtype=object, name=self.names[j])
+        cells.attrs[AS_READ] = True
+        return cells
 
     def words(self, j: int) -> list[str]:
         """The values of a text column: those declared, or for free text those that occur."""
@@ -56,6 +72,17 @@ class Frame:
             return words
         cells = self.column(j)
         return [words[code] for code in np.unique(cells[~np.isnan(cells)]).astype(int)]
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Give an error in a cell its place in the file."""
+        try:
+            yield
+        except CellError as error:
+            raise self.located(error) from None
+
+    def located(self, error: CellError) -> DataError:
+        return self.error(error.row, self.names.index(error.column), error.problem)
 
     def error(self, row: int, j: int, problem: str) -> DataError:
         return DataError(f"{self.locate(int(row))}, column {self.names[j]!r}: {problem}")
@@ -89,12 +116,3 @@ def select(spec: ColumnSpec, names: Sequence[str], role: str = "labels") -> list
             )
         chosen += found
     return list(dict.fromkeys(chosen))
-
-
-def as_number(word: str) -> float | None:
-    """The value of a number, or of a word like yes or false."""
-    try:
-        value = float(word)
-    except ValueError:
-        return _TRUTH.get(word.lower())
-    return value if np.isfinite(value) else None

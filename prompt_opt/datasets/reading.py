@@ -1,47 +1,25 @@
 """`read_dataset`: one entry for every file format."""
 
-import lzma
-import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.io.matlab import MatReadError
 
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.datasets import arrays
-from prompt_opt.datasets.arff import read_arff
-from prompt_opt.datasets.coding import coded_names
-from prompt_opt.datasets.columns import to_dataset
+from prompt_opt.datasets.columns import Roles, to_dataset, with_cut_off
 from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.files import DataError, decode, plain_name, read_bytes
-from prompt_opt.datasets.frame import Columns, ColumnSpec, Frame
+from prompt_opt.datasets.files import DataError, plain_name
+from prompt_opt.datasets.formats import FORMATS, File, Writing
+from prompt_opt.datasets.frame import Columns, ColumnSpec
+from prompt_opt.datasets.grid import Marks
+from prompt_opt.datasets.second_file import Ratings, read_second_file, with_labels
 from prompt_opt.datasets.svmlight import read_svmlight
 from prompt_opt.datasets.tag_column import TagStyle
+from prompt_opt.models.codings import coded_names
 
-FORMATS = {
-    **{f".{name}": name for name in ("arff", "mat", "npz", "xlsx", "csv", "svmlight")},
-    **dict.fromkeys((".tsv", ".tab", ".txt"), "csv"),
-    **dict.fromkeys((".svm", ".libsvm"), "svmlight"),
-}
-# What the libraries beneath raise on a damaged file.
-_DAMAGE = (
-    ValueError,
-    OSError,
-    EOFError,
-    LookupError,
-    TypeError,
-    MatReadError,
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    SyntaxError,  # an XML parser's errors
-    AttributeError,
-    ArithmeticError,
-    RuntimeError,
-)
+__all__ = ["FORMATS", "Layout", "read_dataset"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +33,7 @@ class Layout:
     ranks: bool = False
     tag_separator: str | None = None
     ordered_tags: bool = False
+    relevant_from: float | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -62,33 +41,16 @@ class Layout:
 
     @classmethod
     def of(
-        cls, data: Dataset, ranks: bool = False, tag_separator: str | None = None, ordered_tags: bool = False
+        cls,
+        data: Dataset,
+        ranks: bool = False,
+        tag_separator: str | None = None,
+        ordered_tags: bool = False,
+        relevant_from: float | None = None,
     ) -> "Layout":
         columns = data.columns or dict.fromkeys(data.feature_names)
-        return cls(
-            columns, data.label_names, data.tags_column, tuple(data.identifiers), ranks, tag_separator, ordered_tags
-        )
-
-
-def _frame(
-    kind: str,
-    content: bytes,
-    path: Path,
-    labels: ColumnSpec | None,
-    encoding: str,
-    sheet: str | None,
-    decimal: str | None,
-    header: bool,
-) -> Frame:
-    if kind == "arff":
-        return read_arff(decode(content, encoding), plain_name(path), find_labels=labels is None)
-    from prompt_opt.datasets import tables  # pandas is slow to import
-
-    if decimal not in (None, ".", ","):
-        raise DataError(f"decimal must be '.' or ',', got {decimal!r}")
-    if kind == "xlsx":
-        return tables.read_workbook(content, sheet, decimal, labels, header)
-    return tables.read_delimited(decode(content, encoding), decimal, labels, header)
+        style = (ranks, tag_separator, ordered_tags, relevant_from)
+        return cls(columns, data.label_names, data.tags_column, tuple(data.identifiers), *style)
 
 
 def _tag_style(layout: Layout | None, separator: str | None, ordered: bool) -> TagStyle | None:
@@ -105,8 +67,31 @@ def _check_features(data: Dataset, locate: Callable[[int], str]) -> None:
         raise DataError(f"{locate(rows[0])}, column {data.feature_names[columns[0]]!r}: the value is infinite")
     if missing := np.isnan(values).sum():
         data.notes.append(f"{missing} feature values are missing; a model imputes them from its training data")
+
+
+def _remark_on_labels(data: Dataset) -> None:
     if unknown := data.mask.sum():
         data.notes.append(f"{unknown} of {data.mask.size} label entries are unknown")
+    if data.Y.shape[1] > 1 and unknown < data.mask.size and np.ma.filled(data.Y, 1).all():
+        data.notes.append(
+            "every known label is relevant, so only their order is learned; --relevant-from sets a cut-off"
+        )
+
+
+def _from_matrices(
+    file: File,
+    labels: ColumnSpec | None,
+    features: ColumnSpec | None,
+    orientation: str | None,
+    ranks: bool,
+    width: int | None,
+    cut: float | None,
+) -> Dataset:
+    data = arrays.from_variables(file.variables(), features, labels or None, orientation, ranks and cut is None, width)
+    if cut is not None and data.Y.shape[1]:
+        Y = np.ma.filled(data.Y, np.nan)
+        data.Y = arrays.from_matrices(data.X, with_cut_off(Y, ranks, cut), ranks).Y
+    return data
 
 
 def read_dataset(
@@ -125,10 +110,18 @@ def read_dataset(
     header: bool = True,
     tag_separator: str | None = None,
     ordered_tags: bool = False,
+    text: ColumnSpec | None = None,
+    drop: ColumnSpec | None = None,
+    groups: str | None = None,
+    weights: str | None = None,
+    date_order: str | None = None,
+    thousands: str | None = None,
+    relevant_from: float | None = None,
+    labels_file: str | Path | Ratings | None = None,
     layout: Layout | None = None,
     verbose: bool = False,
 ) -> Dataset:
-    """Read ARFF, .mat, .npz, svmlight, CSV, TSV or xlsx, plain or compressed. docs/formats.md has the rules.
+    """Read a table, or a file in one of the field's formats, plain or compressed. docs/formats.md has the rules.
 
     Parameters
     ----------
@@ -136,14 +129,20 @@ def read_dataset(
     labels : int, str or sequence, optional
         The label columns, as a count (negative from the end), "last:5", names, a pattern like "tag_*", or one
         column of tags. For .mat and .npz, the variable.
-    ids, nominal : optional
-        Columns to carry along as identifiers, or to one-hot code, named as for `labels`.
+    ids, nominal, text, drop : optional
+        Columns that are identifiers, categories or free text, or are left out, named as for `labels`.
+    groups, weights : str, optional
+        The columns of the rows' groups and weights.
+    labels_file : str, Path or Ratings, optional
+        A second file, which has the labels. `labels` then names its columns.
+    relevant_from : float, optional
+        The least grade that is relevant, or with `ranks` the worst rank.
     ranks : bool
         The labels are ranks, where 1 is best.
     features, orientation : str, optional
         For .mat and .npz, the features' variable and where the instances are.
-    format, encoding, decimal, sheet : str, optional
-        Where the suffix, UTF-8, the numbers or the workbook leave them open.
+    format, encoding, decimal, thousands, date_order, sheet : str, optional
+        Where the suffix, UTF-8, the numbers, the dates or the workbook leave them open.
     header : bool
         False if a table has none. Its columns are then x1, x2 and so on.
     tag_separator, ordered_tags
@@ -163,39 +162,46 @@ def read_dataset(
     >>> read_dataset("trees.csv").label_names
     ['elm', 'oak']
     """
-    path = Path(path)
-    if not path.is_file():
-        raise FileNotFoundError(f"{path}: no such file.")
-    kind = format or FORMATS.get(plain_name(path).suffix.lower(), "")
+    writing = Writing(encoding, Marks(decimal, thousands), sheet, header)
     columns, ranks = layout.columns if layout else None, ranks or bool(layout and layout.ranks)
-    try:
-        if kind not in FORMATS.values():
-            raise DataError(f"its format is unknown. Give --format, one of {', '.join(sorted(set(FORMATS.values())))}")
-        content, locate = read_bytes(path), lambda row: f"row {row + 1}"
-        if kind == "svmlight":
-            data = read_svmlight(decode(content, encoding), columns)
-        elif kind in ("mat", "npz"):
-            variables = arrays.mat_variables(content) if kind == "mat" else arrays.npz_variables(content)
-            data = arrays.from_variables(
-                variables, features, labels or None, orientation, ranks, len(columns) if columns else None
+    cut = layout.relevant_from if layout and relevant_from is None else relevant_from
+    tags, own = _tag_style(layout, tag_separator, ordered_tags), labels if labels_file is None else []
+    file = File.open(path, format, writing)
+    with file.named_in_errors():
+        expected = own if layout is None or own is not None else [*filter(None, [layout.tags_column])]
+        frame = None if file.holds_matrices or file.kind == "svmlight" else file.frame(expected)
+    second = None
+    if labels_file is not None:
+        names = frame.names if frame else []
+        second = read_second_file(labels_file, writing._replace(sheet=None), labels, names, ranks, tags, cut)
+    with file.named_in_errors():
+        if frame is None:
+            if given := [
+                name
+                for name, value in {"text": text, "drop": drop, "groups": groups, "weights": weights}.items()
+                if value
+            ]:
+                raise DataError(f"--{given[0]} names a table's column, and this is a {file.kind} file")
+            width = len(columns) if columns else 0 if second else None
+            data = (
+                read_svmlight(file.text, columns)
+                if file.kind == "svmlight"
+                else _from_matrices(file, own, features, orientation, ranks, width, cut)
             )
         else:
-            expected = labels if layout is None or labels is not None else [*filter(None, [layout.tags_column])]
-            frame = _frame(kind, content, path, expected, encoding, sheet, decimal, header)
-            tags = _tag_style(layout, tag_separator, ordered_tags)
             if layout is not None:
                 wanted = {layout.tags_column, *([] if layout.tags_column else layout.label_names)}
-                labels = [name for name in frame.names if name in wanted] if labels is None else labels
+                own = [name for name in frame.names if name in wanted] if own is None else own
                 ids = [name for name in layout.identifiers if name in frame.names] if ids is None else ids
-            data, locate = to_dataset(frame, labels, ids, nominal, ranks, columns, tags), frame.locate
+            roles = Roles(text, drop, groups, weights, date_order, cut, second.key if second else None)
+            data = to_dataset(frame, own, ids, nominal, ranks, columns, tags, roles)
         if columns is not None and list(data.columns) != list(columns):
             raise DataError(f"its {len(data.columns)} feature columns are not the model's {len(columns)}, by name")
-        _check_features(data, locate)
-    except DataError as error:
-        raise DataError(f"{path}: {error}.") from None
-    except _DAMAGE as error:
-        raise DataError(f"{path}: cannot be read as {kind}: {error}") from error
-    data.name = plain_name(path).stem
+        _check_features(data, frame.locate if frame else lambda row: f"row {row + 1}")
+        if second:
+            data = with_labels(data, second, layout.label_names if layout and isinstance(labels_file, Ratings) else ())
+    _remark_on_labels(data)
+    data.name = plain_name(Path(path)).stem
     if verbose:
         print(data.describe())
     return data

@@ -13,9 +13,23 @@ from prompt_opt.datasets.files import MOST_LABELS, DataError, check_shape
 from prompt_opt.datasets.frame import Columns
 
 
+def _in_order(line: str) -> str:
+    """A line with its indices rising, as the parser wants them."""
+    words = line.partition("#")[0].split()
+    entries = sorted((word for word in words if re.match(r"\d+:", word)), key=lambda word: int(word.partition(":")[0]))
+    return " ".join(["", *(word for word in words if not re.match(r"\d+:", word)), *entries]) if entries else line
+
+
 def _parse(lines: list[str]) -> tuple[sparse.csr_matrix, list[tuple[float, ...]]]:
     # Indices are kept as they are written, so that two files agree whether or not each uses index 0.
     return load_svmlight_file(io.BytesIO("\n".join(lines).encode()), multilabel=True, zero_based=True)
+
+
+def _parse_in_any_order(lines: list[str]) -> tuple[sparse.csr_matrix, list[tuple[float, ...]]]:
+    try:
+        return _parse(lines)
+    except ValueError:  # sorting costs more than parsing, so only a file that needs it pays
+        return _parse(list(map(_in_order, lines)))
 
 
 def _with_empty_rows(
@@ -47,11 +61,11 @@ def read_svmlight(text: str, columns: Columns | None) -> Dataset:
         if sizes[2] > MOST_LABELS:
             raise DataError(f"line 1 declares {sizes[2]:,} labels, past the limit of {MOST_LABELS:,}")
     try:
-        X, label_sets = _parse(lines)
+        X, label_sets = _parse_in_any_order(lines)
     except (ValueError, OverflowError):
         for number, line in enumerate(lines, 1):
             try:
-                _parse([line])
+                _parse_in_any_order([line])
             except (ValueError, OverflowError) as error:
                 raise DataError(f"line {number} is not 'label,label index:value ...': {error}") from error
         raise

@@ -5,11 +5,13 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from prompt_opt.datasets.files import DataError
+from prompt_opt.datasets.files import DataError, check_shape
 from prompt_opt.datasets.frame import MISSING, Frame, as_number
-from prompt_opt.targets import as_masked, grades_from_tags, tag_grades
+from prompt_opt.targets import as_masked, tag_grades
 from prompt_opt.targets.tag_text import tag_parser
+from prompt_opt.targets.tags import graded_matrix
 
 NO_TAGS = (*filter(None, MISSING), "None", "<NA>")
 
@@ -44,21 +46,22 @@ def read_tags(frame: Frame, j: int, style: TagStyle, notes: list[str]) -> tuple[
         parse = tag_parser(set(cells) - set(NO_TAGS), style.separator, style.ordered, style.known)
     except ValueError as error:
         raise DataError(f"column {frame.names[j]!r}: {error}") from error
+    places, distinct = pd.factorize(np.array(cells, dtype=object))
     rows = []
-    for row, cell in enumerate(cells):
+    for cell in distinct:
         try:
-            rows.append([] if cell in NO_TAGS else parse(cell))
-            tag_grades(rows[-1])
+            rows.append({} if cell in NO_TAGS else tag_grades(parse(cell)))
         except ValueError as error:
-            raise frame.error(row, j, str(error)) from error
-    tags = {tag for groups in rows for group in groups for tag in group} | set(style.known)
-    absent = set(cells) & set(NO_TAGS) - tags
-    grades, names = grades_from_tags(
-        [[cell]] if cell in tags else groups for cell, groups in zip(cells, rows, strict=True)
+            raise frame.error(cells.index(cell), j, str(error)) from error
+    tags = {tag for row in rows for tag in row} | set(style.known)
+    absent = set(distinct) & set(NO_TAGS) - tags
+    check_shape(len(cells), len(tags))
+    grades, names = graded_matrix(
+        [{cell: 1} if cell in tags else row for cell, row in zip(distinct, rows, strict=True)]
     )
-    grades[np.isin(cells, list(absent))] = np.nan
+    grades[[cell in absent for cell in distinct]] = np.nan
     if worded := sorted(absent - {"?"}):
         notes.append(f"rows whose tags are {' or '.join(map(repr, worded))} count as unknown; as a tag, quote it")
     if (grades > 0).sum(axis=1).max() > 1 and not (grades > 1).any():
         notes.append("the tags are in no order; if each row lists its best first, give --ordered-tags")
-    return as_masked(grades), names
+    return as_masked(grades[places]), names

@@ -2,7 +2,7 @@
 
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss, pro_loss_terms
 from prompt_opt.metrics.registry import HIGHER_IS_BETTER, LIFT_METRICS, METRICS, NAMED_METRICS, Metric
-from prompt_opt.metrics.retrieval import f1, kendall_tau, ndcg, precision_at_k, recall_at_k
+from prompt_opt.metrics.retrieval import f1, jaccard, kendall_tau, ndcg, precision_at_k, recall_at_k, subset_accuracy
 from prompt_opt.metrics.scorer import PROLossScorer, pro_loss_scorer
 from prompt_opt.metrics.standard import (
     average_precision,
@@ -26,6 +26,7 @@ __all__ = [
     "coverage",
     "f1",
     "hamming_loss",
+    "jaccard",
     "kendall_tau",
     "left_out",
     "macro_auc",
@@ -37,4 +38,5 @@ __all__ = [
     "pro_loss_terms",
     "ranking_loss",
     "recall_at_k",
+    "subset_accuracy",
 ]

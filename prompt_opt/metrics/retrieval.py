@@ -180,3 +180,59 @@ def f1(Y: GradesLike, scores: ArrayLike, average: str = "micro", *, mask: ArrayL
     axis, relevant, predicted = axes[check_choice("average", average, axes)], grades > 0, (scores > 0) & (grades >= 0)
     shares = 2 * (relevant & predicted).sum(axis) / np.maximum(relevant.sum(axis) + predicted.sum(axis), 1)
     return mean_or_nan(np.asarray(shares)[(grades >= 0).any(axis)])
+
+
+def _label_sets(Y: GradesLike, scores: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+    """Relevant and predicted labels among the known ones, in the rows that have any known."""
+    grades, scores = checked(Y, scores, mask)
+    rows = (grades >= 0).any(axis=1)
+    return (grades > 0)[rows], ((scores > 0) & (grades >= 0))[rows]
+
+
+def jaccard(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
+    """The mean of |relevant ∩ predicted| / |relevant ∪ predicted|. A row with neither counts as 1.
+
+    Parameters
+    ----------
+    Y : array-like of shape (n, q)
+        Grades.
+    scores : array-like of shape (n, q)
+    mask : array-like of shape (n, q), optional
+        True where a label is unknown.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> jaccard([[2, 0, 0]], [[1, 2, -1]])
+    0.5
+    """
+    relevant, predicted = _label_sets(Y, scores, mask)
+    either = (relevant | predicted).sum(axis=1)
+    return mean_or_nan(np.where(either, (relevant & predicted).sum(axis=1) / np.maximum(either, 1), 1))
+
+
+def subset_accuracy(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
+    """The share of rows whose predicted labels are exactly the relevant ones.
+
+    Parameters
+    ----------
+    Y : array-like of shape (n, q)
+        Grades.
+    scores : array-like of shape (n, q)
+    mask : array-like of shape (n, q), optional
+        True where a label is unknown.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> subset_accuracy([[2, 1, 0]], [[1, 2, -1]])
+    1.0
+    """
+    relevant, predicted = _label_sets(Y, scores, mask)
+    return mean_or_nan((relevant == predicted).all(axis=1))

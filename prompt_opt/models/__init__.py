@@ -5,8 +5,11 @@ from prompt_opt.models.blend import Blend
 from prompt_opt.models.boosting import BoostedPROMPT
 from prompt_opt.models.convex import ConvexPROMPT
 from prompt_opt.models.estimators import PROMPT, PROMPTCV
+from prompt_opt.models.explanation import explain
 from prompt_opt.models.folds import out_of_fold_scores
 from prompt_opt.models.preprocessing import Standardiser
+from prompt_opt.models.table_encoder import TableEncoder
+from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.models.tuning import TunedByPROLoss
 
 __all__ = [
@@ -17,6 +20,9 @@ __all__ = [
     "PROMPT",
     "PROMPTCV",
     "Standardiser",
+    "TableEncoder",
+    "TableRanker",
     "TunedByPROLoss",
+    "explain",
     "out_of_fold_scores",
 ]

@@ -3,6 +3,7 @@
 from traceback import walk_stack
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn import get_config
 
@@ -10,9 +11,10 @@ from prompt_opt.common.estimator import MultiLabelClassifier
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.metrics import PROLossScorer
 from prompt_opt.targets import Grades, GradesLike, format_tags, grades_from_scores
+from prompt_opt.targets.grades import best_labels
 
 
-def _check_that_a_search_would_see_the_mask() -> None:
+def check_that_a_search_would_see_the_mask() -> None:
     """Without metadata routing, scikit-learn's searches give `mask` to `fit` and then score the hidden cells.
 
     The scorer cannot tell that from a complete test set, so only here, by the caller, can it be noticed.
@@ -33,7 +35,7 @@ class LabelRanker(MultiLabelClassifier):
 
     def _training_data(self, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None) -> tuple[Matrix, Grades]:
         if mask is not None:
-            _check_that_a_search_would_see_the_mask()
+            check_that_a_search_would_see_the_mask()
         features, grades = self._training_features(X), Grades.of(Y, mask, X=X)
         grades.warn_if_uniform()
         self.label_names_, self.classes_ = grades.label_names, np.arange(grades.shape[1])
@@ -43,11 +45,27 @@ class LabelRanker(MultiLabelClassifier):
         """0 for an irrelevant label, and 1 … k from the least to the most relevant."""
         return grades_from_scores(self.decision_function(X))
 
-    def predict_tags(self, X: MatrixLike) -> list[str]:
-        """Each row's relevant labels in order, such as `cattle > mountain`."""
-        grades = self.predict_grades(X)
-        names = self.label_names_ or [str(k) for k in self.classes_]
-        return [format_tags(row, names) for row in grades]
+    def _names(self) -> list[str]:
+        return self.label_names_ or [str(k) for k in self.classes_]
+
+    def predict_tags(self, X: MatrixLike, k: int | None = None) -> list[str]:
+        """Each row's relevant labels in order, such as `cattle > mountain`, or its k best whatever the threshold."""
+        scores = np.asarray(self.decision_function(X))
+        return [format_tags(row, self._names()) for row in grades_from_scores(scores, k)]
+
+    def top_tags(self, X: MatrixLike, k: int = 3) -> pd.DataFrame:
+        """Each row's k best labels as a table of `place`, `tag` and `score`, with `confidence` if there is one.
+
+        It has k lines for each row of X, under that row's index or number.
+        """
+        scores = np.asarray(self.decision_function(X))
+        best = best_labels(scores, k)
+        rows, labels = np.repeat(np.arange(len(best)), best.shape[1]), best.ravel()
+        columns = {"place": np.tile(np.arange(best.shape[1]) + 1, len(best)), "tag": np.array(self._names())[labels]}
+        columns["score"] = scores[rows, labels]
+        if hasattr(self, "predict_proba"):
+            columns["confidence"] = np.asarray(self.predict_proba(X))[rows, labels]
+        return pd.DataFrame(columns, X.index[rows] if isinstance(X, pd.DataFrame) else rows)
 
     def score(
         self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None

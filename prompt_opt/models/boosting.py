@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.common.checks import check_count, check_positive
 from prompt_opt.common.estimator import all_or_nothing, draw_seeds, with_parameters
+from prompt_opt.common.extras import extra
 from prompt_opt.common.frames import weights_like
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import MatrixLike, Seed
@@ -89,10 +90,7 @@ class BoostedPROMPT(LabelRanker):
         self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> Self:
         """Fit to grades y. `mask` is true where a label is unknown."""
-        try:
-            import lightgbm
-        except ImportError as error:
-            raise ImportError("BoostedPROMPT needs LightGBM: install the 'lightgbm' extra of this package.") from error
+        lightgbm = extra("lightgbm", "BoostedPROMPT")
         if not as_loss(self.loss).smooth:
             raise ValueError(f"Boosting needs a smooth loss, such as 'logistic' or 'squared_hinge'; got {self.loss!r}.")
         weights = weights_like(sample_weight, X, y)

@@ -13,7 +13,8 @@ from prompt_opt.common.estimator import all_or_nothing, with_parameters
 from prompt_opt.common.frames import weights_like
 from prompt_opt.common.types import Folds, Matrix, MatrixLike, Seed
 from prompt_opt.models import representations
-from prompt_opt.models.folds import Search, cross_validate_grid
+from prompt_opt.models.calibration import Calibrated, calibrate
+from prompt_opt.models.folds import Search, search_grid
 from prompt_opt.models.kernels import KERNELS, WITH_GAMMA, KernelMap, resolve_gamma
 from prompt_opt.models.margin import MarginRanker
 from prompt_opt.objective import L2, Loss, Penalty
@@ -21,7 +22,7 @@ from prompt_opt.objective.penalties import as_penalty
 from prompt_opt.solvers import default_lams
 from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.solvers.paths import DEFAULT_LAMS
-from prompt_opt.targets import Grades, GradesLike
+from prompt_opt.targets import Grades, GradesLike, as_sample_weight
 
 
 class PROMPT(MarginRanker):
@@ -144,10 +145,10 @@ def _default_grid(models: Sequence[PROMPT], X: Matrix, grades: Grades, weights: 
     return np.logspace(low, high, round(4 * (high - low)) + 1).tolist()
 
 
-class PROMPTCV(PROMPT):
+class PROMPTCV(Calibrated, PROMPT):
     """PROMPT with lam chosen by cross-validated PRO loss along a warm-started path, then refitted.
 
-    It also has the other parameters and attributes of `PROMPT`.
+    It also has the other parameters and attributes of `PROMPT`, and `predict_proba`.
 
     Parameters
     ----------
@@ -159,6 +160,9 @@ class PROMPTCV(PROMPT):
         Values of gamma to search, for the kernels that have one.
     candidates : sequence of dict, optional
         Settings of PROMPT to choose among, such as `[{}, {"kernel": "rbf"}]`.
+    threshold : str
+        What the line between relevant and irrelevant labels is best for: "pro_loss", micro-"f1" or "hamming".
+        The last two are tuned on out-of-fold scores. They shift each row's scores, which `coef_` does not show.
     n_jobs : int, optional
         Folds fitted at once, and threads for the last fit.
 
@@ -202,10 +206,11 @@ class PROMPTCV(PROMPT):
         loss: str | Loss = "hinge",
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
+        threshold: str = "pro_loss",
     ) -> None:
         self.lams, self.term_weights, self.features, self.kernel = lams, term_weights, features, kernel
         self.solver, self.tol, self.random_state = solver, tol, random_state
-        self.cv, self.gammas, self.candidates = cv, gammas, candidates
+        self.cv, self.gammas, self.candidates, self.threshold = cv, gammas, candidates, threshold
         self.fit_intercept, self.surrogate = fit_intercept, surrogate
         self.gamma, self.degree, self.coef0, self.max_landmarks = gamma, degree, coef0, max_landmarks
         self.max_iter, self.n_jobs = max_iter, n_jobs
@@ -230,6 +235,7 @@ class PROMPTCV(PROMPT):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Search, and refit the best on all rows. `groups` goes to the splitter."""
+        self._check_threshold()
         weights, groups = weights_like(sample_weight, X, y), weights_like(groups, X, y)
         X, grades = self._training_data(X, y, mask)
         base = PROMPT(**{name: getattr(self, name) for name in PROMPT().get_params() if name != "lam"})
@@ -239,9 +245,9 @@ class PROMPTCV(PROMPT):
             _default_grid(models, X, grades, weights) if self.lams is None else check_lams(self.lams)
         )
         search = Search(self.cv, self.term_weights, self.random_state, self.n_jobs)
-        self.cv_losses_, _ = cross_validate_grid(
-            models, "lam", self.lams_.tolist(), X, grades, search, sample_weight=weights, groups=groups
-        )
+        found = search_grid(models, "lam", self.lams_.tolist(), X, grades, search, sample_weight=weights, groups=groups)
+        self.cv_losses_, held_out_weights = found.losses, as_sample_weight(weights, len(grades))[found.rows]
+        self.calibration_ = calibrate(grades[found.rows].values, found.best_scores, self.threshold, held_out_weights)
         winner, place = np.unravel_index(self.cv_losses_.mean(axis=2).argmin(), self.cv_losses_.shape[:2])
         self.lam_ = float(self.lams_[place])
         self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
@@ -249,6 +255,9 @@ class PROMPTCV(PROMPT):
         for name in ("predictor_", "w_", *CERTIFICATE, "history_"):
             setattr(self, name, getattr(best, name))
         return self
+
+    def _scores(self, X: MatrixLike) -> np.ndarray:
+        return PROMPT.decision_function(self, X)
 
 
 CERTIFICATE = ("objective_", "lower_bound_", "gap_", "converged_", "solver_", "n_iter_")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import delayed
 
@@ -37,9 +37,10 @@ class Search(NamedTuple):
 
 
 def make_folds(cv: Folds, grades: np.ndarray, random_state: Seed, groups: ArrayLike | None = None) -> list[Fold]:
-    """A number means shuffled folds: files are often sorted by label."""
+    """A number means shuffled folds, since files are often sorted by label. A group stays in one fold."""
     if isinstance(cv, Integral):
-        cv = KFold(check_count("cv", cv, 2), shuffle=True, random_state=0 if random_state is None else random_state)
+        kind, seed = KFold if groups is None else GroupKFold, 0 if random_state is None else random_state
+        cv = kind(check_count("cv", cv, 2), shuffle=True, random_state=seed)
     return list(check_cv(cv).split(grades, grades > 0, groups))
 
 
@@ -105,15 +106,20 @@ def best_threshold(Y: GradesLike, scores: np.ndarray, term_weights: Sequence[flo
     return float(cuts[np.r_[0, np.bincount(level_of, gain.ravel()).cumsum()].argmin()])
 
 
-def with_value(model: BaseEstimator, parameter: str, value: object, seed: Seed) -> BaseEstimator:
-    """A clone with one value to try. A value that is an estimator gets the seed, unless it has its own."""
-    unseeded = isinstance(value, BaseEstimator) and getattr(value, "random_state", None) is None
-    return with_parameters(model, {parameter: seeded(value, seed) if unseeded else value})
+def with_value(model: BaseEstimator, parameter: str | None, value: Any, seed: Seed) -> BaseEstimator:
+    """A clone with one value to try, or with a dict of them if `parameter` is None. Estimators get the seed."""
+
+    def ready(each: object) -> object:
+        unseeded = isinstance(each, BaseEstimator) and getattr(each, "random_state", None) is None
+        return seeded(each, seed) if unseeded else each
+
+    settings = value if parameter is None else {parameter: value}
+    return with_parameters(model, {name: ready(each) for name, each in settings.items()})
 
 
 def _fold_scores(
     model: BaseEstimator,
-    parameter: str,
+    parameter: str | None,
     values: Sequence[object],
     X: Matrix,
     grades: Grades,
@@ -124,7 +130,7 @@ def _fold_scores(
     train, test = fold
     X_train, X_test = split_features(model, X, train, test)
     options = {} if weights is None else {"sample_weight": weights[train]}
-    if getattr(model, "path_parameter", None) == parameter:
+    if getattr(model, "path_parameter", "") == parameter:
         yield from clone(model).score_path(X_train, grades[train].masked(), X_test, values, **options)
         return
     for value in values:
@@ -133,9 +139,16 @@ def _fold_scores(
         yield label_scores(each, readable_by(each, X_test))
 
 
-def cross_validate_grid(
+class GridResult(NamedTuple):
+    losses: np.ndarray  # held-out PRO losses: models × values × folds
+    thresholds: np.ndarray  # models × values
+    rows: np.ndarray  # the held-out rows, fold after fold
+    best_scores: np.ndarray  # their scores under the winner
+
+
+def search_grid(
     models: Sequence[BaseEstimator],
-    parameter: str,
+    parameter: str | None,
     values: Sequence[object],
     X: Matrix,
     grades: Grades | np.ndarray,
@@ -144,8 +157,8 @@ def cross_validate_grid(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     tune_threshold: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return held-out PRO losses (models × values × folds) and the thresholds used (models × values)."""
+) -> GridResult:
+    """Cross-validate each model at each value."""
     grades = grades if isinstance(grades, Grades) else Grades(grades)
     folds = make_folds(search.cv, grades.values, search.random_state, groups)
     weights = None if sample_weight is None else as_sample_weight(sample_weight, len(grades))
@@ -155,6 +168,7 @@ def cross_validate_grid(
         raise ValueError("cv gave no fold with weighted rows on both sides.")
     held_out = [grades[test].masked() for _, test in folds]
     losses, thresholds = (np.empty((len(models), len(values), len(folds))), np.zeros((len(models), len(values))))
+    least, best_scores = np.inf, np.empty(0)
     collect = delayed(lambda *arguments: list(_fold_scores(*arguments)))
     with process_pool(search.n_jobs) as parallel:
         for m, model in enumerate(models):
@@ -169,4 +183,6 @@ def cross_validate_grid(
                     fold_weights = None if weights is None else weights[test]
                     shifted = scores[f] - thresholds[m, v]
                     losses[m, v, f] = pro_loss(held_out[f], shifted, search.term_weights, sample_weight=fold_weights)
-    return losses, thresholds
+                if losses[m, v].mean() < least:
+                    least, best_scores = losses[m, v].mean(), np.vstack(scores)
+    return GridResult(losses, thresholds, np.concatenate([test for _, test in folds]), best_scores)

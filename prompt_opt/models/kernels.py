@@ -52,6 +52,8 @@ class KernelMap:
     exact kernel one. With a random `max_landmarks` of them it is Nyström's approximation.
     """
 
+    feature_weights: np.ndarray | None = None  # if set, they multiply the features before the kernel sees them
+
     def __init__(self, kernel: str | Callable, gamma: float, degree: int, coef0: float) -> None:
         self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, check_count("degree", degree), coef0
         if not np.isfinite(coef0):
@@ -80,11 +82,14 @@ class KernelMap:
         """k(X, landmarks). A callable kernel takes two matrices, as in `SVC`."""
         if self.kernel == "precomputed":
             return dense(X[:, self.landmarks])
+        landmarks = self.landmarks
+        if self.feature_weights is not None:
+            X, landmarks = dense(X) * self.feature_weights, dense(landmarks) * self.feature_weights
         if callable(self.kernel):
-            K = np.asarray(dense(self.kernel(X, self.landmarks)), dtype=np.float64)
+            K = np.asarray(dense(self.kernel(X, landmarks)), dtype=np.float64)
         else:
             settings = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-            both = map(_not_negative, (X, self.landmarks)) if self.kernel == "chi2" else (X, self.landmarks)
+            both = map(_not_negative, (X, landmarks)) if self.kernel == "chi2" else (X, landmarks)
             K = pairwise_kernels(*both, self.kernel, filter_params=True, **settings)
         if K.shape != (X.shape[0], self.landmarks.shape[0]) or not np.isfinite(K).all():
             raise ValueError(

@@ -25,7 +25,8 @@ def _fitted(surrogate: Surrogate, scores: np.ndarray, summaries: np.ndarray) -> 
     scores, summaries = scores / spread[:, None, None], summaries / size
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope, _ = surrogate(np.column_stack([np.tensordot(point[:m], scores, 1), summaries @ point[m:]]))
+        outputs = np.column_stack([np.tensordot(point[:m], scores, 1), summaries @ point[m:]])
+        value, slope = surrogate.first_order(outputs)
         gradient = np.r_[np.tensordot(scores, slope[:, :-1], 2), slope[:, -1] @ summaries]
         return value / n + _RIDGE * point @ point / 2, gradient / n + _RIDGE * point
 
@@ -47,15 +48,23 @@ class Mixer:
         """One model's loss at its best scale and shift. It is a smoother guide than the PRO loss."""
         return _fitted(self.surrogate, scores[None], np.ones((len(scores), 1)))[2]
 
-    def fit(self, scores: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Return a weight for each model, and the threshold's coefficients on the blend's `row_summaries`."""
-        weights, shift, _ = _fitted(self.surrogate, np.array(scores), np.ones((len(scores[0]), 1)))
-        blended = np.tensordot(weights, np.array(scores), 1)
-        if self.cut is not None and weights.any():
+    def blend(self, scores: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
+        """A weight for each model, and the one threshold that goes with them."""
+        weights, (shift,), _ = _fitted(self.surrogate, np.array(scores), np.ones((len(scores[0]), 1)))
+        return weights, shift
+
+    def threshold(self, blended: np.ndarray, shift: float) -> np.ndarray:
+        """The threshold's coefficients on `row_summaries`, or just `shift` where those cannot be fitted."""
+        if self.cut is not None and np.ptp(blended):
             (scale,), threshold, _ = _fitted(self.cut, blended[None], row_summaries(blended))
             if scale > 0:
-                return weights, threshold / scale
-        return weights, np.r_[shift, 0, 0, 0]
+                return threshold / scale
+        return np.r_[shift, 0, 0, 0]
+
+    def fit(self, scores: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Return a weight for each model, and the threshold of their sum."""
+        weights, shift = self.blend(scores)
+        return weights, self.threshold(np.tensordot(weights, np.array(scores), 1), shift)
 
 
 def above_threshold(blended: np.ndarray, threshold: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 `embed(X)` is the part of scoring that does not depend on the weights, so a path computes it once.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,13 +50,15 @@ class BlockPredictor:
 
 @dataclass(frozen=True, eq=False)
 class BlendPredictor:
-    """scores = the sum of the parts' scores, less each row's own threshold."""
+    """scores = the sum of the parts' scores, coupled, less each row's own threshold."""
 
-    parts: list[LinearPredictor | KernelPredictor]
+    parts: Sequence[Callable[[Matrix], np.ndarray]]
     threshold: np.ndarray
+    coupling: LinearPredictor | None = None
 
     def __call__(self, X: Matrix) -> np.ndarray:
-        return above_threshold(np.sum([part(X) for part in self.parts], axis=0), self.threshold)
+        blended = np.sum([part(X) for part in self.parts], axis=0)
+        return above_threshold(blended if self.coupling is None else self.coupling(blended), self.threshold)
 
 
 Predictor = LinearPredictor | KernelPredictor | BlockPredictor

@@ -1,31 +1,32 @@
 """Tuning any learner as PROMPT is tuned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags
 
 from prompt_opt.common.estimator import all_or_nothing, is_pairwise, readable_by, seeded
 from prompt_opt.common.types import Folds, MatrixLike, Seed
 from prompt_opt.models.base import LabelRanker
-from prompt_opt.models.folds import Search, cross_validate_grid, with_value
+from prompt_opt.models.folds import Search, search_grid, with_value
 from prompt_opt.targets import GradesLike, label_scores, training_targets
 
 
 class TunedByPROLoss(LabelRanker):
-    """Any learner with one parameter, and optionally one threshold for all labels, chosen as PROMPTCV does.
+    """Any learner with its parameters, and optionally one threshold for all labels, chosen as PROMPTCV does.
 
     Parameters
     ----------
     estimator : estimator
         Anything with `fit`, and `decision_function` or `predict_proba`. `takes_grades` decides whether it is
         given grades or 0/1.
-    parameter : str
-        The name of the parameter to choose.
-    values : sequence
+    parameter : str or dict
+        The name of the parameter to choose, or a grid: a dict from several names to their values.
+    values : sequence, optional
         The values to try. They are cloned, and so never fitted.
     tune_threshold : bool
         Also choose one number to subtract from every score.
@@ -51,8 +52,8 @@ class TunedByPROLoss(LabelRanker):
     def __init__(
         self,
         estimator: BaseEstimator,
-        parameter: str,
-        values: Sequence[object],
+        parameter: str | Mapping[str, Sequence[object]],
+        values: Sequence[object] = (),
         *,
         tune_threshold: bool = False,
         cv: Folds = 5,
@@ -67,16 +68,21 @@ class TunedByPROLoss(LabelRanker):
     @all_or_nothing
     def fit(self, X: MatrixLike, y: GradesLike, mask: ArrayLike | None = None) -> Self:
         X, grades = self._training_data(X, y, mask)
-        if len(self.values) == 0:
+        name = self.parameter if isinstance(self.parameter, str) else None
+        values = list(self.values if name else ParameterGrid(self.parameter))
+        if not values:
             raise ValueError("values must not be empty.")
         model = seeded(self.estimator, self.random_state)
         search = Search(self.cv, self.term_weights, self.random_state, self.n_jobs)
-        losses, thresholds = cross_validate_grid(
-            [model], self.parameter, list(self.values), X, grades, search, tune_threshold=self.tune_threshold
+        losses, thresholds, *_ = search_grid(
+            [model], name, values, X, grades, search, tune_threshold=self.tune_threshold
         )
         self.cv_losses_, best = losses[0], int(losses[0].mean(axis=1).argmin())
-        self.best_params_, self.threshold_ = {self.parameter: self.values[best]}, float(thresholds[0, best])
-        winner = with_value(model, self.parameter, self.values[best], self.random_state)
+        self.best_params_, self.threshold_ = (
+            ({name: values[best]} if name else values[best]),
+            float(thresholds[0, best]),
+        )
+        winner = with_value(model, name, values[best], self.random_state)
         self.best_estimator_ = winner.fit(readable_by(winner, X), training_targets(winner, grades))
         return self
 

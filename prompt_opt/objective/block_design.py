@@ -36,7 +36,7 @@ class BlockDesign(Design):
             for end, width, start in zip(ends, self.widths, common_starts, strict=True)
         ]
 
-    def _keep_rows(self, span: slice) -> None:
+    def _keep_rows(self, span: slice | np.ndarray) -> None:
         self.own, self.common = [own[span] for own in self.own], self.common[span]
 
     def distinct_blocks(self) -> list[Matrix]:

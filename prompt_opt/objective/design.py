@@ -94,16 +94,16 @@ class Design(ABC):
         return float(np.concatenate([squared_column_norms(block) for block in self.distinct_blocks()]).mean()) or 1.0
 
     @abstractmethod
-    def _keep_rows(self, span: slice) -> None: ...
+    def _keep_rows(self, span: slice | np.ndarray) -> None: ...
 
-    def part(self, span: slice) -> Self:
-        """The same map on a span of the instances."""
-        if span == slice(0, self.n_instances):
+    def part(self, span: slice | np.ndarray) -> Self:
+        """The same map on a span of the instances, or on those with these numbers."""
+        if isinstance(span, slice) and span == slice(0, self.n_instances):
             return self
         part = copy.copy(self)
         vars(part).pop("spectrum", None)
         part._keep_rows(span)
-        part.n_instances = span.stop - span.start
+        part.n_instances = span.stop - span.start if isinstance(span, slice) else len(span)
         part.work = self.work * part.n_instances / self.n_instances
         return part
 

@@ -26,7 +26,7 @@ class SharedDesign(Design):
     def matrix(self) -> Matrix:
         return self.common
 
-    def _keep_rows(self, span: slice) -> None:
+    def _keep_rows(self, span: slice | np.ndarray) -> None:
         self.common = self.common[span]
 
     def distinct_blocks(self) -> list[Matrix]:

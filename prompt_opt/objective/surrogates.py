@@ -47,6 +47,12 @@ class Surrogate:
             hessian[span] = pairs.flows(in_blocks(self.loss.curvature, margins), lower_sign=1)
         return value, gradient, hessian
 
+    def first_order(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
+        """The value and gradient alone, for outputs that are known to be sound. It is several times faster."""
+        value = sum(self.loss.total(pairs, outputs[span]) for span, pairs in self.parts)
+        pulls = [self.loss.pull(pairs, outputs[span], 1.0, np.empty(len(pairs))) for span, pairs in self.parts]
+        return value, -np.vstack(pulls)
+
 
 def surrogate(
     Y: GradesLike,

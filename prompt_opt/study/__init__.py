@@ -1,10 +1,12 @@
 """Comparing methods: a runner that resumes, the field's statistics, and its tables and diagrams."""
 
+from prompt_opt.study.benchmark import run_benchmark
 from prompt_opt.study.planning import half_splits
 from prompt_opt.study.records import compact_study, load_study
 from prompt_opt.study.run import run_study
-from prompt_opt.study.statistics import bonferroni_dunn, friedman_test, nemenyi, wilcoxon_test
-from prompt_opt.study.summary import Summary, comparison_table, wilcoxon_table
+from prompt_opt.study.splits import make_splits
+from prompt_opt.study.statistics import bonferroni_dunn, corrected_t_test, friedman_test, nemenyi, wilcoxon_test
+from prompt_opt.study.summary import Summary, comparison_table, paired_table, wilcoxon_table
 from prompt_opt.study.tables import Table
 
 __all__ = [
@@ -13,10 +15,14 @@ __all__ = [
     "bonferroni_dunn",
     "comparison_table",
     "compact_study",
+    "corrected_t_test",
     "friedman_test",
     "half_splits",
     "load_study",
+    "make_splits",
     "nemenyi",
+    "paired_table",
+    "run_benchmark",
     "run_study",
     "wilcoxon_table",
     "wilcoxon_test",

@@ -1,16 +1,17 @@
 """Methods ready for a comparison by PRO loss: all with the same scaling, folds, grid and criterion."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from lift import LIFT, LIFTFeatures
 from prompt_opt.baselines import BinaryRelevance, RankSVM
 from prompt_opt.models import PROMPTCV, Standardiser, TunedByPROLoss
 from prompt_opt.solvers.paths import DEFAULT_LAMS
+from prompt_opt.study.benchmark import METHODS
 
 INNER_FOLDS = 3
 TUNING_NOTE = f"Every method is tuned by {INNER_FOLDS}-fold cross-validation on PRO loss within the training half."
@@ -38,9 +39,12 @@ def tuned_prompt(**parameters: Any) -> Pipeline:
 
 
 def tuned(
-    estimator: BaseEstimator, parameter: str = "C", values: Sequence[object] = DEFAULT_LAMS, threshold: bool = False
+    estimator: BaseEstimator,
+    parameter: str | Mapping[str, Sequence[object]] = "C",
+    values: Sequence[object] = DEFAULT_LAMS,
+    threshold: bool = False,
 ) -> Pipeline:
-    """Any other learner, with one parameter and optionally its threshold chosen as `tuned_prompt` chooses lam.
+    """Any other learner, with a parameter or a grid, and optionally its threshold, chosen as `tuned_prompt` does.
 
     Parameters
     ----------
@@ -61,7 +65,7 @@ def tuned(
     return make_pipeline(Standardiser(), search)
 
 
-NAMED_METHODS: dict[str, Callable[..., Pipeline]] = {
+NAMED_METHODS: dict[str, Callable[..., BaseEstimator]] = {
     "PROMPT": tuned_prompt,
     "RankSVM": lambda: tuned(RankSVM()),
     "BSVM": lambda: tuned(BinaryRelevance()),
@@ -69,4 +73,5 @@ NAMED_METHODS: dict[str, Callable[..., Pipeline]] = {
     "PROMPT-LIFT": partial(tuned_prompt, features=LIFTFeatures()),
     "PROMPT-RBF": partial(tuned_prompt, kernel="rbf"),
     "LIFT": lambda: tuned(LIFT(progress=False), "ratio", (0.05, 0.1, 0.2), threshold=True),
+    **{name.replace(" ", "-"): partial(clone, method) for name, method in METHODS.items()},
 }

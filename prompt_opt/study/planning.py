@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.types import Fold, Folds, MatrixLike
@@ -62,6 +63,10 @@ def _folds(splits: Folds, X: MatrixLike, Y: np.ndarray, seed: int) -> list[Fold]
     return folds
 
 
+def _after(step: BaseEstimator | None, estimator: BaseEstimator) -> BaseEstimator:
+    return estimator if step is None else Pipeline([("features", step), ("method", estimator)])
+
+
 class Plan(NamedTuple):
     runs: list[Record]  # each with its data set, method, split, seed and key
     trials: dict[str, Trial]  # by key
@@ -75,18 +80,21 @@ def plan_study(
     metrics: Mapping[str, Metric],
     seed: int,
     store: Store | None,
+    features: Mapping[str, BaseEstimator],
 ) -> Plan:
     """Every method on every split. A run that the store has under a key of format 1 keeps that key."""
-    identities = {method: method_identity(estimator) for method, estimator in estimators.items()}
-    old_settings = {method: format_1_settings(estimator) for method, estimator in estimators.items()}
     # Keys of format 1 covered the metrics, which were either these or the default ones.
     old_metrics = [describe(metrics), describe(METRICS)]
-    plan = Plan([], {}, [method for method in estimators if not is_vouched_for(identities[method])])
+    plan = Plan([], {}, [])
     for dataset, (X, Y) in data.items():
+        recipes = {method: _after(features.get(dataset), estimator) for method, estimator in estimators.items()}
+        identities = {method: method_identity(recipe) for method, recipe in recipes.items()}
+        old_settings = {method: format_1_settings(recipe) for method, recipe in recipes.items()}
+        plan.unvouched.extend(m for m in recipes if m not in plan.unvouched and not is_vouched_for(identities[m]))
         digests = [array_digest(X), array_digest(Y)]
         for split, fold in enumerate(_folds(splits[dataset] if isinstance(splits, Mapping) else splits, X, Y, seed)):
             run_seed, rows = int(np.random.SeedSequence([seed, split, 1]).generate_state(1)[0] >> 1), describe(fold)
-            for method, estimator in estimators.items():
+            for method, estimator in recipes.items():
                 key = run_key(digests, rows, identities[method], run_seed)
                 if store and old_settings[method] and not store.find(key):
                     old_keys = (run_key(digests, rows, old_settings[method], run_seed, each) for each in old_metrics)

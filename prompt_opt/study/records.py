@@ -89,6 +89,11 @@ def _compact_study(content: bytes) -> Record:
     return {**plan, "runs": runs, "records": records}
 
 
+def compact_records(path: Path) -> dict[str, Record]:
+    """The runs of one compact study, by key."""
+    return _checked(path, _compact_study)["records"]
+
+
 def read_plan(store: str | Path, name: str) -> Record:
     """The study last planned under `name`: its `seed`, its methods' `settings` and its `runs`."""
     if plan_path(store, name).exists():
@@ -223,7 +228,7 @@ def compact_study(store: str | Path, name: str = "study") -> Path:
             versions += [record["versions"]] * (record["versions"] not in versions)
             record["versions"] = versions.index(record["versions"])
         lines.append({**run, **record})
-    for key, record in _checked(path, _compact_study)["records"].items() if path.exists() else ():
+    for key, record in compact_records(path).items() if path.exists() else ():
         if key not in records and not run_path(store, key).exists():
             runs.keep(key, record)
     head = {field: plan.get(field) for field in ("seed", "metrics", "settings")}

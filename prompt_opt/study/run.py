@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,16 @@ from prompt_opt.metrics import METRICS, NAMED_METRICS, Metric
 from prompt_opt.study.executors import run_locally, run_on_dask
 from prompt_opt.study.keys import describe, metric_identity
 from prompt_opt.study.planning import DataSource, Plan, as_data, plan_study
-from prompt_opt.study.records import Record, Store, library_versions, plan_path, stored_columns, tidy, write_record
+from prompt_opt.study.records import (
+    Record,
+    Store,
+    compact_records,
+    library_versions,
+    plan_path,
+    stored_columns,
+    tidy,
+    write_record,
+)
 from prompt_opt.study.trial import Trial, metric_values
 from prompt_opt.targets import takes_grades
 
@@ -36,6 +46,17 @@ def _reusable(store: Store, trial: Trial, Y: np.ndarray) -> Record | None:
         record = {**record, "metrics": record["metrics"] | metric_values(lacking, Y[trial.test], scores)}
         store.keep(trial.key, record)
     return record
+
+
+def _lent(paths: Sequence[str | Path], plan: Plan, found: Mapping[str, Record]) -> dict[str, Record]:
+    """The sound runs of other studies that this one still lacks, where they have all its metrics."""
+    others = {key: record for path in paths for key, record in compact_records(Path(path)).items()}
+    return {
+        key: others[key]
+        for key, trial in plan.trials.items()
+        if key not in found and others.get(key, {}).get("status") == "ok"
+        if all(stored_columns(others[key]["metrics"], name) for name in trial.metrics)
+    }
 
 
 def _remarks(
@@ -68,6 +89,8 @@ def run_study(
     scheduler: str | None = None,
     progress: bool = True,
     time_limit: float | None = None,
+    features: Mapping[str, BaseEstimator] | None = None,
+    reuse: Sequence[str | Path] = (),
 ) -> pd.DataFrame:
     """Run every method on every split of every data set.
 
@@ -97,6 +120,10 @@ def run_study(
         Show a bar.
     time_limit : float, optional
         Seconds after which a run is ended and recorded as failed.
+    features : mapping, optional
+        From a data set's name to a transformer that goes before every method, and is fitted on the training part.
+    reuse : sequence of paths
+        Compact studies whose runs are reused too. They are only read.
 
     Returns
     -------
@@ -121,15 +148,23 @@ def run_study(
     seconds = None if time_limit is None else check_positive("time_limit", time_limit)
     kept, data = None if store is None else Store(store), {each: as_data(source) for each, source in sources.items()}
     identities = {column: metric_identity(metric) for column, metric in metrics.items()}
-    plan = plan_study(data, estimators, splits, {identities[each]: metrics[each] for each in metrics}, seed, kept)
+    if strangers := set(features or ()) - set(data):
+        raise ValueError(f"features names data sets that are not in the study: {brief(sorted(strangers))}.")
+    stored_as = {identities[each]: metrics[each] for each in metrics}
+    plan = plan_study(data, estimators, splits, stored_as, seed, kept, features or {})
 
     records: dict[str, Record] = {}
     if kept:
         head = {"seed": seed, "metrics": identities, "settings": describe(estimators), "runs": plan.runs}
         write_record(plan_path(kept.folder, name), head)
         records = {key: found for key, t in plan.trials.items() if (found := _reusable(kept, t, data[t.dataset][1]))}
+    if lent := _lent(reuse, plan, records):
+        print(f"{name}: Reused {len(lent)} runs from {brief([Path(each).name for each in reuse])}.", file=sys.stderr)
+    for key, record in lent.items() if kept else ():
+        cast(Store, kept).keep(key, record)
     for remark in _remarks(plan, estimators, records, kept):
         print(f"{name}: {remark}", file=sys.stderr)
+    records |= lent
     todo = [trial for key, trial in plan.trials.items() if key not in records]
     if scheduler and todo:
         results = run_on_dask(todo, data, scheduler, seconds)

@@ -201,3 +201,32 @@ def wilcoxon_test(
         if p_value < alpha:
             outcome = "win" if signed.sum() > 0 else "loss"
     return WilcoxonResult(outcome, p_value, wins, len(results) - wins - losses, losses)
+
+
+def corrected_t_test(differences: ArrayLike, test_share: float = 0.5) -> float:
+    """The two-sided p-value that two methods are level on one data set (Nadeau and Bengio, 2003).
+
+    Splits share their rows, so the variance of the mean is taken as (1/J + test rows/training rows) · s².
+
+    Parameters
+    ----------
+    differences : array-like of shape (J,)
+        One method's result less the other's, on each split.
+    test_share : float
+        Of the rows, in a split.
+
+    Returns
+    -------
+    float
+        NaN for one split.
+
+    Examples
+    --------
+    >>> round(corrected_t_test([1.0, 2.0, 3.0]), 3)
+    0.225
+    """
+    values = np.asarray(differences, dtype=np.float64)
+    if len(values) < 2:
+        return float("nan")
+    error = np.sqrt((1 / len(values) + test_share / (1 - test_share)) * values.var(ddof=1))
+    return float(2 * stats.t.sf(abs(values.mean()) / error, len(values) - 1)) if error else float(not values.any())

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from prompt_opt.metrics import HIGHER_IS_BETTER
-from prompt_opt.study.statistics import rank_methods, wilcoxon_test
+from prompt_opt.study.statistics import corrected_t_test, rank_methods, wilcoxon_test
 from prompt_opt.study.tables import Bold, Table
 
 TITLES = {
@@ -16,6 +16,7 @@ TITLES = {
     "ndcg": "NDCG",
     "kendall_tau": "Kendall's tau",
     "f1": "Micro-F1",
+    "macro_f1": "Macro-F1",
 }
 
 
@@ -198,3 +199,52 @@ def wilcoxon_table(
             rows[-1].append(f"{test.outcome} (p = {test.p_value:.2g}) {test.wins}/{test.ties}/{test.losses}")
     legend = "Each cell ends with the data sets won/tied/lost. With fewer than six sets, no p-value can be under 0.05."
     return Table(title, ["Methods", *map(metric_title, metrics)], rows, [legend, *dict.fromkeys(notes)])
+
+
+def paired_differences(records: pd.DataFrame, metric: str, first: str, second: str) -> dict[str, np.ndarray]:
+    """For each data set where both have every value: the first method's less the second's, on each split."""
+    values = records.assign(value=pd.to_numeric(records.get(metric, np.nan))).set_index(["method", "dataset", "split"])[
+        "value"
+    ]
+    differences = (values[first] - values[second]).groupby("dataset", sort=False)
+    return {str(name): found.to_numpy() for name, found in differences if found.notna().all()}
+
+
+def paired_table(records: pd.DataFrame, first: str, metric: str = "pro_loss", test_share: float = 0.5) -> Table:
+    """One method against each other on each data set, by `corrected_t_test` over the splits.
+
+    Parameters
+    ----------
+    records : DataFrame
+        From `run_study` or `load_study`.
+    first, metric : str
+    test_share : float
+
+    Returns
+    -------
+    Table
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> from prompt_opt.study import run_study
+    >>> methods = {"a": PROMPT(0.01), "b": PROMPT(1)}
+    >>> paired_table(run_study({"digits": load_ranked_digits(40)}, methods, 2, progress=False), "a").header
+    ['Data set', 'b']
+    """
+    summary = Summary(records, metric)
+    others = {
+        method: paired_differences(records, metric, first, method) for method in summary.methods if method != first
+    }
+
+    def cell(differences: np.ndarray | None) -> str:
+        if differences is None:
+            return "no result"
+        p, ahead = corrected_t_test(differences, test_share), (differences.mean() < 0) == summary.lower_is_better
+        outcome = "untested" if np.isnan(p) else f"{'tie' if p >= 0.05 else 'win' if ahead else 'loss'} (p = {p:.2g})"
+        return f"{differences.mean():+.3f} {outcome}"
+
+    rows = [[name, *(cell(found.get(name)) for found in others.values())] for name in summary.datasets]
+    note = "Corrected resampled t-test over the splits, at the 5% level for each cell by itself."
+    return Table(f"{metric_title(metric)} of {first} less each other method's", ["Data set", *others], rows, [note])

@@ -33,7 +33,7 @@ class Trial(NamedTuple):
 
 
 def _last_step(model: BaseEstimator) -> BaseEstimator:
-    return model[-1] if isinstance(model, Pipeline) else model
+    return _last_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
 def metric_values(metrics: Mapping[str, Metric], Y: np.ndarray, scores: np.ndarray) -> dict[str, float | None]:

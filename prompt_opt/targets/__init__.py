@@ -11,6 +11,7 @@ from prompt_opt.targets.grades import (
     named_grades,
 )
 from prompt_opt.targets.learners import label_scores, takes_grades, training_targets
+from prompt_opt.targets.ratings import grades_from_ratings
 from prompt_opt.targets.tag_text import format_tags, parse_tags
 from prompt_opt.targets.tags import grades_from_tags, holds_tags, tag_grades
 from prompt_opt.targets.weights import as_sample_weight, as_term_weights
@@ -26,6 +27,7 @@ __all__ = [
     "as_term_weights",
     "format_tags",
     "grades_from_ranks",
+    "grades_from_ratings",
     "grades_from_scores",
     "grades_from_tags",
     "holds_tags",

@@ -9,10 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
+from prompt_opt.common.checks import check_count
 from prompt_opt.common.frames import cells_like, column_names, columns_named, rows_like
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.tags import TagRow, holds_no_tag, holds_tags, tag_matrix
+
+# A key in a DataFrame's `attrs`. Without it NaN is refused, since a pivot table also has NaN for "irrelevant".
+NAN_IS_UNKNOWN = "nan_is_unknown"
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +110,8 @@ def as_grades(Y: GradesLike, mask: ArrayLike | None = None, n_rows: int | None =
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     mask, Y = cells_like(mask, Y, "Y and mask"), Y.masked() if isinstance(Y, Grades) else Y
     unknown = np.ma.getmaskarray(Y) if isinstance(Y, np.ma.MaskedArray) else None
+    if getattr(Y, "attrs", {}).get(NAN_IS_UNKNOWN):
+        unknown = np.isnan(np.asarray(Y, dtype=np.float64))
     try:
         values = np.asarray(Y.toarray() if is_sparse(Y) else Y)
         if values.dtype.kind == "c":
@@ -183,12 +189,19 @@ def grades_from_ranks(ranks: ArrayLike) -> np.ndarray:
     return grades if unknown is None else np.ma.MaskedArray(grades, unknown.reshape(grades.shape).copy())
 
 
-def grades_from_scores(scores: np.ndarray) -> np.ndarray:
-    """Grade the k labels that score above 0 from 1 to k; the others get 0. Equal scores share a grade.
+def best_labels(scores: np.ndarray, k: int) -> np.ndarray:
+    """Each row's k highest scoring labels, best first. Of equal scores the earlier label wins."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, : check_count("k", k)]
+
+
+def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
+    """Grade the labels that score above 0 from 1 upwards; the others get 0. Equal scores share a grade.
 
     Parameters
     ----------
     scores : ndarray of shape (n, q)
+    k : int, optional
+        Grade each row's k best labels instead, whatever their sign.
 
     Returns
     -------
@@ -199,8 +212,12 @@ def grades_from_scores(scores: np.ndarray) -> np.ndarray:
     >>> grades_from_scores(np.array([[0.2, -1, 3]])).tolist()
     [[1, 0, 2]]
     """
-    ranks = rankdata(scores, axis=1, method="min").astype(np.int64)
-    return np.where(scores > 0, ranks - (scores <= 0).sum(axis=1, keepdims=True), 0)
+    scores = np.asarray(scores)
+    taken = scores > 0 if k is None else np.zeros(scores.shape, dtype=bool)
+    if k is not None:
+        np.put_along_axis(taken, best_labels(scores, k), True, axis=1)
+    ranks = rankdata(np.where(taken, scores, -np.inf), axis=1, method="min").astype(np.int64)
+    return np.where(taken, ranks - (~taken).sum(axis=1, keepdims=True), 0)
 
 
 def named_grades(

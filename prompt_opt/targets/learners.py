@@ -46,11 +46,16 @@ def training_targets(learner: BaseEstimator, grades: Grades) -> np.ndarray:
 def label_scores(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
     """n × q scores, above 0 for a predicted label: `decision_function`, or else `predict_proba` − ½."""
     if hasattr(model, "decision_function"):
-        scores = model.decision_function(X)
+        scores = np.asarray(model.decision_function(X))
         return scores[:, None] if np.ndim(scores) == 1 else scores
+    return label_probabilities(model, X) - 0.5
+
+
+def label_probabilities(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
+    """n × q probabilities, from any of scikit-learn's forms of `predict_proba`."""
     probabilities, classes = model.predict_proba(X), getattr(model, "classes_", None)
     if isinstance(probabilities, list):  # scikit-learn's multi-output form, one array per label
         probabilities = np.column_stack([p @ c for p, c in zip(probabilities, model.classes_, strict=True)])
     elif getattr(model[-1] if isinstance(model, Pipeline) else model, "n_outputs_", None) == 1:
         probabilities = (probabilities @ classes)[:, None]
-    return probabilities - 0.5
+    return np.asarray(probabilities)

@@ -1,6 +1,6 @@
 """From rows of tags to a matrix of grades."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -41,11 +41,15 @@ def tag_matrix(
     """Grades and names, with a column for each of `first_names` and then the other tags in alphabetical order."""
     rows = list(rows)
     parse = tag_parser([row for row in rows if isinstance(row, str)], separator, ordered, first_names)
-    graded = [tag_grades(parse(row) if isinstance(row, str) else row) for row in rows]
+    return graded_matrix([tag_grades(parse(row) if isinstance(row, str) else row) for row in rows], first_names)
+
+
+def graded_matrix(graded: Sequence[Mapping[str, int]], first_names: Sequence[str] = ()) -> tuple[np.ndarray, list[str]]:
+    """`tag_matrix`, for rows that `tag_grades` has graded."""
     names = [*first_names, *sorted({tag for row in graded for tag in row} - set(first_names))]
     column, grades = {name: k for k, name in enumerate(names)}, np.zeros((len(graded), len(names)))
-    for i, row in enumerate(graded):
-        grades[i, [column[tag] for tag in row]] = list(row.values())
+    rows = np.repeat(np.arange(len(graded)), list(map(len, graded)))
+    grades[rows, [column[tag] for row in graded for tag in row]] = [grade for row in graded for grade in row.values()]
     return grades, names
 
 

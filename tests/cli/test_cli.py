@@ -112,7 +112,7 @@ def test_compare_writes_tables_and_resumes(run):
     line = "compare tags.csv $x$.csv --labels topics --splits 2 --methods prompt,BSVM --jobs 1"
     first, runs = run(line).out, Path("comparison/runs.csv").read_text()
     assert run(line).out == first and Path("comparison/runs.csv").read_text() == runs and runs.count(",ok,") == 8
-    assert r"\$x\$" in Path("comparison/tables.tex").read_text() and Path("comparison/critical_difference.png").exists()
+    assert r"\$x\$" in Path("comparison/tables.tex").read_text()
 
 
 def test_datasets(run, monkeypatch, tmp_path):

@@ -37,7 +37,7 @@ def read(tmp_path):
         ("category-na.csv", {"nominal": "region"}, (5, 4, 2), 1.2),
         ("no-header-tags.csv", {"labels": "last:1", "header": False}, (4, 1, 3), 1.75),
         ("no-header-ranks.csv", {"labels": "last:3", "header": False, "ranks": True}, (3, 2, 3), 3),
-        ("repeated-title.csv", {}, (12, 1, 2), 1),
+        ("repeated-title.csv", {"ids": "title"}, (12, 1, 2), 1),
     ],
 )
 def test_the_collected_files(shared, name, options, shape, cardinality):
@@ -81,8 +81,9 @@ def test_na_is_unknown_among_tags_and_a_value_in_a_named_category(read):
 
 
 def test_titles_that_seldom_repeat_are_no_category(read):
-    data = read("title,u,tags\n" + "".join(f"work {min(i, 18)},{i},a\n" for i in range(20)))
-    assert data.feature_names == ["u"] and "19 columns" in data.describe()
+    text = "title,u,tags\n" + "".join(f"work_{min(i, 18)},{i},a\n" for i in range(20))
+    assert read(text).feature_names == ["u"] and "19 values" in read(text).describe()
+    assert "title: text, width 2" in read(text.replace("_", " ")).describe()
 
 
 def test_a_workbook_keeps_its_numbers_and_reports_its_errors(tmp_path):

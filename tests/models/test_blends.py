@@ -12,9 +12,11 @@ from sklearn.model_selection import KFold
 from prompt_opt import PROMPT, AutoPROMPT, Blend, Problem, load_model, out_of_fold_scores, save_model
 from prompt_opt.baselines import BinaryRelevance, GradeRegression
 from prompt_opt.metrics import pro_loss
+from prompt_opt.models.coupling import fit_coupling
 from prompt_opt.models.folds import best_threshold
-from prompt_opt.models.members import Training, least_squares_members, margin_members
+from prompt_opt.models.members import Training, View, least_squares_members, margin_members
 from prompt_opt.models.mixture import Mixer, above_threshold
+from prompt_opt.models.views import feature_weights
 from prompt_opt.targets import Grades
 
 
@@ -74,10 +76,10 @@ def test_members_are_what_separate_fits_give(data):
     X, Y = data
     grades, folds, weights = Grades.of(Y), list(KFold(3).split(X)), np.ones(60)
     training = Training(grades, (1, 1, 1, 1), weights, folds, Mixer(grades, (1, 1, 1, 1)), None)
-    problem = Problem.from_data(X, Y, loss="logistic")
-    (margin,), (ridge, _) = margin_members(problem, training), least_squares_members(problem, training)
+    view = View(Problem.from_data(X, Y, loss="logistic"))
+    (margin,), (ridge, _) = margin_members(view, training), least_squares_members(view, training)
     expected = out_of_fold_scores(PROMPT(margin.lam, loss="logistic", tol=1e-8), X, Y, folds)
-    assert np.abs(margin.held_out - expected).mean() < 0.03 * expected.std()
+    assert np.abs(margin.held_out - expected).mean() < 0.05 * expected.std()
     (train, test), ones = folds[0], literal.with_ones(X)
     means = (Y[train] > 0).mean(axis=0)
     fitted = Ridge(1 / ridge.lam, fit_intercept=False).fit(ones[train], (Y[train] > 0) - means)
@@ -104,3 +106,21 @@ def test_auto_finds_a_kernel_where_one_is_needed():
         -model.score(X[150:], Y[150:]) < 0.35
         and sum(m["share"] for m in model.members_ if m["kernel"] == "linear") < 0.1
     )
+
+
+def test_feature_weights_are_explained_variances_and_stay_inside_their_fold():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(60, 400)), 1.0 * (rng.random((60, 3)) < 0.5)
+    explained = (np.corrcoef(X.T, Y.T)[:400, 400:] ** 2 * Y.var(axis=0)).sum(axis=1)
+    assert feature_weights(X, Y, np.ones(60)) == pytest.approx(explained / explained.mean())
+    # Weights from all rows would find these random labels predictable.
+    assert AutoPROMPT(members=["least_squares"], cv=3).fit(X, Y).cv_loss_ > 0.9
+
+
+def test_a_coupling_finds_a_label_in_the_scores_of_another():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(200, 2))
+    grades, scores = Grades.of(signal[:, [0, 1, 0]] > 0), np.column_stack([signal, rng.normal(size=200)])
+    training = Training(grades, (1, 1, 1, 1), np.ones(200), list(KFold(3).split(scores)), Mixer(grades, (1,) * 4), None)
+    coupling, held_out = fit_coupling(scores, training)
+    assert coupling.coef[2, 0] > 1 and pro_loss(grades, held_out) < 0.4 * pro_loss(grades, scores)

@@ -10,14 +10,17 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
 
 from lift import LIFT, InformationGainFeatures, LIFTFeatures, MetaLevelFeatures
 from prompt_opt import PROMPT, PROMPTCV, load_model, save_model
-from prompt_opt.models import Standardiser
+from prompt_opt.models import Blend, ConvexPROMPT, Standardiser
+from prompt_opt.objective import LinearPredictor
+from prompt_opt.persistence import foreign
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KINDS = {
@@ -91,7 +94,7 @@ def test_a_newer_or_foreign_file(tmp_path, tree, cause):
 
 def test_a_failed_save_leaves_the_old_file(saved, data, monkeypatch):
     before = saved.read_bytes()
-    refused = [PROMPT(kernel=lambda A, B: A @ B.T), make_pipeline(PCA(2), PROMPT()), LIFT()]
+    refused = [PROMPT(kernel=lambda A, B: A @ B.T), make_pipeline(FunctionTransformer(lambda X: X), PROMPT()), LIFT()]
     for model in [PROMPT(), *(each.fit(*data) for each in refused)]:
         with pytest.raises((ValueError, TypeError), match="cannot be saved|takes PROMPT|not fitted"):
             save_model(model, saved)
@@ -115,3 +118,35 @@ def test_what_would_not_load_is_not_saved(data, tmp_path):
     model.coef_[0, 0] = np.nan
     with pytest.raises(ValueError, match="would not load"):
         save_model(model, tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(FunctionTransformer(np.tanh), PCA(3), make_pipeline(StandardScaler(), PROMPTCV([1], cv=2))),
+        Blend([make_pipeline(PCA(4), PROMPT()), RandomForestClassifier(5)], cv=2, threshold="f1", random_state=0),
+    ],
+    ids=["steps", "blend"],
+)
+def test_other_libraries_steps_are_saved(data, tmp_path, model):
+    X, Y = data
+    loaded = load_model(save_model(model.fit(X, Y), tmp_path / "m"))
+    assert (loaded.decision_function(X) == model.decision_function(X)).all()
+    assert (loaded.predict_proba(X) == model.predict_proba(X)).all()
+
+
+def test_a_cvxpy_models_predictor_is_saved(data, tmp_path):
+    model = ConvexPROMPT(constraints=lambda model: [model.coef >= 0]).fit(*data)
+    for each in (model, LinearPredictor(model.coef_, model.intercept_)):
+        loaded = load_model(save_model(each, tmp_path / "m"))
+        assert (loaded.decision_function(data[0]) == model.decision_function(data[0])).all()
+
+
+def test_a_step_that_would_run_code_or_read_astray_is_not_loaded(data):
+    from skops import io
+
+    forest = RandomForestClassifier(1).fit(*data)
+    forest.estimators_[0].tree_.children_left[0] = 10**6
+    for step, cause in ((FunctionTransformer(os.getcwd), "getcwd"), (forest, "points outside")):
+        with pytest.raises((TypeError, ValueError), match=cause):
+            foreign.loaded(np.frombuffer(io.dumps(step), np.uint8))

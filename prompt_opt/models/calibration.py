@@ -1,0 +1,95 @@
+"""From out-of-fold scores to probabilities, and to a threshold for F1 or the Hamming loss."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn.utils.metaestimators import available_if
+
+from prompt_opt.common.checks import check_choice
+from prompt_opt.common.types import MatrixLike
+from prompt_opt.models.mixture import row_summaries
+
+THRESHOLDS = ("pro_loss", "f1", "hamming")
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The log-odds of a label are slope · score + `row_summaries` · shift. The slope is above 0, so orders stay."""
+
+    slope: float
+    shift: np.ndarray
+    cut: float | None = None  # in log-odds; None leaves the scores' own threshold
+
+    def log_odds(self, scores: np.ndarray) -> np.ndarray:
+        return self.slope * scores + (row_summaries(scores) @ self.shift)[:, None]
+
+    def rethresholded(self, scores: np.ndarray) -> np.ndarray:
+        """Each row's scores, shifted so that 0 is at the cut."""
+        return scores if self.cut is None else (self.log_odds(scores) - self.cut) / self.slope
+
+
+def best_cut(values: np.ndarray, relevant: np.ndarray, weights: np.ndarray, measure: str) -> float:
+    """The middle of the gap between two values at which micro-F1 is highest, or the Hamming loss lowest."""
+    levels, level_of = np.unique(-values, return_inverse=True)
+    hits, taken = (np.r_[0, np.bincount(level_of, each).cumsum()] for each in (weights * relevant, weights))
+    merit = 2 * hits / np.maximum(hits[-1] + taken, 1e-300) if measure == "f1" else 2 * hits - taken
+    return float(-np.r_[levels[0] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1] + 1][merit.argmax()])
+
+
+def calibrate(
+    grades: np.ndarray, scores: np.ndarray, threshold: str = "pro_loss", weights: np.ndarray | None = None
+) -> Calibration:
+    """One logistic fit over all known cells, to Platt's targets, which keep it finite where no error was made."""
+    summaries, known = row_summaries(scores), grades >= 0
+    cells = known * (np.ones(len(scores)) if weights is None else weights / weights.mean())[:, None]
+    positives, negatives = cells[grades > 0].sum(), cells[grades == 0].sum()
+    targets = np.where(grades > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    centre, total = summaries.mean(axis=0) * [0, 1, 1, 1], max(cells.sum(), 1)
+    # One scale for all, since a summary that hardly varies should not get a huge coefficient.
+    spread = scores.std() or 1.0
+    size = np.array([1, spread, spread, spread])
+    standard, inputs = (scores - scores.mean()) / spread, (summaries - centre) / size
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = point[0] * standard + (inputs @ point[1:])[:, None]
+        errors = cells * (expit(logits) - targets)
+        value = np.vdot(cells, np.logaddexp(0, logits) - targets * logits) + 0.005 * point[2:] @ point[2:]
+        gradient = np.r_[np.vdot(errors, standard), errors.sum(axis=1) @ inputs] + 0.01 * np.r_[0, 0, point[2:]]
+        return value / total, gradient / total
+
+    bounds = [(1e-3, None)] + [(None, None)] * 4
+    point = minimize(objective, np.eye(5)[0], jac=True, bounds=bounds, options={"ftol": 1e-12, "gtol": 1e-7}).x
+    slope, shift = float(point[0] / spread), point[1:] / size
+    shift[0] -= shift @ centre + slope * scores.mean()
+    if threshold == "pro_loss" or not known.any():
+        return Calibration(slope, shift)
+    log_odds = Calibration(slope, shift).log_odds(scores)
+    return Calibration(slope, shift, best_cut(log_odds[known], grades[known] > 0, cells[known], threshold))
+
+
+class Calibrated:
+    """For a learner that has out-of-fold scores. It sets `calibration_`, and writes `_scores`."""
+
+    threshold: str
+    calibration_: Calibration | None = None  # None in a model from before there was any
+
+    def _scores(self, X: MatrixLike) -> np.ndarray:
+        """The scores at the PRO loss's own threshold."""
+        raise NotImplementedError
+
+    def _check_threshold(self) -> None:
+        check_choice("threshold", self.threshold, THRESHOLDS)
+
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
+        """n × q scores, above 0 for the labels that `threshold` takes."""
+        scores = self._scores(X)
+        return scores if self.calibration_ is None else self.calibration_.rethresholded(scores)
+
+    @available_if(lambda self: self.calibration_ is not None or not hasattr(self, "classes_"))
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
+        """n × q probabilities that a label is relevant. Within a row they are in the order of the scores."""
+        scores = self._scores(X)
+        return expit(cast(Calibration, self.calibration_).log_odds(scores))

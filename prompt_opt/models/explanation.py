@@ -1,0 +1,126 @@
+"""The features or words that put a tag where it is."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import gen_batches
+
+from prompt_opt.common.checks import check_count
+from prompt_opt.common.estimator import readable_by
+from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.models.calibration import Calibrated
+from prompt_opt.models.table_encoder import listed
+from prompt_opt.models.table_ranker import TableRanker
+from prompt_opt.targets import label_scores
+from prompt_opt.targets.grades import best_labels
+from prompt_opt.targets.names import fitted_label_names
+
+Scorer = Callable[[Matrix], np.ndarray]
+
+
+def _parts(model: BaseEstimator) -> tuple[Pipeline | None, BaseEstimator, np.ndarray]:
+    """The steps before the learner, the learner, and the names of its features."""
+    chained = isinstance(model, Pipeline | TableRanker)
+    head, learner = (model[:-1] if len(model.steps) > 1 else None, model[-1]) if chained else (None, model)
+    if isinstance(learner, TableRanker) and head is None:
+        return _parts(learner)
+    if head is not None and all(hasattr(step, "get_feature_names_out") for _, step in head.steps):
+        columns = getattr(getattr(model, "layout_", None), "feature_names", None)
+        return head, learner, head.get_feature_names_out(columns if isinstance(model, Pipeline) else None)
+    numbered = [f"x{j + 1}" for j in range(learner.n_features_in_)]
+    return head, learner, np.array(getattr(learner, "feature_names_in_", numbered), dtype=object)
+
+
+def _scorer(learner: BaseEstimator) -> Scorer:
+    def scores(X: Matrix) -> np.ndarray:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            # A tuned threshold shifts a whole row, and says nothing of one tag.
+            return (
+                learner._scores(X)
+                if isinstance(learner, Calibrated)
+                else label_scores(learner, readable_by(learner, X))
+            )
+
+    return scores
+
+
+def _changes(scores: Scorer, row: sparse.csr_matrix, places: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """For each place, how the scores change when that feature alone moves by its step."""
+    moves = sparse.csr_matrix((steps, places, np.arange(len(places) + 1)), (len(places), row.shape[1]))
+    batches = gen_batches(len(places), 500) if len(places) else ()
+    moved = [scores(moves[some] + row[np.zeros(some.stop - some.start, int)]) for some in batches]
+    return np.vstack([scores(row), *moved])[1:] - scores(row)
+
+
+def _strongest(effects: np.ndarray, top: int) -> Iterator[int]:
+    """The `top` that most raise a score, then those that most lower it."""
+    for sign in (1, -1):
+        yield from (j for j in np.argsort(-sign * effects, kind="stable")[:top] if sign * effects[j] > 1e-12)
+
+
+def explain(
+    model: BaseEstimator, X: MatrixLike | None = None, tags: Sequence[str] | None = None, top: int = 5
+) -> pd.DataFrame:
+    """The features that most raise and most lower each tag's score, in the model or in each row of X.
+
+    In a row, a feature's effect is the score less what it would be with that feature at 0 after scaling: at its
+    mean, or with a word absent. In the model it is the effect of 1 against 0, with all other features at 0.
+    For a linear model those are exactly weight × value and the weight. For others the effects do not add up.
+
+    Parameters
+    ----------
+    model : estimator
+        Fitted: a `TableRanker`, a Pipeline or a learner.
+    X : DataFrame or matrix, optional
+    tags : sequence of str, optional
+        By default all of them for the model, and the three best for a row.
+    top : int
+        Features in each direction.
+
+    Returns
+    -------
+    DataFrame
+        With `tag`, `feature` and `effect`. Given X it also has `row` and the tag's `score`.
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> model = PROMPT(10).fit([[1, 0], [0, 1]], ["oak", "elm"])
+    >>> explain(model, tags=["oak"])["feature"].tolist()
+    ['x1', 'x2']
+    """
+    head, learner, features = _parts(model)
+    scores, origin, top = _scorer(learner), sparse.csr_matrix((1, len(features))), check_count("top", top)
+    names = fitted_label_names(model) or [str(k) for k in range(scores(origin).shape[1])]
+    tags = None if tags is None else listed(tags)
+    if strangers := [tag for tag in tags or () if tag not in names]:
+        raise ValueError(f"The model has no tag {strangers[0]!r}.")
+    wanted = [names.index(tag) for tag in tags or names]
+    if X is None:
+        effects = _changes(scores, origin, np.arange(len(features)), np.ones(len(features)))
+        found = [(names[k], features[j], effects[j, k]) for k in wanted for j in _strongest(effects[:, k], top)]
+        return pd.DataFrame(found, columns=["tag", "feature", "effect"])
+    rows = sparse.csr_matrix(
+        learner._new_features(X)
+        if head is None and hasattr(learner, "_new_features")
+        else X
+        if head is None
+        else head.transform(X)
+    )
+    lines = []
+    for index, row, shown in zip(
+        X.index if isinstance(X, pd.DataFrame) else range(rows.shape[0]), rows, label_scores(model, X), strict=True
+    ):
+        effects = -_changes(scores, row, row.indices, -row.data)
+        for k in wanted if tags else best_labels(shown[None], 3)[0]:
+            lines += [
+                (index, names[k], shown[k], features[row.indices[j]], effects[j, k])
+                for j in _strongest(effects[:, k], top)
+            ]
+    return pd.DataFrame(lines, columns=["row", "tag", "score", "feature", "effect"])

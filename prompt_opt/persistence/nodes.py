@@ -1,0 +1,155 @@
+"""Between a model's objects and a tree of plain values. A node names a kind, never a module."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from lift import InformationGainFeatures, LIFTFeatures, MetaLevelFeatures
+from prompt_opt.models import PROMPT, PROMPTCV, AutoPROMPT, Blend, ConvexPROMPT, Standardiser, TableEncoder, TableRanker
+from prompt_opt.models.calibration import Calibration
+from prompt_opt.models.codings import Calendar, Pooled, Words
+from prompt_opt.models.estimators import CERTIFICATE
+from prompt_opt.models.kernels import KernelMap
+from prompt_opt.models.predictors import BlendPredictor, BlockPredictor, KernelPredictor, Predictor
+from prompt_opt.objective import LOSSES, PENALTIES, LinearPredictor
+from prompt_opt.persistence import foreign
+from prompt_opt.solvers.solution import Check
+
+Node = dict[str, Any]
+
+_FITTED = ("scorer_", "w_", "classes_", "label_names_", "history_", *CERTIFICATE)
+# The only classes that a file can name, each with the fitted attributes that are kept.
+KEPT: dict[Any, tuple[str, ...]] = {
+    PROMPT: _FITTED,
+    PROMPTCV: (*_FITTED, "lam_", "lams_", "candidates_", "cv_losses_", "best_params_", "calibration_"),
+    AutoPROMPT: ("predictor_", "scaler_", "classes_", "label_names_", "members_", "cv_loss_", "calibration_"),
+    Blend: ("estimators_", "weights_", "threshold_", "ranges_", "classes_", "label_names_", "calibration_"),
+    ConvexPROMPT: ("coef_", "intercept_", "w_", "objective_", "status_", "classes_", "label_names_"),
+    TableRanker: ("encoder_", "learner_", "classes_", "label_names_", "featureless_", "tags_column_"),
+    TableEncoder: ("columns_", "identifiers_", "scaler_"),
+    Standardiser: ("fill_", "centre_", "scale_"),
+    LIFTFeatures: ("learned_",),
+    InformationGainFeatures: ("learned_",),
+    MetaLevelFeatures: ("learned_",),
+}
+_CLASSES = {kind.__name__: kind for kind in KEPT}
+_RECORDS = {kind.__name__: kind for kind in (Calibration, Calendar, Pooled, Words)}
+_OPTIONAL = ("calibration_",)  # format 1 has none
+
+
+def _encode_estimator(estimator: BaseEstimator) -> Node:
+    node = {"kind": type(estimator).__name__, "parameters": encode(estimator.get_params(deep=False), True)}
+    if not hasattr(estimator, "n_features_in_"):
+        return node
+    if callable(getattr(estimator, "metric", None)):
+        raise ValueError("Features with a callable metric cannot be saved, since a model file holds no code.")
+    fitted = {name: encode(getattr(estimator, name)) for name in ("n_features_in_", *KEPT[type(estimator)])}
+    names = getattr(estimator, "feature_names_in_", None)
+    return {**node, "fitted": fitted, "feature_names": None if names is None else list(names)}
+
+
+def _encode_predictor(predictor: Predictor) -> Node:
+    if isinstance(predictor, LinearPredictor):
+        return {"kind": "linear", "coef": predictor.coef, "intercept": predictor.intercept}
+    if isinstance(predictor, BlockPredictor):
+        if type(predictor.features) not in KEPT:
+            raise ValueError(f"{type(predictor.features).__name__} cannot be saved, since a model file holds no code.")
+        return {
+            "kind": "blocks",
+            "features": encode(predictor.features),
+            "coef": predictor.block_coef,
+            "linear": encode(predictor.linear),
+        }
+    kernel = predictor.kernel_map
+    if callable(kernel.kernel):
+        raise ValueError(
+            "A callable kernel cannot be saved, since a model file holds no code. Use kernel='precomputed'."
+        )
+    return {
+        "kind": "kernel",
+        "settings": [kernel.kernel, kernel.gamma, kernel.degree, kernel.coef0],
+        "landmarks": kernel.landmarks,
+        "feature_weights": kernel.feature_weights,
+        "coef": predictor.dual_coef,
+        "intercept": predictor.intercept,
+    }
+
+
+def encode(value: Any, is_setting: bool = False) -> Any:
+    """`is_setting` marks an estimator's parameters, which scoring does not need."""
+    inner = partial(encode, is_setting=is_setting)
+    if type(value) in KEPT:
+        return _encode_estimator(value)
+    if isinstance(value, BlendPredictor):
+        return {
+            "kind": "blend",
+            "parts": encode(value.parts),
+            "threshold": value.threshold,
+            "coupling": encode(value.coupling),
+        }
+    if type(value) in _RECORDS.values():
+        return {"kind": type(value).__name__, "fields": [encode(getattr(value, each.name)) for each in fields(value)]}
+    if type(value) is Pipeline:
+        return {"kind": "pipeline", "steps": [[name, inner(step)] for name, step in value.steps]}
+    if isinstance(value, Predictor):
+        return _encode_predictor(value)
+    for name, built_in in (*LOSSES.items(), *PENALTIES.items()):
+        if type(value) is type(built_in):
+            return name
+    if isinstance(value, Mapping):
+        return {"kind": "dict", "items": [[key, inner(item)] for key, item in value.items()]}
+    if isinstance(value, tuple):
+        return {"kind": "check" if isinstance(value, Check) else "tuple", "items": list(map(inner, value))}
+    if isinstance(value, list):
+        return list(map(inner, value))
+    if isinstance(value, BaseEstimator) and not is_setting:
+        return {"kind": "foreign", "content": foreign.dumped(value)}
+    if getattr(getattr(value, "dtype", None), "kind", "O") in "biuf":
+        return value if hasattr(value, "nnz") or np.isscalar(value) else np.asarray(value)
+    if value is None or isinstance(value, int | float | str):
+        return value
+    # Scoring never needs such a setting. As text it makes a refit fail, where None would change it in silence.
+    return f"{type(value).__name__}, which was not saved"
+
+
+def decode(node: Any) -> Any:
+    if isinstance(node, list):
+        return list(map(decode, node))
+    if not isinstance(node, dict):
+        return node
+    match node["kind"]:
+        case "dict":
+            return {key: decode(item) for key, item in node["items"]}
+        case "tuple":
+            return tuple(decode(node["items"]))
+        case "check":
+            return Check(*node["items"])
+        case "linear":
+            return LinearPredictor(node["coef"], node["intercept"])
+        case "blend":
+            return BlendPredictor(decode(node["parts"]), node["threshold"], decode(node.get("coupling")))
+        case "pipeline":
+            return Pipeline([(name, decode(step)) for name, step in node["steps"]])
+        case "foreign":
+            return foreign.loaded(node["content"])
+        case name if name in _RECORDS:
+            return _RECORDS[name](*decode(node["fields"]))
+        case "blocks":
+            return BlockPredictor(decode(node["features"]), node["coef"], decode(node["linear"]))
+        case "kernel":
+            kernel = KernelMap(*node["settings"])
+            kernel.landmarks, kernel.feature_weights = node["landmarks"], node.get("feature_weights")
+            return KernelPredictor(kernel, node["coef"], node["intercept"])
+    kind = _CLASSES[node["kind"]]
+    estimator = kind(**decode(node["parameters"]))
+    for name in ("n_features_in_", *KEPT[kind]) if "fitted" in node else ():
+        if name in node["fitted"] or name not in _OPTIONAL:
+            setattr(estimator, name, decode(node["fitted"][name]))
+    if node.get("feature_names") is not None:
+        estimator.feature_names_in_ = np.array(node["feature_names"], dtype=object)
+    return estimator

@@ -1,0 +1,100 @@
+"""The comparison behind the README's claims: its data sets, orders, splits, features and methods."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from prompt_opt.baselines import Rival
+from prompt_opt.common.types import Matrix
+from prompt_opt.datasets import load_dataset, simulate_order
+from prompt_opt.datasets.registry import REAL_ORDERS
+from prompt_opt.metrics import METRICS
+from prompt_opt.models import AutoPROMPT
+from prompt_opt.study.run import run_study
+
+SIMULATED_ORDERS = ("emotions", "enron", "scene", "slashdot", "yeast")
+DATASETS = (*REAL_ORDERS, *SIMULATED_ORDERS)
+SPLITS = 10
+RECORDS = "pro_loss_rivals.jsonl"
+MEASURES = (*METRICS, "ndcg", "kendall_tau", "f1")
+ABLATIONS = ("Margins only", "No order term")
+METHODS: dict[str, BaseEstimator] = {
+    "AutoPROMPT": AutoPROMPT(),
+    "Kernel ridge": Rival("ridge"),
+    "SVM": Rival("svm"),
+    "Pairwise": Rival("pairwise"),
+    "LSEP": Rival("lsep"),
+    "Max-ent LDL": Rival("maximum_entropy"),
+    "Extra trees": Rival("extra_trees"),
+    "Boosted trees": Rival("boosted_trees"),
+    "LambdaMART": Rival("lambdamart"),
+    "Margins only": AutoPROMPT(members=("margin",)),
+    "No order term": AutoPROMPT(members=("margin",), term_weights=(1, 1, 1, 0)),
+}
+# Headlines are too short for whole words to recur.
+TEXT_FEATURES = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), min_df=2, sublinear_tf=True)
+
+
+def with_orders(name: str) -> tuple[Matrix, np.ndarray]:
+    """A public set's X and grades: people's where it has them, and otherwise model-labelled ones."""
+    data = load_dataset(name)
+    return data.X, data.Y if name in REAL_ORDERS else simulate_order(data.X, data.Y)
+
+
+def text_features(datasets: Iterable[str]) -> dict[str, BaseEstimator]:
+    """The `features` of `run_study` for those of these public sets that are raw text."""
+    return {name: TEXT_FEATURES for name in datasets if name == "semeval2007"}
+
+
+def stored_runs() -> list[Path]:
+    """The file of our own runs: in the checkout, or where an installation put it."""
+    package = Path(__file__).parents[2]
+    places = (
+        package / "paper_figs" / "records",
+        *(Path(root, "share", "prompt-opt") for root in (package, sys.prefix)),
+    )
+    return [place / RECORDS for place in places if (place / RECORDS).is_file()][:1]
+
+
+def run_benchmark(
+    methods: Mapping[str, BaseEstimator], datasets: Sequence[str] = DATASETS, splits: int = SPLITS, **options: Any
+) -> pd.DataFrame:
+    """Run your methods beside ours, with the same orders, splits, text features and seeds.
+
+    Our stored runs are reused, so only yours take time. Where a set's simulated orders come out otherwise on your
+    machine, ours are run again.
+
+    Parameters
+    ----------
+    methods : mapping
+        From a name to an estimator. It gets the features unscaled: see `tuned`.
+    datasets : sequence of str
+        By default all eleven.
+    splits : int
+        The first so many of the ten half splits.
+    **options
+        Those of `run_study`, such as `store` and `n_jobs`.
+
+    Returns
+    -------
+    DataFrame
+        As from `run_study`, with your methods first.
+
+    Examples
+    --------
+    >>> from prompt_opt import PROMPT
+    >>> from prompt_opt.datasets import is_cached
+    >>> if is_cached("painting"):
+    ...     assert len(run_benchmark({"Mine": PROMPT(0.01)}, ["painting"], 1, progress=False)) == 12
+    """
+    if taken := [name for name in methods if name in METHODS]:
+        raise ValueError(f"{taken[0]!r} is the name of one of the benchmark's own methods. Choose another.")
+    data = {name: with_orders(name) for name in ([datasets] if isinstance(datasets, str) else datasets)}
+    settings: dict[str, Any] = {"metrics": MEASURES, "features": text_features(data), "reuse": stored_runs()}
+    return run_study(data, {**methods, **METHODS}, splits, **settings | options)
