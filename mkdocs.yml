@@ -8,6 +8,7 @@ theme:
 nav:
   - Start: index.md
   - Tutorial: tutorial.md
+  - Tables and answers: tables.md
   - Maths: maths.md
   - Objectives: objectives.md
   - Solvers: solvers.md

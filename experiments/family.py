@@ -5,10 +5,11 @@ from itertools import product
 
 import pandas as pd
 from harness import parser, publish, study
-from protocol import ORDERS_NOTE, ordered
+from protocol import ORDERS_NOTE
 
 from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.study import Summary, Table
+from prompt_opt.study.benchmark import with_orders
 from prompt_opt.study.methods import TUNING_NOTE, tuned_prompt
 from prompt_opt.study.tables import save_tables
 
@@ -32,7 +33,7 @@ def by_method(records: pd.DataFrame, metric: str, title: str, digits: int, notes
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    records = study(args, "family", dict.fromkeys(SETS, SPLITS), METHODS, ordered)
+    records = study(args, "family", dict.fromkeys(SETS, SPLITS), METHODS, with_orders)
     splits = f"Mean ± std over {records['split'].nunique()} half splits."
     tables = [
         by_method(records, "pro_loss", "PRO loss", 3, [splits, TUNING_NOTE, ORDERS_NOTE]),

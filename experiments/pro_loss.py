@@ -2,7 +2,7 @@
 
 import pandas as pd
 from harness import PAPER_SPLITS, parser, publish, study
-from protocol import ORDERS_NOTE, PRO_SETS, PUBLISHED, ordered
+from protocol import ORDERS_NOTE, PUBLISHED
 
 from lift import LIFTFeatures
 from prompt_opt import PROMPT
@@ -10,6 +10,7 @@ from prompt_opt.baselines import BinaryRelevance, RankSVM
 from prompt_opt.plotting import save_figure
 from prompt_opt.solvers.paths import DEFAULT_LAMS
 from prompt_opt.study import Summary, Table, comparison_table
+from prompt_opt.study.benchmark import DATASETS, with_orders
 from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
 from prompt_opt.study.plots import loss_terms_figure
 from prompt_opt.study.tables import save_tables
@@ -51,7 +52,7 @@ def surrogate_table(records: pd.DataFrame) -> Table:
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    records = study(args, "pro_loss", dict.fromkeys(PRO_SETS, PAPER_SPLITS), METHODS, ordered)
+    records = study(args, "pro_loss", dict.fromkeys(DATASETS, PAPER_SPLITS), METHODS, with_orders)
     published = pd.read_csv(PUBLISHED / "prompt_table_1.csv", index_col="dataset").stack().to_dict()
     paper_note = "The paper's orders and splits are not public, so its values are a guide only."
     tables = [

@@ -1,72 +1,100 @@
-"""PROMPT with its representation chosen by cross-validation, against the strongest simple rivals."""
+"""AutoPROMPT against eight rivals that have its kernels, folds, blend and threshold."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import pandas as pd
 from harness import parser, publish, study
-from protocol import ORDERS_NOTE, PRO_SETS, ordered
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import Pipeline
+from protocol import ORDERS_NOTE
 
-from lift import LIFTFeatures
-from prompt_opt.baselines import BinaryRelevance, GradeRegression
-from prompt_opt.solvers.paths import DEFAULT_LAMS
-from prompt_opt.study import Summary, Table, comparison_table
-from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
-from prompt_opt.study.tables import save_tables
+from prompt_opt.datasets.registry import REAL_ORDERS
+from prompt_opt.metrics import NAMED_METRICS
+from prompt_opt.study import Summary, Table, bonferroni_dunn, comparison_table, friedman_test, paired_table
+from prompt_opt.study.benchmark import ABLATIONS, DATASETS, METHODS, SPLITS, with_orders
+from prompt_opt.study.summary import metric_title, wilcoxon_table
+from prompt_opt.study.tables import Bold, save_tables
 
-REPRESENTATIONS: list[dict] = [
-    {},
-    {"features": LIFTFeatures()},
-    {"features": LIFTFeatures(append_original=True)},
-    {"kernel": "rbf"},
-]
-FORESTS = [
-    GradeRegression(ExtraTreesRegressor(200, min_samples_leaf=leaf, max_features="sqrt"), targets, random_state=0)
-    for targets in ("relevance", "grades")
-    for leaf in (1, 5)
-]
-METHODS = {
-    "PROMPT, best representation": tuned_prompt(candidates=REPRESENTATIONS, gammas=["0.25*scale", "scale", "2*scale"]),
-    "Logistic BR": tuned(
-        BinaryRelevance(LogisticRegression(max_iter=2000)), "estimator__C", DEFAULT_LAMS[::2], threshold=True
-    ),
-    "Extra trees": tuned(Pipeline([("forest", FORESTS[0])]), "forest", FORESTS, threshold=True),
-    "Ridge on grades": tuned(
-        GradeRegression(Ridge()), "estimator__alpha", [10 / lam for lam in DEFAULT_LAMS], threshold=True
-    ),
-}
+MAIN = [name for name in METHODS if name not in ABLATIONS]
+OURS, *RIVALS = MAIN
+MEASURES = ("pro_loss", "ndcg", "kendall_tau", "f1")
+PROTOCOL_NOTE = (
+    "Every method has the same scaling, folds, blend, label coupling and threshold, and all but the trees have the "
+    "same kernels. All choices are made within the training half, for the PRO loss."
+)
 
 
-def choices_table(records: pd.DataFrame) -> Table:
-    def representation(chosen: dict) -> str:
-        if "features" in chosen:
-            return "LIFT with the original features" if "append_original" in chosen["features"] else "LIFT"
-        return "RBF" if "kernel" in chosen else "linear"
-
-    ours = records[(records["method"] == next(iter(METHODS))) & (records["status"] == "ok")]
-    rows = [
-        [
-            str(name),
-            ", ".join(f"{kind} {count}" for kind, count in Counter(map(representation, runs["chosen"])).most_common()),
-        ]
-        for name, runs in ours.groupby("dataset", sort=False)
+def by_orders(records: pd.DataFrame, metric: str, methods: Sequence[str], title: str = "") -> list[Table]:
+    """One table for the sets with people's orders, and one for the others."""
+    real = records["dataset"].isin(REAL_ORDERS)
+    parts = {"people's orders": records[real], "model-labelled orders": records[~real]}
+    return [
+        comparison_table(Summary(part, metric, methods), f"{title or metric_title(metric)}, {orders}")
+        for orders, part in parts.items()
+        if len(part)
     ]
-    return Table("The representation that cross-validation chose", ["Data set", "Splits won"], rows)
+
+
+def ranks_table(records: pd.DataFrame) -> Table:
+    """Each method's mean rank under each measure, with the Friedman test."""
+    summaries, notes = [Summary(records, metric, MAIN) for metric in MEASURES], [ORDERS_NOTE]
+    ranks = [summary.ranks().mean() for summary in summaries]
+    rows = [[name, *((Bold if r[name] == r.min() else str)(f"{r[name]:.2f}") for r in ranks)] for name in MAIN]
+    if all(len(summary.complete) > 1 for summary in summaries):
+        tests = [friedman_test(summary.complete, summary.lower_is_better) for summary in summaries]
+        rows.append(["Friedman p", *(f"{test.p_value:.1g}" for test in tests)])
+        needed = bonferroni_dunn(summaries[0].complete).critical_difference
+        notes.insert(0, f"By Bonferroni-Dunn at the 5% level, a mean rank differs from {OURS}'s past {needed:.2f}.")
+    title = f"Mean rank over {len(summaries[0].complete)} data sets"
+    return Table(title, ["Method", *map(metric_title, MEASURES)], rows, notes + summaries[0].unranked_note)
+
+
+def lead_table(records: pd.DataFrame) -> Table:
+    means, tests = Summary(records, "pro_loss", MAIN).complete, paired_table(records, OURS)
+    best, rows = means[RIVALS].idxmin(axis=1), {row[0]: dict(zip(tests.header, row, strict=True)) for row in tests.rows}
+    return Table(
+        f"{OURS} against the best rival on each set, by PRO loss",
+        ["Data set", OURS, "Best rival", "Its loss", "Difference"],
+        [
+            [name, f"{means[OURS][name]:.3f}", rival, f"{means[rival][name]:.3f}", rows[name][rival]]
+            for name, rival in best.items()
+        ],
+        [*tests.notes, "The best rival is picked after the fact, which favours it."],
+    )
+
+
+def outcomes_table(records: pd.DataFrame) -> Table:
+    tests = paired_table(records, OURS)
+    counts = {
+        method: Counter(cell.split()[1] for cell in cells)
+        for method, *cells in list(zip(tests.header, *tests.rows, strict=True))[1:]
+    }
+    rows = [[method, *(str(count[each]) for each in ("win", "tie", "loss"))] for method, count in counts.items()]
+    title = f"Data sets on which {OURS}'s PRO loss is significantly lower, level or higher"
+    return Table(title, ["Against", "Wins", "Ties", "Losses"], rows, tests.notes)
 
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    records = study(args, "pro_loss_rivals", dict.fromkeys(PRO_SETS, 5), METHODS, ordered)
-    rivals_note = "Each rival has a tuned threshold. The 200 trees fit relevance or grades, as validation chooses."
-    losses = comparison_table(
-        Summary(records, "pro_loss"), "PRO loss against simple rivals", notes=[TUNING_NOTE, rivals_note, ORDERS_NOTE]
-    )
-    print(losses)
-    publish(
-        args, "pro_loss_rivals", save_tables([losses, choices_table(records)], args.out / "pro_loss_rivals"), records
-    )
+    records = study(args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, with_orders, NAMED_METRICS)
+    losses = by_orders(records, "pro_loss", MAIN)
+    losses[0].notes = [PROTOCOL_NOTE, *losses[0].notes]
+    ablations = by_orders(records, "pro_loss", [OURS, *ABLATIONS, "Kernel ridge"], "What each part is worth")
+    ablations[0].notes = [
+        f"{OURS} blends margin models and kernel ridge. The method with no order term has margin models alone, and "
+        "uses no order in its blend or its tuning either.",
+        *ablations[0].notes,
+    ]
+    tables = [
+        *losses,
+        lead_table(records),
+        ranks_table(records),
+        wilcoxon_table(records, [(OURS, rival) for rival in RIVALS], MEASURES, "Wilcoxon tests over the data sets"),
+        outcomes_table(records),
+        *ablations,
+        *(table for metric in MEASURES[1:] for table in by_orders(records, metric, MAIN)),
+    ]
+    print(*tables[:8], sep="\n\n")
+    publish(args, "pro_loss_rivals", save_tables(tables, args.out / "pro_loss_rivals"), records)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,16 @@
 """The data sets, methods and splits that several experiments share."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from prompt_opt.datasets import load_dataset, simulate_order
 from prompt_opt.datasets.registry import REAL_ORDERS
 
 PUBLISHED = Path(__file__).parent / "published"
 
-PRO_SETS = ("emotions", "enron", "scene", "slashdot", "yeast", "emotion6", "painting")
 ORDERS_NOTE = (
-    "emotion6 and painting have their creators' raters' orders and stand in for MSRA, which has no public copy. "
-    "All other orders are model-labelled (simulate_order)."
+    f"The orders of {', '.join(REAL_ORDERS)} come from people. They stand in for MSRA, which has no public copy. "
+    "All other orders are model-labelled."
 )
 
 REGULAR_SETS = ("cal500", "langlog", "enron", "image", "scene", "yeast", "slashdot", "corel5k")
@@ -22,12 +19,6 @@ LIFT_DATA_NOTE = (
     "eurlex-sm, eurlex-dc and mediamill have no public copy. Our rcv1 sets have binarised features and our "
     "tmc2007 has 500 of 981, so the paper's values for those three are a guide only."
 )
-
-
-def ordered(name: str) -> tuple[Any, Any]:
-    """X and grades: the real ones, or simulated orders."""
-    data = load_dataset(name)
-    return data.X, data.Y if name in REAL_ORDERS else simulate_order(data.X, data.Y)
 
 
 def published_lift() -> pd.DataFrame:

@@ -4,13 +4,13 @@ import pandas as pd
 from harness import PAPER_SPLITS, parser, publish, study
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from protocol import ordered
 
 from lift import LIFT, LIFTFeatures
 from prompt_opt.datasets.registry import REAL_ORDERS
 from prompt_opt.metrics import LIFT_METRICS
 from prompt_opt.plotting import COLOURS, save_figure
 from prompt_opt.study import Summary, comparison_table
+from prompt_opt.study.benchmark import with_orders
 from prompt_opt.study.methods import tuned_prompt
 from prompt_opt.study.plots import panels
 from prompt_opt.study.summary import metric_title
@@ -65,7 +65,7 @@ def main() -> None:
     publish(args, "r_sensitivity", save_figure(lift_figure(records), stem) + save_tables(tables, stem), records)
 
     methods = {name: tuned_prompt(features=LIFTFeatures(ratio)) for name, ratio in RATIOS.items()}
-    records = study(args, "r_sensitivity_prompt", PROMPT_SPLITS, {**methods, LINEAR: tuned_prompt()}, ordered)
+    records = study(args, "r_sensitivity_prompt", PROMPT_SPLITS, {**methods, LINEAR: tuned_prompt()}, with_orders)
     summary, stem = Summary(records, "pro_loss"), args.out / "r_sensitivity_prompt"
     simulated = ", ".join(name for name in summary.datasets if name not in REAL_ORDERS) or "none"
     note = f"lam is cross-validated. Sets with model-labelled orders: {simulated}."

@@ -24,7 +24,7 @@ def _separators(body: bytes, separator: bytes) -> int | None:
 
 
 def _count(content: bytes, character: bytes) -> int:
-    return np.count_nonzero(np.frombuffer(content, np.uint8) == ord(character))  # far faster than bytes.count
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord(character)))  # far faster than bytes.count
 
 
 def _decimal_mark(cells: list[str], marks: Marks) -> str:
