@@ -105,7 +105,7 @@ class SmoothFit:
             if np.vdot(gradient, gradient) <= tol * (np.vdot(self.W, self.W) + 2 * self.value):
                 break
             precondition = partial(self.curvature.solve, rho=np.array([lam * self.bend]), sigma=1.0)
-            step, change = self._step(secants.direction(gradient, precondition), gradient, lam)
+            step, change = self._step(secants.direction(gradient, precondition).astype(np.float64), gradient, lam)
             secants.add(step, change)
             gradient += change
         else:

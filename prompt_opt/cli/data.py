@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from prompt_opt.datasets import Dataset, Ratings, dataset_names, load_dataset, read_dataset
 from prompt_opt.datasets.registry import UNAVAILABLE
 
@@ -15,8 +17,9 @@ _FLAGS = (
 )
 
 
-def _reading_options(args: Namespace) -> dict[str, Any]:
+def reading_options(args: Namespace) -> dict[str, Any]:
     options = {flag: getattr(args, flag) for flag in _FLAGS.split() if hasattr(args, flag)}
+    options["sparse_labels"] = getattr(args, "command", "compare") != "compare"
     columns = {role: getattr(args, role, None) for role in ("item", "label", "rating", "rater")}
     if getattr(args, "ratings", None):
         return options | {"labels_file": Ratings(args.ratings, **columns, combine=args.combine)}
@@ -46,7 +49,7 @@ def _part(data: Dataset, part: str) -> Dataset:
 
 def read(source: str, args: Namespace, **overrides: Any) -> Dataset:
     """A file or a public set. What was taken as labels, features and identifiers goes to standard error."""
-    options = _reading_options(args) | overrides
+    options = reading_options(args) | overrides
     if not is_public(source):
         data = read_dataset(source, **options)
     elif given := [
@@ -65,6 +68,6 @@ def read_labelled(source: str, args: Namespace, **overrides: Any) -> Dataset:
     data = read(source, args, **overrides)
     if data.X.ndim == 1 and args.command != "compare":
         raise ValueError(f"{source} is raw text. Use compare, or in Python give it to TableRanker.")
-    if data.mask.all():
+    if np.isnan(data.grades.extremes()).all():
         raise ValueError(f"{source} has no known label. It can be used to predict, but not to {args.command}.")
     return data

@@ -6,11 +6,14 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from prompt_opt.cli.data import read_labelled
-from prompt_opt.cli.scoring import model_label_names, model_layout, model_scores
+from prompt_opt.cli.scoring import label_count, model_input, model_label_names, model_layout
+from prompt_opt.common.row_blocks import ByRows
 from prompt_opt.datasets import Dataset
 from prompt_opt.datasets.dataset import brief
+from prompt_opt.datasets.label_cells import cells_of, with_more_labels
 from prompt_opt.metrics import (
     LIFT_METRICS,
     TERM_NAMES,
@@ -22,17 +25,18 @@ from prompt_opt.metrics import (
     pro_loss_terms,
     subset_accuracy,
 )
+from prompt_opt.metrics.blocks import label_counts
 from prompt_opt.models.featureless import featureless_scores
 from prompt_opt.persistence import load_model
 from prompt_opt.study import Table
 from prompt_opt.study.summary import metric_title
-from prompt_opt.targets import Grades, as_grades, as_masked
-from prompt_opt.targets.names import align_labels
+from prompt_opt.targets import Grades
+from prompt_opt.targets.grades import SparseGrades, grades_by_rows
+from prompt_opt.targets.learners import scores_by_rows
+from prompt_opt.targets.names import aligned_by_rows
 
 
-def _aligned(
-    data: Dataset, names: list[str], scores: list[np.ndarray]
-) -> tuple[np.ndarray, list[np.ndarray], list[str]]:
+def _aligned(data: Dataset, names: list[str], scores: list[ByRows]) -> tuple[ByRows, list[ByRows], list[str]]:
     """The file's grades and each matrix of scores over the same labels, and their names."""
     absent, new = sorted(set(names) - set(data.label_names)), sorted(set(data.label_names) - set(names))
     if absent and not data.labels_are_listed:
@@ -42,14 +46,17 @@ def _aligned(
             f"note: labels that the model never saw count as missed where they are relevant: {brief(new)}",
             file=sys.stderr,
         )
-    unlisted = np.where(data.mask.all(axis=1), np.nan, 0.0)
-    grades = np.column_stack([np.ma.filled(data.Y.astype(float), np.nan), *[unlisted] * len(absent)])
-    aligned = [align_labels(grades, [*data.label_names, *absent], each, names) for each in scores]
-    unseen = [name for name in data.label_names if name in set(new)]
-    return as_masked(aligned[0][0]), [each for _, each in aligned], [*names, *unseen]
+    own = [*data.label_names, *absent]
+    grades = grades_by_rows(with_more_labels(data.grades, own) if absent else data.grades)
+    aligned, unseen = [aligned_by_rows(grades, own, each, names) for each in scores], set(new)
+    return aligned[0][0], [each for _, each in aligned], [*names, *(name for name in own if name in unseen)]
 
 
-def _measures(Y: np.ndarray, scores: np.ndarray, k: int) -> dict[str, Any]:
+def _constant(scores: np.ndarray, n: int) -> ByRows:
+    return ByRows((n, len(scores)), np.broadcast_to(scores, (n, len(scores))).__getitem__)
+
+
+def _measures(Y: ByRows, scores: ByRows, k: int) -> dict[str, Any]:
     terms = dict(zip(TERM_NAMES, pro_loss_terms(Y, scores).tolist(), strict=True))
     values = {name: metric(Y, scores) for name, metric in LIFT_METRICS.items()}
     values |= {"f1": f1(Y, scores), "macro_f1": f1(Y, scores, "macro")}
@@ -60,10 +67,8 @@ def _measures(Y: np.ndarray, scores: np.ndarray, k: int) -> dict[str, Any]:
     }
 
 
-def _by_tag(Y: np.ndarray, scores: np.ndarray, names: list[str]) -> dict[str, dict[str, float | None]]:
-    grades = as_grades(Y)
-    relevant, predicted = grades > 0, (scores > 0) & (grades >= 0)
-    counts = zip(*(each.sum(axis=0).tolist() for each in (relevant, predicted, relevant & predicted)), strict=True)
+def _by_tag(Y: ByRows, scores: ByRows, names: list[str]) -> dict[str, dict[str, float | None]]:
+    counts = label_counts(Y, scores)[:, 1:].tolist()
     return {
         name: {
             "relevant": true,
@@ -99,19 +104,20 @@ def _tables(title: str, report: dict[str, Any], notes: list[str]) -> list[Table]
 def evaluate(args: Namespace) -> None:
     model = load_model(args.model)
     data = read_labelled(args.data, args, layout=model_layout(model))
-    Y, scores, notes = data.Y, [model_scores(model, data)], []
-    if hasattr(model, "featureless_"):
-        scores.append(np.tile(model.featureless_, (len(Y), 1)))
-    if names := model_label_names(model):
-        Y, scores, names = _aligned(data, names, scores)
-    report = {"rows": len(Y), **_measures(Y, scores[0], args.top), "left_out": left_out(Y)}
+    Y, names, notes = grades_by_rows(data.grades), model_label_names(model), []
+    with model_input(model, data) as X:
+        scores = [scores_by_rows(model, X, label_count(model))]
+        if hasattr(model, "featureless_"):
+            scores.append(_constant(model.featureless_, len(Y)))
+        if names:
+            Y, scores, names = _aligned(data, names, scores)
+        report = {"rows": len(Y), **_measures(Y, scores[0], args.top), "left_out": left_out(Y)}
+        by_tag = _by_tag(Y, scores[0], names or data.label_names)
     if len(scores) == 1:
-        scores.append(np.tile(featureless_scores(Grades.of(Y)), (len(Y), 1)))
+        cells = sparse.vstack([cells_of(Grades(block)) for block in Y.blocks()], "csr")
+        scores.append(_constant(featureless_scores(SparseGrades(cells)), len(Y)))
         notes.append("The model with no features was fitted to this file's own labels, which flatters it.")
-    report["no_features"], report["tags"] = (
-        _measures(Y, scores[1], args.top),
-        _by_tag(Y, scores[0], names or data.label_names),
-    )
+    report["no_features"], report["tags"] = _measures(Y, scores[1], args.top), by_tag
     if report["pro_loss"] >= 0.97 * report["no_features"]["pro_loss"]:
         notes.append("The PRO loss is hardly below that of no features, or above it: little or nothing was learned.")
     notes += ["Every row counts alike here, whatever its weight."] * (data.weights is not None)

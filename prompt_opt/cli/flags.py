@@ -90,7 +90,8 @@ def _objective_flags(parser: argparse.ArgumentParser) -> None:
 
 def _fit_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", help=_DATA)
+    add("data", help=f"{_DATA}, or a quoted pattern such as 'part-*.csv'")
+    add("more", nargs="*", metavar="data", help="further files of the same columns")
     add("--out", required=True, type=Path, metavar="MODEL", help="the model file to write")
     add("--lam", nargs="+", action=_Numbers, help="one value, or several to cross-validate (default: 13 values)")
     add("--cv", type=int, help="folds of the search (default: 5, or with --auto 3 past 600 rows)")
@@ -120,6 +121,10 @@ def _fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--surrogate", choices=["full", "adjacent"], default="full", help="all pairs, or the linear-size bound")
     add("--solver", choices=["auto", *SOLVERS], default="auto", help="default: auto")
     add("--tol", type=float, default=1e-3, help="the duality gap to reach (default: 0.001)")
+    add("--max-iter", type=int, metavar="N", help="stop after this many iterations, whatever the gap")
+    add("--resume", action="store_true", help="go on from the model at --out, if any, and save to it on Ctrl-C")
+    add("--landmarks", type=int, default=3000, metavar="N", help="the most rows behind a kernel (default: 3000)")
+    add("--scheduler", metavar="ADDRESS", help="read the files and fit on this Dask scheduler's workers")
     add("--no-scale", action="store_true", help="leave the features unscaled")
     add("--seed", type=int, default=0, help="default: 0")
     add("--jobs", type=int, help="cores to use; -1 for all (default: 1)")

@@ -9,28 +9,26 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from prompt_opt.cli.data import inputs
-from prompt_opt.cli.scoring import model_input, model_label_names, model_layout, model_scores, read_unlabelled
+from prompt_opt.cli.scoring import label_count, model_input, model_label_names, model_layout, read_unlabelled
 from prompt_opt.common.output import check_output, csv_text, write_atomically
-from prompt_opt.datasets import Dataset
+from prompt_opt.common.types import MatrixLike
 from prompt_opt.persistence import load_model
 from prompt_opt.targets import format_tags, grades_from_scores
-from prompt_opt.targets.grades import best_labels
+from prompt_opt.targets.learners import scores_by_rows, top_labels
 
 Columns = list[tuple[str, Sequence[object]]]
+MOST_SCORES = 500_000_000
 
 
-def _ranked_columns(model: BaseEstimator, data: Dataset, scores: np.ndarray, names: list[str], k: int) -> Columns:
+def _ranked_columns(model: BaseEstimator, X: MatrixLike, names: list[str], k: int) -> Columns:
     """Each of the k best tags with its confidence or, from a model that has none, its score."""
-    best, values, kind = best_labels(scores, k), scores, "top_score"
-    if hasattr(model, "predict_proba"):
-        with model_input(model, data) as X:
-            values, kind = np.asarray(model.predict_proba(X)), "confidence"
-    else:
+    best, scores, confidences = top_labels(model, X, len(names), k)
+    kind, values = ("top_score", scores) if confidences is None else ("confidence", confidences)
+    if confidences is None:
         print("note: only a cross-validated model has confidences, so these are scores", file=sys.stderr)
     columns: Columns = []
-    for place, labels in enumerate(best.T, 1):
-        columns.append((f"tag_{place}", [names[label] for label in labels]))
-        columns.append((f"{kind}_{place}", values[np.arange(len(best)), labels].tolist()))
+    for place, (labels, numbers) in enumerate(zip(best.T, values.T, strict=True), 1):
+        columns += [(f"tag_{place}", [names[label] for label in labels]), (f"{kind}_{place}", numbers.tolist())]
     return columns
 
 
@@ -38,14 +36,17 @@ def predict(args: Namespace) -> None:
     check_output(args.out, *inputs(args))
     model = load_model(args.model)
     data, layout = read_unlabelled(model, args), model_layout(model)
-    scores = model_scores(model, data)
-    names = model_label_names(model) or [str(k) for k in range(scores.shape[1])]
-    tags = [format_tags(row, names) for row in grades_from_scores(scores, args.top)]
-    columns: Columns = [*data.identifiers.items(), ((layout and layout.tags_column) or "labels", tags)]
-    if args.top:
-        columns += _ranked_columns(model, data, scores, names, args.top)
-    if args.scores:
-        columns += zip((f"score_{name}" for name in names), scores.T.tolist(), strict=True)
+    with model_input(model, data) as X:
+        scores = scores_by_rows(model, X, label_count(model))
+        if args.scores and np.prod(scores.shape) > MOST_SCORES:
+            raise ValueError(f"--scores would write more than {MOST_SCORES:,} numbers. Use --top, or fewer rows.")
+        names = model_label_names(model) or [str(k) for k in range(scores.shape[1])]
+        tags = [format_tags(row, names) for block in scores.blocks() for row in grades_from_scores(block, args.top)]
+        columns: Columns = [*data.identifiers.items(), ((layout and layout.tags_column) or "labels", tags)]
+        if args.top:
+            columns += _ranked_columns(model, X, names, args.top)
+        if args.scores:
+            columns += zip((f"score_{name}" for name in names), np.asarray(scores).T.tolist(), strict=True)
     header, rows = [name for name, _ in columns], list(zip(*(cells for _, cells in columns), strict=True))
     if args.out.suffix.lower() in (".jsonl", ".ndjson"):
         text = "".join(json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False) + "\n" for row in rows)

@@ -6,7 +6,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
@@ -60,9 +59,9 @@ def model_input(model: BaseEstimator, data: Dataset) -> Iterator[MatrixLike]:
         yield X
 
 
-def model_scores(model: BaseEstimator, data: Dataset) -> np.ndarray:
-    with model_input(model, data) as X:
-        return np.asarray(model.decision_function(X))
+def label_count(model: BaseEstimator) -> int:
+    """How many scores a row gets, or 1 if the model does not say."""
+    return len(getattr(model, "classes_", [0]))
 
 
 def read_unlabelled(model: BaseEstimator, args: Namespace) -> Dataset:

@@ -19,13 +19,19 @@ Fit = TypeVar("Fit", bound=Callable[..., BaseEstimator])
 class MatrixEstimator(BaseEstimator):
     """An estimator of dense or sparse X and a matrix of grades."""
 
+    def _float_types(self, X: MatrixLike) -> list[type]:
+        """The types that X may keep. Any other becomes the first."""
+        return [np.float64]
+
     def _training_features(self, X: MatrixLike) -> Matrix:
         self.__dict__.pop("column_names_", None)
-        return validate_data(self, X, accept_sparse="csr", dtype=np.float64)
+        return validate_data(self, X, accept_sparse="csr", dtype=self._float_types(X))
 
     def _new_features(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        return validate_data(self, as_in_training(self, X), accept_sparse="csr", dtype=np.float64, reset=False)
+        return validate_data(
+            self, as_in_training(self, X), accept_sparse="csr", dtype=self._float_types(X), reset=False
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -68,15 +74,18 @@ def readable_by(estimator: BaseEstimator, X: Matrix) -> Matrix:
 
 
 def all_or_nothing(fit: Fit) -> Fit:
-    """Make a `fit` that fails or is interrupted leave the estimator as it was, not half old and half new."""
+    """Make a `fit` that fails or is interrupted leave the estimator as it was, not half old and half new.
+
+    An interruption may carry a whole state to keep instead, as its `fitted`.
+    """
 
     @wraps(fit)
     def guarded(self: BaseEstimator, *arguments: object, **options: object) -> BaseEstimator:
         before = dict(vars(self))
         try:
             return fit(self, *arguments, **options)
-        except BaseException:
-            self.__dict__ = before
+        except BaseException as error:
+            self.__dict__ = vars(error).pop("fitted", before)
             raise
 
     return cast(Fit, guarded)

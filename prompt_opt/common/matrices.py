@@ -1,5 +1,7 @@
 """Dense and CSR matrices, treated alike."""
 
+import math
+import mmap
 from typing import TypeGuard
 
 import numpy as np
@@ -9,11 +11,30 @@ from prompt_opt.common.types import Matrix
 
 # Below this share of non-zeros, products are faster in CSR than in BLAS.
 SPARSE_DENSITY = 0.2
+LARGE_ARRAY = 10_000_000  # cells, from which an array is not copied or made whole without need
 
 
 def is_sparse(X: object) -> TypeGuard[sparse.csr_matrix]:
     """`scipy.sparse.issparse`, in a form that a type checker follows."""
     return sparse.issparse(X)
+
+
+def is_large(X: object) -> bool:
+    """Whether this is a dense matrix of `LARGE_ARRAY` cells or more."""
+    return not is_sparse(X) and math.prod(getattr(X, "shape", ())) >= LARGE_ARRAY
+
+
+def is_mapped(X: object) -> bool:
+    """Whether an array is a view of a file."""
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return isinstance(X, mmap.mmap)
+
+
+def float_types(X: object) -> list[type]:
+    """The `dtype` for scikit-learn's checks under which a large array of real numbers is left as it is."""
+    own = getattr(X, "dtype", np.dtype(np.float32))
+    return [np.float64, own] if is_large(X) and own.kind in "biuf" else [np.float64]
 
 
 def compact(X: Matrix) -> Matrix:
@@ -56,4 +77,6 @@ def row_nonzeros(block: Matrix) -> np.ndarray:
 
 def squared_column_norms(X: Matrix) -> np.ndarray:
     """‖X[:, j]‖² for each column."""
-    return np.bincount(X.indices, X.data**2, X.shape[1]) if is_sparse(X) else np.einsum("ij,ij->j", X, X)
+    if is_sparse(X):
+        return np.bincount(X.indices, X.data**2, X.shape[1])
+    return np.einsum("ij,ij->j", X, X, dtype=np.float64)

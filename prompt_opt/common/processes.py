@@ -32,9 +32,14 @@ def process_pool(n_jobs: int | None) -> Parallel:
     return Parallel(worker_count(n_jobs), return_as="generator", initializer=_end_with_parent, initargs=(os.getpid(),))
 
 
+def shows_progress() -> bool:
+    """Worker processes show none, since they would write over each other."""
+    return multiprocessing.parent_process() is None
+
+
 def with_progress(items: Iterable[Result], title: str | None, total: int) -> Iterable[Result]:
     """Show a bar on a terminal after two seconds; none without a title, or from a worker process."""
-    hidden = not title or multiprocessing.parent_process() is not None
+    hidden = not title or not shows_progress()
     return tqdm(items, title, total, leave=False, delay=2, disable=hidden or None)
 
 

@@ -7,6 +7,8 @@ from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Matrix
 
+_STRIP = 512
+
 
 @compiled
 def _gather(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
@@ -35,6 +37,41 @@ def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.
             value, feature = values[entry], np.uint64(columns[entry])
             for k in range(G.shape[1]):
                 out[feature, k] += value * G[i, k]
+
+
+@compiled
+def _gather_wide(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
+    """`_gather` by strips of W that fit the cache, and by four entries for each write."""
+    for left in range(0, W.shape[1], _STRIP):
+        first, width = np.uint64(left), np.uint64(min(_STRIP, W.shape[1] - left))
+        for i in range(len(starts) - 1):
+            e, end = starts[i], starts[i + 1]
+            while e + 4 <= end:
+                a, b, c, d = values[e], values[e + 1], values[e + 2], values[e + 3]
+                f, g = np.uint64(columns[e]), np.uint64(columns[e + 1])
+                h, j = np.uint64(columns[e + 2]), np.uint64(columns[e + 3])
+                for step in range(width):
+                    k = first + step
+                    out[i, k] += a * W[f, k] + b * W[g, k] + c * W[h, k] + d * W[j, k]
+                e += 4
+            for entry in range(e, end):
+                a, f = values[entry], np.uint64(columns[entry])
+                for step in range(width):
+                    out[i, first + step] += a * W[f, first + step]
+
+
+def add_product(X: Matrix, W: np.ndarray, out: np.ndarray) -> None:
+    """out += X W, where all three have one type. X may also be the transpose of a CSR matrix."""
+    _check_inner(X.shape[1], W)
+    if out.shape != (X.shape[0], W.shape[1]):
+        raise ValueError(f"This product has shape {(X.shape[0], W.shape[1])}, not {out.shape}.")
+    if not is_sparse(X):
+        out += X @ W
+    elif W.shape[1] >= 64:
+        X = X.tocsr()
+        _gather_wide(X.indptr, X.indices, X.data, W, out)
+    else:
+        (_gather if X.format == "csr" else _scatter)(X.indptr, X.indices, X.data, W, out)
 
 
 def _check_inner(length: int, factor: np.ndarray) -> None:

@@ -13,8 +13,9 @@ from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.columns import checked_grades
 from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.files import DataError, check_archive, check_bytes, check_shape
+from prompt_opt.datasets.files import MOST_LABELS, DataError, check_archive, check_bytes, check_shape
 from prompt_opt.datasets.frame import ColumnSpec
+from prompt_opt.datasets.label_cells import as_labels
 
 Variables = dict[str, Matrix]
 FEATURE_NAMES = ("x", "data", "features", "feature", "fea", "instances", "inputs")
@@ -141,11 +142,28 @@ def _oriented(Xs: list[Matrix], Ys: list[Matrix], orientation: str | None) -> tu
     return [X.T if a else X for X in Xs], [Y.T if b else Y for Y in Ys]
 
 
-def from_matrices(X: Matrix, Y: np.ndarray, ranks: bool = False, label_names: list[str] | None = None) -> Dataset:
+def _sparse_grades(Y: sparse.csr_matrix) -> Matrix:
+    cells = sparse.csr_matrix(Y, dtype=np.float64)
+    cells.sum_duplicates()
+    cells.eliminate_zeros()
+    for entry in np.flatnonzero(np.isinf(cells.data) | (cells.data < 0))[:1]:
+        row, k = np.searchsorted(cells.indptr, entry, "right"), cells.indices[entry] + 1
+        raise DataError(f"row {row}, label {k}: {cells.data[entry]:g} is no grade. Grades are 0 or more")
+    return as_labels(cells, True)
+
+
+def stays_sparse(Y: Matrix, wanted: bool) -> bool:
+    """Labels of −1 and +1 have no zeros to spare."""
+    return wanted and is_sparse(Y) and Y.nnz < np.prod(Y.shape) and Y.shape[1] <= MOST_LABELS
+
+
+def from_matrices(X: Matrix, Y: Matrix, ranks: bool = False, label_names: list[str] | None = None) -> Dataset:
     """A data set whose columns have no names of their own."""
     if not X.shape[0] or not X.shape[1]:
         raise DataError("it has no data")
-    if Y.shape[1]:
+    if is_sparse(Y):
+        Y = _sparse_grades(Y)
+    elif Y.shape[1]:
         Y = checked_grades(Y, ranks, lambda row, k, problem: DataError(f"row {row + 1}, label {k + 1}: {problem}"))
     feature_names = [f"x{j + 1}" for j in range(X.shape[1])]
     label_names = label_names or [f"label{k + 1}" for k in range(Y.shape[1])]
@@ -159,6 +177,7 @@ def from_variables(
     orientation: str | None,
     ranks: bool,
     width: int | None,
+    sparse_labels: bool = False,
 ) -> Dataset:
     """Find features and labels among named matrices. Given the `width` expected, or 0, labels may be absent."""
     Xs = _parts(variables, features, FEATURE_NAMES, "features")
@@ -176,14 +195,15 @@ def from_variables(
     for part in (*Xs, *Ys):
         if is_sparse(part):
             part.check_format()
-    check_shape(sum(Y.shape[0] for Y in Ys), Ys[0].shape[1])
+    thin = all(stays_sparse(Y, sparse_labels and not ranks) for Y in Ys)
+    check_shape(sum(Y.shape[0] for Y in Ys), Ys[0].shape[1], is_sparse=thin)
     if any(map(is_sparse, Xs)):
         X = sparse.vstack([sparse.csr_matrix(part, dtype=np.float64) for part in Xs], "csr")
     else:
         X = np.ascontiguousarray(np.vstack(Xs), dtype=np.float64)
     listed = next((v for name, v in variables.items() if name.rpartition(".")[2] == "label_names"), np.empty(0))
     names = [str(np.ravel(name)[0]).strip() for name in np.ravel(listed) if np.size(name)]
-    Y = np.vstack([dense(Y) for Y in Ys]).astype(np.float64)
+    Y = sparse.vstack(Ys, "csr") if thin else np.vstack([dense(Y) for Y in Ys]).astype(np.float64)
     data = from_matrices(X, Y, ranks, names if len(set(names)) == len(names) == Y.shape[1] else None)
     if len(Xs) > 1:
         data.n_train = Xs[0].shape[0]

@@ -6,19 +6,24 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
 
 from prompt_opt.common.checks import check_choice
-from prompt_opt.common.matrices import dense
+from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.datasets.coding import column_coding, feature_matrix, uncoded_table
 from prompt_opt.datasets.dataset import Dataset, brief
 from prompt_opt.datasets.files import DataError, check_shape
 from prompt_opt.datasets.frame import Columns, ColumnSpec, Frame, as_number, select
+from prompt_opt.datasets.label_cells import as_labels, cells_of, grades_of
 from prompt_opt.datasets.tag_column import TagStyle, read_tags
 from prompt_opt.models.cells import DATE_ORDERS, numbers, refuse_first
 from prompt_opt.models.codings import Coding, Verbatim
 from prompt_opt.models.roles import is_named_as_identifier
 from prompt_opt.targets import as_grades, as_masked, grades_from_ranks
 from prompt_opt.targets.ratings import cut_off
+
+_LABELS_AT_ONCE = 200
 
 
 def checked_grades(Y: np.ndarray, ranks: bool, error: Callable[[int, int, str], DataError]) -> np.ndarray:
@@ -76,17 +81,29 @@ class Roles(NamedTuple):
     date_order: str | None = None
     relevant_from: float | None = None
     key: str | None = None  # the identifier by which a second file's labels are matched
+    sparse_labels: bool = False
 
 
 def read_labels(
-    frame: Frame, labels: list[int], ranks: bool, tags: TagStyle | None, cut: float | None, notes: list[str]
+    frame: Frame,
+    labels: list[int],
+    ranks: bool,
+    tags: TagStyle | None,
+    cut: float | None,
+    notes: list[str],
+    keep_sparse: bool = False,
 ) -> tuple[np.ndarray, list[str], str | None]:
     """Grades, label names, and the name of the column of tags if that is what the labels are."""
     words = frame.words(labels[0]) if len(labels) == 1 else []
     if len(labels) == 1 and (tags or frame.lists_tags or any(as_number(word) is None for word in words)):
         if cut is not None:
             raise DataError("--relevant-from applies to grades, ratings or ranks, and these labels are tags")
-        return *read_tags(frame, labels[0], tags or TagStyle(), notes), frame.names[labels[0]]
+        return *read_tags(frame, labels[0], tags or TagStyle(), notes, keep_sparse), frame.names[labels[0]]
+    if keep_sparse and is_sparse(frame.values) and len(labels) > _LABELS_AT_ONCE and not ranks:
+        batches, remarks = gen_batches(len(labels), _LABELS_AT_ONCE), list[str]()
+        parts = [cells_of(grades_of(_grade_columns(frame, labels[some], False, cut, remarks))) for some in batches]
+        notes += remarks[:1]
+        return as_labels(sparse.hstack(parts, "csr"), True), [frame.names[j] for j in labels], None
     Y = _grade_columns(frame, labels, ranks, cut, notes) if labels else np.zeros((frame.values.shape[0], 0))
     return Y, [frame.names[j] for j in labels], None
 
@@ -149,7 +166,9 @@ def to_dataset(
             f"'a,b,c' or one column of tags. The columns are {brief(frame.names, 12)}"
         )
     label_columns = select(spec, frame.names)
-    Y, label_names, tags_column = read_labels(frame, label_columns, ranks, tags, roles.relevant_from, notes)
+    Y, label_names, tags_column = read_labels(
+        frame, label_columns, ranks, tags, roles.relevant_from, notes, roles.sparse_labels
+    )
     groups, weights = _one_column(frame, roles.groups, "groups"), _one_column(frame, roles.weights, "weights")
     dropped = select(roles.drop or [], frame.names, "drop")
     key = _one_column(frame, roles.key, "the items")

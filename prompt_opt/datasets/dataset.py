@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from prompt_opt.common.types import Matrix
+from prompt_opt.datasets.label_cells import cells_of, grades_of
 from prompt_opt.models.codings import Coding, Pooled, Words, describe_columns
+from prompt_opt.targets import Grades
 
 
 def brief(names: Sequence[Any], most: int = 6) -> str:
@@ -23,7 +25,7 @@ class Dataset:
     """Features X and grades Y, with what is known of their columns.
 
     X is coded as by `TableEncoder` but not scaled, with NaN for a missing value. Y is a masked array if any
-    label is unknown.
+    label is unknown. With `sparse_labels` it is a CSR matrix, or `Grades` if any label is unknown.
 
     Attributes
     ----------
@@ -64,7 +66,12 @@ class Dataset:
     @property
     def mask(self) -> np.ndarray:
         """True where a label is unknown."""
-        return np.ma.getmaskarray(self.Y)
+        return np.ma.getmaskarray(self.Y) if isinstance(self.Y, np.ndarray) else self.grades.mask
+
+    @property
+    def grades(self) -> Grades:
+        """Y with the labels' names."""
+        return grades_of(self.Y, self.label_names)
 
     def roles(self) -> dict[str, Any]:
         """The settings of `TableEncoder` that give each column the role that it has here."""
@@ -73,15 +80,17 @@ class Dataset:
 
     def statistics(self) -> dict[str, float]:
         """The columns of the LIFT paper's Table 2."""
-        relevant = np.ma.filled(self.Y, 0) > 0
-        n, q = relevant.shape
-        distinct = len(np.unique(np.packbits(relevant, axis=1), axis=0))
+        relevant = cells_of(self.grades) > 0
+        (n, q), distinct = (
+            relevant.shape,
+            len({row.tobytes() for row in np.split(relevant.indices, relevant.indptr[1:-1])}),
+        )
         return {
             "examples": n,
             "features": len(self.columns) or math.prod(self.X.shape[1:]),
             "labels": q,
-            "cardinality": float(relevant.sum() / n),
-            "density": float(relevant.mean()),
+            "cardinality": relevant.nnz / n,
+            "density": relevant.nnz / max(n * q, 1),
             "distinct": distinct,
             "proportion_distinct": distinct / n,
         }

@@ -30,14 +30,15 @@ def check_bytes(size: int) -> None:
         raise DataError(f"it expands past the limit of {MOST_BYTES:,} bytes")
 
 
-def check_shape(*shape: int, is_sparse: bool = False) -> None:
+def check_shape(*shape: int, is_sparse: bool = False, advice: str = "") -> None:
     """Refuse a matrix that is declared larger than the limits, before making it."""
     cells = 1
     for length in shape:
         cells *= int(length)
     if (max(shape) > 10 * MOST_COLUMNS or shape[-1] > MOST_COLUMNS) if is_sparse else cells > MOST_CELLS:
         limit = f"{MOST_COLUMNS:,} columns" if is_sparse else f"{MOST_CELLS:,} cells"
-        raise DataError(f"it declares a matrix of {' × '.join(f'{n:,}' for n in shape)}, past the limit of {limit}")
+        size = " × ".join(f"{n:,}" for n in shape)
+        raise DataError(f"it declares a matrix of {size}, past the limit of {limit}" + f". {advice}" * bool(advice))
 
 
 def check_archive(content: bytes) -> None:

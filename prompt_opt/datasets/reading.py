@@ -70,9 +70,10 @@ def _check_features(data: Dataset, locate: Callable[[int], str]) -> None:
 
 
 def _remark_on_labels(data: Dataset) -> None:
-    if unknown := data.mask.sum():
-        data.notes.append(f"{unknown} of {data.mask.size} label entries are unknown")
-    if data.Y.shape[1] > 1 and unknown < data.mask.size and np.ma.filled(data.Y, 1).all():
+    listed, cells = data.grades.listed().grade, data.Y.shape[0] * data.Y.shape[1]
+    if unknown := np.isnan(listed).sum():
+        data.notes.append(f"{unknown} of {cells} label entries are unknown")
+    if data.Y.shape[1] > 1 and unknown < cells == len(listed):
         data.notes.append(
             "every known label is relevant, so only their order is learned; --relevant-from sets a cut-off"
         )
@@ -86,8 +87,10 @@ def _from_matrices(
     ranks: bool,
     width: int | None,
     cut: float | None,
+    sparse_labels: bool,
 ) -> Dataset:
-    data = arrays.from_variables(file.variables(), features, labels or None, orientation, ranks and cut is None, width)
+    settings = (orientation, ranks and cut is None, width, sparse_labels and cut is None)
+    data = arrays.from_variables(file.variables(), features, labels or None, *settings)
     if cut is not None and data.Y.shape[1]:
         Y = np.ma.filled(data.Y, np.nan)
         data.Y = arrays.from_matrices(data.X, with_cut_off(Y, ranks, cut), ranks).Y
@@ -118,6 +121,7 @@ def read_dataset(
     thousands: str | None = None,
     relevant_from: float | None = None,
     labels_file: str | Path | Ratings | None = None,
+    sparse_labels: bool = False,
     layout: Layout | None = None,
     verbose: bool = False,
 ) -> Dataset:
@@ -147,6 +151,8 @@ def read_dataset(
         False if a table has none. Its columns are then x1, x2 and so on.
     tag_separator, ordered_tags
         As in `grades_from_tags`.
+    sparse_labels : bool
+        Keep Y sparse if the file lists tags or labels, or holds a sparse matrix of them.
     layout : Layout, optional
         Read the features as a model's training file was read. Labels may then be absent.
     verbose : bool
@@ -173,7 +179,9 @@ def read_dataset(
     second = None
     if labels_file is not None:
         names = frame.names if frame else []
-        second = read_second_file(labels_file, writing._replace(sheet=None), labels, names, ranks, tags, cut)
+        second = read_second_file(
+            labels_file, writing._replace(sheet=None), labels, names, ranks, tags, cut, sparse_labels
+        )
     with file.named_in_errors():
         if frame is None:
             if given := [
@@ -184,16 +192,16 @@ def read_dataset(
                 raise DataError(f"--{given[0]} names a table's column, and this is a {file.kind} file")
             width = len(columns) if columns else 0 if second else None
             data = (
-                read_svmlight(file.text, columns)
+                read_svmlight(file.text, columns, sparse_labels)
                 if file.kind == "svmlight"
-                else _from_matrices(file, own, features, orientation, ranks, width, cut)
+                else _from_matrices(file, own, features, orientation, ranks, width, cut, sparse_labels)
             )
         else:
             if layout is not None:
                 wanted = {layout.tags_column, *([] if layout.tags_column else layout.label_names)}
                 own = [name for name in frame.names if name in wanted] if own is None else own
                 ids = [name for name in layout.identifiers if name in frame.names] if ids is None else ids
-            roles = Roles(text, drop, groups, weights, date_order, cut, second.key if second else None)
+            roles = Roles(text, drop, groups, weights, date_order, cut, second.key if second else None, sparse_labels)
             data = to_dataset(frame, own, ids, nominal, ranks, columns, tags, roles)
         if columns is not None and list(data.columns) != list(columns):
             raise DataError(f"its {len(data.columns)} feature columns are not the model's {len(columns)}, by name")

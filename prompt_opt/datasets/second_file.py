@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from prompt_opt.common.matrices import dense
-from prompt_opt.datasets.arrays import LABEL_NAMES, from_matrices
+from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.types import Matrix
+from prompt_opt.datasets.arrays import LABEL_NAMES, from_matrices, stays_sparse
 from prompt_opt.datasets.columns import read_labels, with_cut_off
 from prompt_opt.datasets.dataset import Dataset, brief
 from prompt_opt.datasets.files import DataError, check_shape
 from prompt_opt.datasets.formats import File, Writing
 from prompt_opt.datasets.frame import ColumnSpec, Frame, select
+from prompt_opt.datasets.label_cells import as_labels, cells_of, grades_of, with_unknown_rows
 from prompt_opt.datasets.tag_column import TagStyle
 from prompt_opt.models.cells import numbers, refuse_first
 from prompt_opt.models.roles import is_named_as_identifier
@@ -54,12 +56,17 @@ class Ratings:
 class Labels:
     """Grades, with NaN for unknown, and the items that they belong to if the file names them."""
 
-    grades: np.ndarray
+    grades: Matrix
     names: list[str]
     key: str | None = None
     items: list[str] | None = None
     tags_column: str | None = None
     notes: tuple[str, ...] = ()
+
+
+def _marked(Y: Matrix) -> Matrix:
+    """With NaN for unknown."""
+    return np.ma.filled(Y, np.nan) if isinstance(Y, np.ndarray) else cells_of(grades_of(Y))
 
 
 def _named(frame: Frame, given: str | None, usual: tuple[str, ...], flag: str) -> int:
@@ -100,19 +107,26 @@ def _read_ratings(file: File, how: Ratings, shared: list[str], ranks: bool, cut:
     )
 
 
-def _read_label_matrix(file: File, ranks: bool, cut: float | None) -> Labels:
+def _read_label_matrix(file: File, ranks: bool, cut: float | None, keep_sparse: bool) -> Labels:
     variables = {name: value for name, value in file.variables().items() if value.ndim == 2}
     found = [value for name, value in variables.items() if len(variables) == 1 or name.lower() in LABEL_NAMES]
     if len(found) != 1:
         raise DataError(f"it must hold one matrix, or one called Y; it has {brief(list(variables))}")
-    check_shape(*found[0].shape)
-    Y = with_cut_off(dense(found[0]).astype(np.float64), ranks, cut)
-    data = from_matrices(np.empty((len(Y), 1)), Y, ranks)
-    return Labels(np.ma.filled(data.Y, np.nan), data.label_names)
+    if not stays_sparse(Y := found[0], keep_sparse and not ranks and cut is None):
+        check_shape(*Y.shape)
+        Y = with_cut_off(dense(Y).astype(np.float64), ranks, cut)
+    data = from_matrices(np.empty((Y.shape[0], 1)), Y, ranks)
+    return Labels(_marked(data.Y), data.label_names)
 
 
 def _read_label_table(
-    file: File, spec: ColumnSpec | None, shared: list[str], ranks: bool, tags: TagStyle | None, cut: float | None
+    file: File,
+    spec: ColumnSpec | None,
+    shared: list[str],
+    ranks: bool,
+    tags: TagStyle | None,
+    cut: float | None,
+    keep_sparse: bool,
 ) -> Labels:
     """Without `spec`, every column is a label but for an identifier and any that the features have too."""
     frame, notes = file.frame(spec, least_columns=1), list[str]()
@@ -126,11 +140,11 @@ def _read_label_table(
     keys = [j for j in keys if is_named_as_identifier(frame.names[j])] if len(keys) > 1 else keys
     if len(keys) > 1:
         raise DataError(f"it shares several identifiers with the features: {brief([frame.names[j] for j in keys])}")
-    Y, names, tags_column = read_labels(frame, labels, ranks, tags, cut, notes)
+    Y, names, tags_column = read_labels(frame, labels, ranks, tags, cut, notes, keep_sparse)
     key, items = (frame.names[keys[0]], frame.texts(keys[0])) if keys else (None, None)
     for row in np.flatnonzero(pd.Index(items or []).duplicated())[:1]:
         raise frame.error(row, keys[0], "this item has a row already. For a line a rating, use --ratings")
-    return Labels(np.ma.filled(Y, np.nan), names, key, items, tags_column, tuple(notes))
+    return Labels(_marked(Y), names, key, items, tags_column, tuple(notes))
 
 
 def read_second_file(
@@ -141,6 +155,7 @@ def read_second_file(
     ranks: bool,
     tags: TagStyle | None,
     cut: float | None,
+    keep_sparse: bool = False,
 ) -> Labels:
     file = File.open(source.path if isinstance(source, Ratings) else source, None, writing)
     with file.named_in_errors():
@@ -150,8 +165,8 @@ def read_second_file(
                 raise DataError(f"its items are in {labels.key!r}, and the features have no column of that name")
             return labels
         if file.holds_matrices:
-            return _read_label_matrix(file, ranks, cut)
-        return _read_label_table(file, spec, shared, ranks, tags, cut)
+            return _read_label_matrix(file, ranks, cut, keep_sparse)
+        return _read_label_table(file, spec, shared, ranks, tags, cut, keep_sparse)
 
 
 def with_labels(data: Dataset, labels: Labels, also: Sequence[str] = ()) -> Dataset:
@@ -160,26 +175,30 @@ def with_labels(data: Dataset, labels: Labels, also: Sequence[str] = ()) -> Data
     The labels in `also` that the file lacks are added as unknown.
     """
     names = [*labels.names, *sorted(set(also) - set(labels.names))]
-    grades = np.pad(labels.grades, ((0, 0), (0, len(names) - len(labels.names))), constant_values=np.nan)
-    notes, n = [*data.notes, *labels.notes], data.X.shape[0]
+    grades, notes, n = labels.grades, [*data.notes, *labels.notes], data.X.shape[0]
+    if added := len(names) - len(labels.names):
+        grades = np.pad(grades, ((0, 0), (0, added)), constant_values=np.nan)
     if labels.key is None:
-        if len(grades) != n:
-            raise DataError(f"it has {n} rows and its labels have {len(grades)}, and they share no column to match by")
+        if (count := grades.shape[0]) != n:
+            raise DataError(f"it has {n} rows and its labels have {count}, and they share no column to match by")
         notes.append("labels and features are matched by position, since the files share no column")
     else:
         rows = pd.Index(labels.items).get_indexer(data.identifiers[labels.key])
         if (rows < 0).all():
             raise DataError(f"no item in its column {labels.key!r} is in the labels' file")
-        grades = np.where(rows[:, None] < 0, np.nan, grades[rows])
+        grades = grades[rows]
+        grades = (
+            with_unknown_rows(grades, rows < 0) if is_sparse(grades) else np.where(rows[:, None] < 0, np.nan, grades)
+        )
         notes.append(f"labels and features are matched by {labels.key!r}")
         if unlabelled := int((rows < 0).sum()):
             notes.append(f"{unlabelled} rows are not in the labels' file, so their labels are unknown")
-        if unused := len(labels.grades) - len(np.unique(rows[rows >= 0])):
+        if unused := labels.grades.shape[0] - len(np.unique(rows[rows >= 0])):
             notes.append(f"{unused} items of the labels' file have no features, and are left out")
     listed = labels.tags_column is not None
     return replace(
         data,
-        Y=as_masked(grades),
+        Y=as_labels(grades, True) if is_sparse(grades) else as_masked(grades),
         label_names=names,
         tags_column=labels.tags_column,
         notes=notes,

@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,7 @@ from prompt_opt.datasets.arrays import from_matrices
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.files import MOST_LABELS, DataError, check_shape
 from prompt_opt.datasets.frame import Columns
+from prompt_opt.datasets.label_cells import as_labels
 
 
 def _in_order(line: str) -> str:
@@ -48,7 +50,7 @@ def _with_empty_rows(
     return padded, [next(remaining) if present else () for present in parsed]
 
 
-def read_svmlight(text: str, columns: Columns | None) -> Dataset:
+def read_svmlight(text: str, columns: Columns | None, sparse_labels: bool = False) -> Dataset:
     """Feature j is named `fj`, and a label by its number. Index 0 is dropped if it is unused.
 
     Given a model's `columns`, X has those, since a file shows only the indices that it uses.
@@ -57,7 +59,7 @@ def read_svmlight(text: str, columns: Columns | None) -> Dataset:
     if re.fullmatch(r"\s*\d+\s+\d+\s+\d+\s*", lines[0]):
         sizes, lines[0] = list(map(int, lines[0].split())), ""
         check_shape(sizes[0], sizes[1], is_sparse=True)
-        check_shape(sizes[0], sizes[2])
+        check_shape(sizes[0], sizes[2], is_sparse=sparse_labels)
         if sizes[2] > MOST_LABELS:
             raise DataError(f"line 1 declares {sizes[2]:,} labels, past the limit of {MOST_LABELS:,}")
     try:
@@ -77,18 +79,19 @@ def read_svmlight(text: str, columns: Columns | None) -> Dataset:
     if bad := [label for label in seen if label < 0 or label % 1 != 0]:
         raise DataError(f"{bad[0]:g} is no label number")
     labels = sorted(seen | set(range(sizes[2] if sizes and max(seen, default=0) < sizes[2] else 0)))
-    check_shape(X.shape[0], len(labels))
-    Y = np.zeros((X.shape[0], len(labels)))
-    for row, present in enumerate(label_sets):
-        Y[row, np.searchsorted(labels, present)] = 1
+    places, starts = np.searchsorted(labels, list(chain(*label_sets))), np.cumsum([0, *map(len, label_sets)])
+    Y = sparse.csr_matrix((np.ones(len(places)), places, starts), (X.shape[0], len(labels)))
+    Y.sum_duplicates()
     first = int(0 not in X.indices and not sizes) if columns is None else int("f0" not in columns)
     end = max(X.shape[1], sizes[1] if sizes else 0) if columns is None else first + len(columns)
     entries = X.nnz
     X.resize(X.shape[0], end)
-    data = from_matrices(X[:, first:], Y, label_names=[f"{label:.0f}" for label in labels])
+    data = from_matrices(
+        X[:, first:], as_labels(Y.sign(), sparse_labels), label_names=[f"{label:.0f}" for label in labels]
+    )
     data.feature_names = [f"f{j}" for j in range(first, end)]
     data.columns, data.labels_are_listed = dict.fromkeys(data.feature_names), True
-    if blank := int(((X.getnnz(axis=1) == 0) & ~Y.any(axis=1)).sum()):
+    if blank := int(((X.getnnz(axis=1) == 0) & (Y.getnnz(axis=1) == 0)).sum()):
         data.notes.append(f"{blank} rows have no label and no feature")
     if data.X.size < entries:
         data.notes.append(f"{entries - data.X.size} values at indices that the model never saw are ignored")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from prompt_opt.datasets.files import DataError, check_shape
+from prompt_opt.datasets.files import DataError
 from prompt_opt.datasets.frame import MISSING, Frame, as_number
-from prompt_opt.targets import as_masked, tag_grades
+from prompt_opt.datasets.label_cells import as_labels, with_unknown_rows
+from prompt_opt.targets import tag_grades
 from prompt_opt.targets.tag_text import tag_parser
 from prompt_opt.targets.tags import graded_matrix
 
@@ -37,7 +38,9 @@ def is_tag_column(name: str, cells: Collection[str], decimal_comma: bool = False
     return any(as_number(cell.replace("\u2212", "-").replace(",", ".")) is None for cell in written)
 
 
-def read_tags(frame: Frame, j: int, style: TagStyle, notes: list[str]) -> tuple[np.ndarray, list[str]]:
+def read_tags(
+    frame: Frame, j: int, style: TagStyle, notes: list[str], keep_sparse: bool = False
+) -> tuple[np.ndarray, list[str]]:
     """Grades and label names. A row is unknown if it is `?`, or a word like `NA` that is no tag anywhere else."""
     cells = frame.texts(j)
     if frame.types_declared:
@@ -55,13 +58,12 @@ def read_tags(frame: Frame, j: int, style: TagStyle, notes: list[str]) -> tuple[
             raise frame.error(cells.index(cell), j, str(error)) from error
     tags = {tag for row in rows for tag in row} | set(style.known)
     absent = set(distinct) & set(NO_TAGS) - tags
-    check_shape(len(cells), len(tags))
     grades, names = graded_matrix(
         [{cell: 1} if cell in tags else row for cell, row in zip(distinct, rows, strict=True)]
     )
-    grades[[cell in absent for cell in distinct]] = np.nan
     if worded := sorted(absent - {"?"}):
         notes.append(f"rows whose tags are {' or '.join(map(repr, worded))} count as unknown; as a tag, quote it")
-    if (grades > 0).sum(axis=1).max() > 1 and not (grades > 1).any():
+    if grades.getnnz(axis=1).max() > 1 and not (grades.data > 1).any():
         notes.append("the tags are in no order; if each row lists its best first, give --ordered-tags")
-    return as_masked(grades[places]), names
+    unknown = np.array([cell in absent for cell in distinct])
+    return as_labels(with_unknown_rows(grades[places], unknown[places]), keep_sparse), names

@@ -1,30 +1,20 @@
 """The PRO loss, Eq. 1."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.compiling import compiled
-from prompt_opt.common.frames import cells_like, rows_like
-from prompt_opt.targets import GradesLike, as_grades, as_sample_weight, as_term_weights
+from prompt_opt.common.frames import rows_like
+from prompt_opt.metrics.blocks import by_row
+from prompt_opt.targets import GradesLike, as_sample_weight, as_term_weights
 
 TERM_NAMES = ("relevant vs irrelevant", "relevant vs threshold", "irrelevant vs threshold", "order of relevant")
 
 _TIE_COSTS = {"half": 0.5, "strict": 0.0}
-
-
-def checked(Y: GradesLike, scores: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-    """Validated grades, with NaN for unknown, and scores of the same shape."""
-    grades, scores = as_grades(Y, mask), np.array(cells_like(scores, Y, "Y and scores"), dtype=np.float64, order="C")
-    if scores.ndim == 1:
-        scores = scores[:, None]
-    if scores.shape != grades.shape:
-        raise ValueError(f"Y has shape {grades.shape} but scores has shape {scores.shape}.")
-    if not np.isfinite(scores).all():
-        raise ValueError("scores contains NaN or infinite values.")
-    return grades, scores
 
 
 @compiled
@@ -95,7 +85,7 @@ def pro_loss_terms(
     >>> pro_loss_terms([[2, 1, 0]], [[1, 2, -1]]).tolist()
     [0.0, 0.0, 0.0, 1.0]
     """
-    terms = row_terms(*checked(Y, scores, mask), _TIE_COSTS[check_choice("ties", ties, _TIE_COSTS)])
+    terms = by_row(partial(row_terms, tie=_TIE_COSTS[check_choice("ties", ties, _TIE_COSTS)]), Y, scores, mask)
     weights = as_sample_weight(rows_like(sample_weight, Y, "Y and sample_weight"), len(terms))
     return np.average(terms, axis=0, weights=weights)
 
@@ -134,7 +124,3 @@ def pro_loss(
     """
     terms = pro_loss_terms(Y, scores, sample_weight=sample_weight, ties=ties, mask=mask)
     return float(as_term_weights(term_weights) @ terms)
-
-
-def mean_or_nan(values: np.ndarray) -> float:
-    return float(values.mean()) if values.size else float("nan")

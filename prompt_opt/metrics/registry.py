@@ -1,6 +1,7 @@
 """The metrics by name."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from prompt_opt.metrics.pro import pro_loss, pro_loss_terms
 from prompt_opt.metrics.retrieval import f1, jaccard, kendall_tau, ndcg, subset_accuracy
 from prompt_opt.metrics.standard import average_precision, coverage, hamming_loss, macro_auc, one_error, ranking_loss
 
-Metric = Callable[[np.ndarray, np.ndarray], float | np.ndarray]
+Metric = Callable[[Any, Any], float | np.ndarray]
 LIFT_METRICS: dict[str, Metric] = {
     metric.__name__: metric
     for metric in (hamming_loss, one_error, coverage, ranking_loss, average_precision, macro_auc)

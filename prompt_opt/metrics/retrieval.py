@@ -5,19 +5,17 @@ Tied scores share the places that they span, which gives the mean over all ways 
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
 from prompt_opt.common.checks import check_choice, check_count
 from prompt_opt.common.compiling import compiled
-from prompt_opt.metrics.pro import checked, mean_or_nan
+from prompt_opt.metrics.blocks import by_row, label_counts, mean_or_nan, places, row_mean, set_counts
 from prompt_opt.targets import GradesLike
 
 
-def _worth(values: np.ndarray, known: np.ndarray, by_place: np.ndarray) -> np.ndarray:
-    """For each label, the worth of the place that its value earns among the known ones."""
-    first, last = (rankdata(np.where(known, -values, np.inf), method, axis=1).astype(int) for method in ("min", "max"))
-    total = np.r_[0, np.cumsum(by_place)]
-    return (total[last] - total[first - 1]) / (last - first + 1)
+def _worth(grades: np.ndarray, values: np.ndarray, by_place: np.ndarray, gains: np.ndarray | int = 1) -> np.ndarray:
+    """For each row, the sum over its relevant labels of their gain times the worth of the place that they earn."""
+    (row, above, level, _), total = places(grades, values), np.r_[0, np.cumsum(by_place)]
+    return np.bincount(row, gains * (total[level] - total[above]) / (level - above), len(grades))
 
 
 def _top(k: int, q: int) -> np.ndarray:
@@ -46,16 +44,24 @@ def ndcg(Y: GradesLike, scores: ArrayLike, k: int | None = None, *, mask: ArrayL
     >>> ndcg([[2, 1, 0]], [[1, 2, -1]], k=1)
     0.5
     """
-    grades, scores = checked(Y, scores, mask)
-    gains, known, q = np.nan_to_num(grades), grades >= 0, grades.shape[1]
-    discounts = _top(q if k is None else k, q) / np.log2(np.arange(q) + 2)
-    found, best = ((gains * _worth(values, known, discounts)).sum(axis=1) for values in (scores, gains))
-    return mean_or_nan(found[best > 0] / best[best > 0])
+
+    def shares(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        q = grades.shape[1]
+        discounts = _top(q if k is None else k, q) / np.log2(np.arange(q) + 2)
+        found, best = (_worth(grades, values, discounts, grades[grades > 0]) for values in (scores, grades))
+        return found[best > 0] / best[best > 0]
+
+    return row_mean(shares, Y, scores, mask)
 
 
-def _hits(Y: GradesLike, scores: ArrayLike, k: int, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-    grades, scores = checked(Y, scores, mask)
-    return grades, ((grades > 0) * _worth(scores, grades >= 0, _top(k, grades.shape[1]))).sum(axis=1)
+def _hits(Y: GradesLike, scores: ArrayLike, k: int, mask: ArrayLike | None) -> np.ndarray:
+    """Three rows: each instance's relevant labels among its top k, its known labels, and its relevant ones."""
+
+    def counts(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        hits = _worth(grades, scores, _top(k, grades.shape[1]))
+        return np.column_stack([hits, (grades >= 0).sum(axis=1), (grades > 0).sum(axis=1)])
+
+    return by_row(counts, Y, scores, mask).T
 
 
 def precision_at_k(Y: GradesLike, scores: ArrayLike, k: int, *, mask: ArrayLike | None = None) -> float:
@@ -79,9 +85,8 @@ def precision_at_k(Y: GradesLike, scores: ArrayLike, k: int, *, mask: ArrayLike 
     >>> precision_at_k([[2, 1, 0]], [[1, 2, -1]], 1)
     1.0
     """
-    grades, hits = _hits(Y, scores, k, mask)
-    places = np.minimum((grades >= 0).sum(axis=1), k)
-    return mean_or_nan(hits[places > 0] / places[places > 0])
+    hits, known, _ = _hits(Y, scores, k, mask)
+    return mean_or_nan(hits[known > 0] / np.minimum(known[known > 0], k))
 
 
 def recall_at_k(Y: GradesLike, scores: ArrayLike, k: int, *, mask: ArrayLike | None = None) -> float:
@@ -105,23 +110,34 @@ def recall_at_k(Y: GradesLike, scores: ArrayLike, k: int, *, mask: ArrayLike | N
     >>> recall_at_k([[2, 1, 0]], [[1, 2, -1]], 1)
     0.5
     """
-    grades, hits = _hits(Y, scores, k, mask)
-    relevant = (grades > 0).sum(axis=1)
+    hits, _, relevant = _hits(Y, scores, k, mask)
     return mean_or_nan(hits[relevant > 0] / relevant[relevant > 0])
 
 
 @compiled
-def _count_pairs(grades: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> None:
-    """For each row: concordant less discordant pairs, pairs of unequal grade, and pairs of unequal score."""
+def _count_pairs(grades: np.ndarray, scores: np.ndarray, rising: np.ndarray, counts: np.ndarray) -> None:
+    """For each row: concordant less discordant pairs, pairs of unequal grade, and pairs of unequal score.
+
+    `rising` has its known labels' scores in order, and then NaN.
+    """
     for i in range(len(grades)):
-        known = grades[i] >= 0
-        g, s = grades[i][known], scores[i][known]
-        agreement = graded = scored = 0.0
+        g, s = grades[i], scores[i]
+        agreement = graded = scored = lower = 0
         for a in range(len(g)):
-            for b in range(a):
-                by_grade, by_score = np.sign(g[a] - g[b]), np.sign(s[a] - s[b])
-                agreement, graded, scored = agreement + by_grade * by_score, graded + by_grade**2, scored + by_score**2
+            if g[a] > 0:
+                for b in range(len(g)):
+                    agreement += (g[b] < g[a]) * (np.int64(s[b] < s[a]) - np.int64(s[b] > s[a]))
+                    graded += g[b] < g[a]
+            lower = a if a and rising[i, a] > rising[i, a - 1] else lower
+            scored += 0 if np.isnan(rising[i, a]) else lower
         counts[i, 0], counts[i, 1], counts[i, 2] = agreement, graded, scored
+
+
+def _taus(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    rising = np.sort(np.where(grades >= 0, scores, np.nan), axis=1)
+    _count_pairs(grades, scores, rising, counts := np.empty((len(grades), 3)))
+    agreement, graded, scored = counts[counts[:, 1] > 0].T
+    return agreement / np.sqrt(graded * np.maximum(scored, 1))
 
 
 def kendall_tau(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -146,10 +162,7 @@ def kendall_tau(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = No
     >>> round(kendall_tau([[2, 1, 0]], [[1, 2, -1]]), 3)
     0.333
     """
-    grades, scores = checked(Y, scores, mask)
-    _count_pairs(grades, scores, counts := np.empty((len(grades), 3)))
-    agreement, graded, scored = counts[counts[:, 1] > 0].T
-    return mean_or_nan(agreement / np.sqrt(graded * np.maximum(scored, 1)))
+    return row_mean(_taus, Y, scores, mask)
 
 
 def f1(Y: GradesLike, scores: ArrayLike, average: str = "micro", *, mask: ArrayLike | None = None) -> float:
@@ -175,18 +188,16 @@ def f1(Y: GradesLike, scores: ArrayLike, average: str = "micro", *, mask: ArrayL
     >>> f1([[2, 1, 0]], [[1, 2, -1]])
     1.0
     """
-    grades, scores = checked(Y, scores, mask)
-    axes = {"micro": None, "macro": 0, "samples": 1}
-    axis, relevant, predicted = axes[check_choice("average", average, axes)], grades > 0, (scores > 0) & (grades >= 0)
-    shares = 2 * (relevant & predicted).sum(axis) / np.maximum(relevant.sum(axis) + predicted.sum(axis), 1)
-    return mean_or_nan(np.asarray(shares)[(grades >= 0).any(axis)])
+    by_instance = check_choice("average", average, ("micro", "macro", "samples")) == "samples"
+    counts = by_row(set_counts, Y, scores, mask) if by_instance else label_counts(Y, scores, mask)
+    known, relevant, predicted, hits = (counts.sum(axis=0, keepdims=True) if average == "micro" else counts).T
+    return mean_or_nan((2 * hits / np.maximum(relevant + predicted, 1))[known > 0])
 
 
-def _label_sets(Y: GradesLike, scores: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-    """Relevant and predicted labels among the known ones, in the rows that have any known."""
-    grades, scores = checked(Y, scores, mask)
-    rows = (grades >= 0).any(axis=1)
-    return (grades > 0)[rows], ((scores > 0) & (grades >= 0))[rows]
+def _overlaps(Y: GradesLike, scores: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+    """|relevant ∩ predicted| and |relevant ∪ predicted|, in the rows that have any known label."""
+    known, relevant, predicted, hits = by_row(set_counts, Y, scores, mask).T
+    return hits[known > 0], (relevant + predicted - hits)[known > 0]
 
 
 def jaccard(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -209,9 +220,8 @@ def jaccard(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) 
     >>> jaccard([[2, 0, 0]], [[1, 2, -1]])
     0.5
     """
-    relevant, predicted = _label_sets(Y, scores, mask)
-    either = (relevant | predicted).sum(axis=1)
-    return mean_or_nan(np.where(either, (relevant & predicted).sum(axis=1) / np.maximum(either, 1), 1))
+    both, either = _overlaps(Y, scores, mask)
+    return mean_or_nan(np.where(either, both / np.maximum(either, 1), 1))
 
 
 def subset_accuracy(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -234,5 +244,4 @@ def subset_accuracy(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None 
     >>> subset_accuracy([[2, 1, 0]], [[1, 2, -1]])
     1.0
     """
-    relevant, predicted = _label_sets(Y, scores, mask)
-    return mean_or_nan((relevant == predicted).all(axis=1))
+    return mean_or_nan(np.equal(*_overlaps(Y, scores, mask)))

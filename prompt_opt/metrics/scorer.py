@@ -10,8 +10,8 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from prompt_opt.common.frames import weights_like
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.metrics.pro import pro_loss
-from prompt_opt.targets import GradesLike, as_masked
-from prompt_opt.targets.names import matched
+from prompt_opt.targets import GradesLike
+from prompt_opt.targets.names import matched_by_rows
 
 
 class PROLossScorer:
@@ -45,8 +45,8 @@ class PROLossScorer:
         sample_weight: ArrayLike | None = None,
         mask: ArrayLike | None = None,
     ) -> float:
-        (grades, scores), weights = matched(estimator, X, Y, mask), weights_like(sample_weight, X, Y)
-        return -pro_loss(as_masked(grades), scores, self.term_weights, sample_weight=weights, ties=self.ties)
+        (grades, scores), weights = matched_by_rows(estimator, X, Y, mask), weights_like(sample_weight, X, Y)
+        return -pro_loss(grades, scores, self.term_weights, sample_weight=weights, ties=self.ties)
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Change what metadata routing passes, as on scikit-learn's own scorers."""

@@ -6,19 +6,54 @@ says how ties, empty rows and constant labels count; `left_out` counts what each
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
-from prompt_opt.metrics.pro import checked, mean_or_nan, row_terms
-from prompt_opt.targets import GradesLike, as_grades
-
-
-def _ranks(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """For each label, how many labels of `among` score at least as high."""
-    return rankdata(np.where(among, -scores, np.inf), axis=1, method="max")
+from prompt_opt.common.compiling import compiled
+from prompt_opt.metrics.blocks import blocks, label_counts, mean_or_nan, places, row_mean
+from prompt_opt.metrics.pro import row_terms
+from prompt_opt.targets import GradesLike
+from prompt_opt.targets.grades import grades_by_rows
 
 
-def _has_both(grades: np.ndarray, axis: int) -> np.ndarray:
-    return (grades > 0).any(axis=axis) & (grades == 0).any(axis=axis)
+def _has_both(grades: np.ndarray) -> np.ndarray:
+    return (grades > 0).any(axis=1) & (grades == 0).any(axis=1)
+
+
+def _top_errors(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    counted = (grades > 0).any(axis=1)
+    grades, scores = grades[counted], np.where(grades >= 0, scores, -np.inf)[counted]
+    top = scores == scores.max(axis=1, keepdims=True)
+    return (top & (grades == 0)).sum(axis=1) / top.sum(axis=1)
+
+
+def _depths(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    counted = (grades > 0).any(axis=1)
+    grades, scores = grades[counted], scores[counted]
+    last = np.where(grades > 0, scores, np.inf).min(axis=1, keepdims=True)
+    return (((scores >= last) & (grades >= 0)).sum(axis=1) - 1) / (grades >= 0).sum(axis=1)
+
+
+def _precisions(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    row, _, level, relevant = places(grades, scores)
+    counts = np.bincount(row)
+    return np.bincount(row, relevant / level)[counts > 0] / counts[counts > 0]
+
+
+@compiled
+def _add_wins(grades: np.ndarray, scores: np.ndarray, start: np.ndarray, rising: np.ndarray, tally: np.ndarray) -> None:
+    """For each label: its negatives, and how often a positive beats one. `rising` has each label's positives."""
+    for i in range(len(grades)):
+        for k in range(grades.shape[1]):
+            if grades[i, k] == 0:
+                tally[0, k] += 1
+                for with_ties in (False, True):
+                    low, high = start[k], start[k + 1]
+                    while low < high:
+                        middle = (low + high) // 2
+                        if rising[middle] > scores[i, k] or (with_ties and rising[middle] == scores[i, k]):
+                            high = middle
+                        else:
+                            low = middle + 1
+                    tally[1, k] += (start[k + 1] - low) / 2
 
 
 def hamming_loss(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -42,8 +77,8 @@ def hamming_loss(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = N
     >>> round(hamming_loss([[1, 0, 0, 0]], [[1, 2, -1, -2]]), 4)
     0.25
     """
-    grades, scores = checked(Y, scores, mask)
-    return mean_or_nan(((grades > 0) != (scores > 0))[grades >= 0])
+    known, relevant, predicted, hits = label_counts(Y, scores, mask).sum(axis=0).tolist()
+    return (relevant + predicted - 2 * hits) / known if known else float("nan")
 
 
 def one_error(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -67,11 +102,7 @@ def one_error(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None
     >>> round(one_error([[1, 0, 0, 0]], [[1, 2, -1, -2]]), 4)
     1.0
     """
-    grades, scores = checked(Y, scores, mask)
-    counted = (grades > 0).any(axis=1)
-    grades, scores = grades[counted], np.where(grades >= 0, scores, -np.inf)[counted]
-    top = scores == scores.max(axis=1, keepdims=True)
-    return mean_or_nan((top & (grades == 0)).sum(axis=1) / top.sum(axis=1))
+    return row_mean(_top_errors, Y, scores, mask)
 
 
 def coverage(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -95,11 +126,7 @@ def coverage(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None)
     >>> round(coverage([[1, 0, 0, 0]], [[1, 2, -1, -2]]), 4)
     0.25
     """
-    grades, scores = checked(Y, scores, mask)
-    counted = (grades > 0).any(axis=1)
-    grades, scores = grades[counted], scores[counted]
-    last = np.where(grades > 0, scores, np.inf).min(axis=1, keepdims=True)
-    return mean_or_nan((((scores >= last) & (grades >= 0)).sum(axis=1) - 1) / (grades >= 0).sum(axis=1))
+    return row_mean(_depths, Y, scores, mask)
 
 
 def ranking_loss(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -123,8 +150,7 @@ def ranking_loss(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = N
     >>> round(ranking_loss([[1, 0, 0, 0]], [[1, 2, -1, -2]]), 4)
     0.3333
     """
-    grades, scores = checked(Y, scores, mask)
-    return mean_or_nan(row_terms(grades, scores, 1.0)[_has_both(grades, axis=1), 0])
+    return row_mean(lambda grades, scores: row_terms(grades, scores, 1.0)[_has_both(grades), 0], Y, scores, mask)
 
 
 def average_precision(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -148,11 +174,7 @@ def average_precision(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | Non
     >>> round(average_precision([[1, 0, 0, 0]], [[1, 2, -1, -2]]), 4)
     0.5
     """
-    grades, scores = checked(Y, scores, mask)
-    relevant = grades > 0
-    precision = (relevant * _ranks(scores, relevant) / _ranks(scores, grades >= 0)).sum(axis=1)
-    counted = relevant.any(axis=1)
-    return mean_or_nan(precision[counted] / relevant.sum(axis=1)[counted])
+    return row_mean(_precisions, Y, scores, mask)
 
 
 def macro_auc(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -176,12 +198,13 @@ def macro_auc(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None
     >>> macro_auc([[1], [0], [0]], [[1], [2], [-1]])
     0.5
     """
-    grades, scores = checked(Y, scores, mask)
-    counted = _has_both(grades, axis=0)
-    grades, scores = grades[:, counted], scores[:, counted]
-    ranks = rankdata(np.where(grades >= 0, scores, np.inf), axis=0)
-    positives, negatives = (grades > 0).sum(axis=0), (grades == 0).sum(axis=0)
-    return mean_or_nan(((ranks * (grades > 0)).sum(axis=0) - positives * (positives + 1) / 2) / (positives * negatives))
+    found = [(np.nonzero(grades > 0)[1], block[grades > 0]) for grades, block in blocks(Y, scores, mask)]
+    (labels, values), q = map(np.concatenate, zip(*found, strict=True)), grades_by_rows(Y, mask).shape[1]
+    positives, rising, tally = np.bincount(labels, minlength=q), values[np.lexsort((values, labels))], np.zeros((2, q))
+    for block in blocks(Y, scores, mask):
+        _add_wins(*block, np.r_[0, positives.cumsum()], rising, tally)
+    pairs = positives * tally[0]
+    return mean_or_nan(tally[1, pairs > 0] / pairs[pairs > 0])
 
 
 def left_out(Y: GradesLike, *, mask: ArrayLike | None = None) -> dict[str, int]:
@@ -204,12 +227,15 @@ def left_out(Y: GradesLike, *, mask: ArrayLike | None = None) -> dict[str, int]:
     >>> left_out([[1, 0], [0, 0]])["coverage"]
     1
     """
-    grades = as_grades(Y, mask)
-    empty = int((~(grades > 0).any(axis=1)).sum())
+    empty = one_sided = 0
+    relevant = irrelevant = np.zeros(1, bool)
+    for grades in grades_by_rows(Y, mask).blocks():
+        empty, one_sided = empty + int((~(grades > 0).any(axis=1)).sum()), one_sided + int((~_has_both(grades)).sum())
+        relevant, irrelevant = relevant | (grades > 0).any(axis=0), irrelevant | (grades == 0).any(axis=0)
     return {
         "one_error": empty,
         "coverage": empty,
-        "ranking_loss": int((~_has_both(grades, axis=1)).sum()),
+        "ranking_loss": one_sided,
         "average_precision": empty,
-        "macro_auc": int((~_has_both(grades, axis=0)).sum()),
+        "macro_auc": int((~(relevant & irrelevant)).sum()),
     }

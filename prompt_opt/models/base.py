@@ -1,17 +1,26 @@
 """The scikit-learn front that PROMPT and the baselines share."""
 
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
 from traceback import walk_stack
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn import get_config
+from sklearn.utils.validation import check_is_fitted
 
+from prompt_opt.common.cluster import client_for
 from prompt_opt.common.estimator import MultiLabelClassifier
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.metrics import PROLossScorer
-from prompt_opt.targets import Grades, GradesLike, format_tags, grades_from_scores
-from prompt_opt.targets.grades import best_labels
+from prompt_opt.models.partitionwise import partitionwise
+from prompt_opt.models.spread import paired, row_count, some_weights
+from prompt_opt.targets import Grades, GradesLike, as_sample_weight, format_tags, grades_from_scores
+from prompt_opt.targets.learners import scores_by_rows, top_labels
 
 
 def check_that_a_search_would_see_the_mask() -> None:
@@ -36,39 +45,77 @@ class LabelRanker(MultiLabelClassifier):
     def _training_data(self, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None) -> tuple[Matrix, Grades]:
         if mask is not None:
             check_that_a_search_would_see_the_mask()
+        if client_for(X):
+            warnings.warn(
+                "Only a linear PROMPT or PROMPTCV is fitted on the workers, so this gathers all the data here.",
+                stacklevel=4,
+            )
+            X, Y, mask = sys.modules["dask"].compute(X, Y, mask)
         features, grades = self._training_features(X), Grades.of(Y, mask, X=X)
         grades.warn_if_uniform()
         self.label_names_, self.classes_ = grades.label_names, np.arange(grades.shape[1])
         return features, grades
 
-    def predict_grades(self, X: MatrixLike) -> np.ndarray:
-        """0 for an irrelevant label, and 1 … k from the least to the most relevant."""
-        return grades_from_scores(self.decision_function(X))
+    def _score_blocks(self, X: MatrixLike) -> Iterator[np.ndarray]:
+        check_is_fitted(self)
+        return scores_by_rows(self, X, len(self.classes_)).blocks()
+
+    def _answer(self, values: np.ndarray, X: MatrixLike) -> np.ndarray:
+        """A matrix of answers, in the form that is given back."""
+        return values
+
+    def _matrix(self, convert: Callable[[np.ndarray], np.ndarray], X: MatrixLike, sparse: bool) -> Matrix:
+        blocks = map(convert, self._score_blocks(X))
+        if sparse:
+            return scipy.sparse.vstack(list(map(scipy.sparse.csr_matrix, blocks)), "csr", np.int64)
+        return self._answer(np.concatenate(list(blocks), dtype=np.int64), X)
+
+    @partitionwise
+    def predict(self, X: MatrixLike, *, sparse: bool = False) -> Matrix:
+        """The n × q matrix of 0 and 1. With `sparse` it is a CSR matrix, and is never dense as a whole."""
+        return self._matrix(lambda scores: scores > 0, X, sparse)
+
+    @partitionwise
+    def predict_grades(self, X: MatrixLike, *, sparse: bool = False) -> Matrix:
+        """0 for an irrelevant label, and 1 … k from the least to the most relevant. `sparse` is as in `predict`."""
+        return self._matrix(grades_from_scores, X, sparse)
 
     def _names(self) -> list[str]:
         return self.label_names_ or [str(k) for k in self.classes_]
 
+    @partitionwise
     def predict_tags(self, X: MatrixLike, k: int | None = None) -> list[str]:
         """Each row's relevant labels in order, such as `cattle > mountain`, or its k best whatever the threshold."""
-        scores = np.asarray(self.decision_function(X))
-        return [format_tags(row, self._names()) for row in grades_from_scores(scores, k)]
+        blocks, names = self._score_blocks(X), self._names()
+        return [format_tags(row, names) for scores in blocks for row in grades_from_scores(scores, k)]
 
+    @partitionwise
     def top_tags(self, X: MatrixLike, k: int = 3) -> pd.DataFrame:
         """Each row's k best labels as a table of `place`, `tag` and `score`, with `confidence` if there is one.
 
         It has k lines for each row of X, under that row's index or number.
         """
-        scores = np.asarray(self.decision_function(X))
-        best = best_labels(scores, k)
-        rows, labels = np.repeat(np.arange(len(best)), best.shape[1]), best.ravel()
-        columns = {"place": np.tile(np.arange(best.shape[1]) + 1, len(best)), "tag": np.array(self._names())[labels]}
-        columns["score"] = scores[rows, labels]
-        if hasattr(self, "predict_proba"):
-            columns["confidence"] = np.asarray(self.predict_proba(X))[rows, labels]
+        check_is_fitted(self)
+        best, scores, confidences = top_labels(self, X, len(self.classes_), k)
+        rows, places = np.indices(best.shape).reshape(2, -1)
+        columns = {"place": places + 1, "tag": np.array(self._names())[best.ravel()], "score": scores.ravel()}
+        if confidences is not None:
+            columns["confidence"] = confidences.ravel()
         return pd.DataFrame(columns, X.index[rows] if isinstance(X, pd.DataFrame) else rows)
 
     def score(
         self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> float:
         """Minus the PRO loss, under this learner's `term_weights` if it has any."""
-        return PROLossScorer(getattr(self, "term_weights", (1, 1, 1, 1)))(self, X, y, sample_weight, mask)
+        if (client := client_for(X)) is None:
+            return PROLossScorer(getattr(self, "term_weights", (1, 1, 1, 1)))(self, X, y, sample_weight, mask)
+        features, others = paired(client, X, Y=y, sample_weight=sample_weight, mask=mask)
+        total, weight = features.map(partial(_weighted_score, self), *others).total(np.array)
+        return float(total / as_sample_weight([weight], 1)[0])
+
+
+def _weighted_score(
+    model: LabelRanker, X: MatrixLike, y: GradesLike, weights: ArrayLike | None, mask: ArrayLike | None
+) -> tuple[float, float]:
+    weight = float(some_weights(weights, row_count(X)).sum())
+    return weight and weight * model.score(X, y, weights, mask), weight

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.models.mixture import row_summaries
+from prompt_opt.models.partitionwise import partitionwise
 
 THRESHOLDS = ("pro_loss", "f1", "hamming")
 
@@ -83,12 +84,14 @@ class Calibrated:
     def _check_threshold(self) -> None:
         check_choice("threshold", self.threshold, THRESHOLDS)
 
+    @partitionwise
     def decision_function(self, X: MatrixLike) -> np.ndarray:
         """n × q scores, above 0 for the labels that `threshold` takes."""
         scores = self._scores(X)
         return scores if self.calibration_ is None else self.calibration_.rethresholded(scores)
 
     @available_if(lambda self: self.calibration_ is not None or not hasattr(self, "classes_"))
+    @partitionwise
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
         """n × q probabilities that a label is relevant. Within a row they are in the order of the scores."""
         scores = self._scores(X)

@@ -4,7 +4,7 @@ None is a number. A list is a category of few values: a 0/1 column for each, or 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -116,6 +116,14 @@ class Calendar(Coder):
         parts = _calendar(dates(cells, order))
         varying = [name for name, values in parts.items() if np.fmax.reduce(values) > np.fmin.reduce(values)]
         return cls(order, varying, float(np.nanmedian(parts["days"])) if varying else 0.0)
+
+    @classmethod
+    def spanning(cls, calendars: Sequence["Calendar"]) -> "Calendar":
+        """For the dates of several files. A part that is constant in each may still differ between them."""
+        parts = list(_calendar(pd.Series([], dtype="datetime64[s]")))
+        timed = {part for each in calendars for part in each.parts if "time of day" in part}
+        kept = [part for part in parts if "time of day" not in part or part in timed]
+        return cls(calendars[0].order, kept, float(np.median([each.origin for each in calendars])))
 
     def names(self, column: str) -> list[str]:
         return [f"{column}: {part}" for part in self.parts]

@@ -10,19 +10,24 @@ from sklearn.utils import Tags
 from lift.blocks import BlockTransformer
 from prompt_opt.common.checks import check_choice, check_lams
 from prompt_opt.common.estimator import all_or_nothing, with_parameters
-from prompt_opt.common.frames import weights_like
+from prompt_opt.common.matrices import float_types
 from prompt_opt.common.types import Folds, Matrix, MatrixLike, Seed
 from prompt_opt.models import representations
-from prompt_opt.models.calibration import Calibrated, calibrate
+from prompt_opt.models.calibration import Calibrated, Calibration, calibrate
 from prompt_opt.models.folds import Search, search_grid
 from prompt_opt.models.kernels import KERNELS, WITH_GAMMA, KernelMap, resolve_gamma
+from prompt_opt.models.large_search import search_in_place
 from prompt_opt.models.margin import MarginRanker
+from prompt_opt.models.spread import Rows, Spread
 from prompt_opt.objective import L2, Loss, Penalty
 from prompt_opt.objective.penalties import as_penalty
+from prompt_opt.objective.shared_design import stays_in_place
 from prompt_opt.solvers import default_lams
 from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.solvers.paths import DEFAULT_LAMS
 from prompt_opt.targets import Grades, GradesLike, as_sample_weight
+
+MOST_SCORES = 10_000_000  # rows × labels, past which a search keeps no held-out scores but a sample
 
 
 class PROMPT(MarginRanker):
@@ -52,6 +57,8 @@ class PROMPT(MarginRanker):
         With more training rows than this, a kernel is approximated by Nyström features.
     loss, penalty, penalty_ratio
         As in `Problem.from_data`.
+    warm_start : bool
+        Go on from the last fit's weights. A fit that Ctrl-C stops then keeps the best point that it had certified.
 
     Attributes
     ----------
@@ -98,15 +105,24 @@ class PROMPT(MarginRanker):
         loss: str | Loss = "hinge",
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
+        warm_start: bool = False,
     ) -> None:
         self.lam, self.term_weights, self.features, self.kernel = lam, term_weights, features, kernel
         self.solver, self.tol, self.random_state = solver, tol, random_state
         self.fit_intercept, self.surrogate = fit_intercept, surrogate
         self.gamma, self.degree, self.coef0, self.max_landmarks = gamma, degree, coef0, max_landmarks
-        self.max_iter, self.n_jobs = max_iter, n_jobs
+        self.max_iter, self.n_jobs, self.warm_start = max_iter, n_jobs, warm_start
         self.loss, self.penalty, self.penalty_ratio = loss, penalty, penalty_ratio
 
-    def _pose(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> representations.Posed:
+    def _float_types(self, X: MatrixLike) -> list[type]:
+        return float_types(X)
+
+    def _reads_partitions(self) -> bool:
+        return self.kernel == "linear" and self.features is None
+
+    def _pose(
+        self, X: Matrix | Spread, grades: Grades, sample_weight: ArrayLike | None, seed: int
+    ) -> representations.Posed:
         options = {
             "term_weights": self.term_weights,
             "fit_intercept": self.fit_intercept,
@@ -131,7 +147,9 @@ class PROMPT(MarginRanker):
         return tags
 
 
-def _default_grid(models: Sequence[PROMPT], X: Matrix, grades: Grades, weights: ArrayLike | None) -> list[float]:
+def _default_grid(
+    models: Sequence[PROMPT], X: Matrix | Spread, grades: Grades, weights: ArrayLike | None
+) -> list[float]:
     """One grid for all the candidates: the one that they share, or steps of the same size that span theirs."""
     grids = [
         list(DEFAULT_LAMS)
@@ -148,7 +166,7 @@ def _default_grid(models: Sequence[PROMPT], X: Matrix, grades: Grades, weights: 
 class PROMPTCV(Calibrated, PROMPT):
     """PROMPT with lam chosen by cross-validated PRO loss along a warm-started path, then refitted.
 
-    It also has the other parameters and attributes of `PROMPT`, and `predict_proba`.
+    It also has the other parameters and attributes of `PROMPT`, but for `warm_start`, and `predict_proba`.
 
     Parameters
     ----------
@@ -225,6 +243,30 @@ class PROMPTCV(Calibrated, PROMPT):
             raise ValueError("candidates and gammas must not be empty.")
         return expanded
 
+    def _reads_partitions(self) -> bool:
+        settings = [{"kernel": self.kernel, "features": self.features, **each} for each in self._expanded_candidates()]
+        return all(each["kernel"] == "linear" and each["features"] is None for each in settings)
+
+    def _search(
+        self,
+        models: Sequence[PROMPT],
+        X: Matrix | Spread,
+        grades: Grades,
+        weights: ArrayLike | None,
+        groups: ArrayLike | None,
+    ) -> tuple[np.ndarray, Calibration]:
+        search, lams = Search(self.cv, self.term_weights, self.random_state, self.n_jobs), self.lams_.tolist()
+        if isinstance(X, Spread):
+            return search_in_place(models, lams, X, search, self.threshold)
+        row_weights = as_sample_weight(weights, len(grades))
+        if self._reads_partitions() and (stays_in_place(X) or np.prod(grades.shape) > MOST_SCORES):
+            rows = Rows(X, grades, row_weights, None if groups is None else np.asarray(groups))
+            return search_in_place(models, lams, rows, search, self.threshold)
+        models = [with_parameters(model, {"n_jobs": None}) for model in models]
+        found = search_grid(models, "lam", lams, X, grades, search, sample_weight=weights, groups=groups)
+        held_out = grades[found.rows].values
+        return found.losses, calibrate(held_out, found.best_scores, self.threshold, row_weights[found.rows])
+
     @all_or_nothing
     def fit(
         self,
@@ -236,18 +278,16 @@ class PROMPTCV(Calibrated, PROMPT):
     ) -> Self:
         """Search, and refit the best on all rows. `groups` goes to the splitter."""
         self._check_threshold()
-        weights, groups = weights_like(sample_weight, X, y), weights_like(groups, X, y)
-        X, grades = self._training_data(X, y, mask)
-        base = PROMPT(**{name: getattr(self, name) for name in PROMPT().get_params() if name != "lam"})
+        X, grades, weights, groups = self._prepared(X, y, sample_weight, mask, groups)
+        base = PROMPT(
+            **{name: getattr(self, name) for name in PROMPT().get_params() if name not in ("lam", "warm_start")}
+        )
         self.candidates_ = self._expanded_candidates()
-        models = [with_parameters(base, {"n_jobs": None, **candidate}) for candidate in self.candidates_]
+        models = [with_parameters(base, candidate) for candidate in self.candidates_]
         self.lams_ = np.unique(
             _default_grid(models, X, grades, weights) if self.lams is None else check_lams(self.lams)
         )
-        search = Search(self.cv, self.term_weights, self.random_state, self.n_jobs)
-        found = search_grid(models, "lam", self.lams_.tolist(), X, grades, search, sample_weight=weights, groups=groups)
-        self.cv_losses_, held_out_weights = found.losses, as_sample_weight(weights, len(grades))[found.rows]
-        self.calibration_ = calibrate(grades[found.rows].values, found.best_scores, self.threshold, held_out_weights)
+        self.cv_losses_, self.calibration_ = self._search(models, X, grades, weights, groups)
         winner, place = np.unravel_index(self.cv_losses_.mean(axis=2).argmin(), self.cv_losses_.shape[:2])
         self.lam_ = float(self.lams_[place])
         self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}

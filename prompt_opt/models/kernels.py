@@ -9,7 +9,8 @@ from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances, 
 from sklearn.utils import check_random_state, gen_batches
 
 from prompt_opt.common.checks import check_count, check_positive
-from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.matrices import dense, is_large, is_sparse
+from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.common.types import Matrix, Seed
 from prompt_opt.common.workers import interruptible
 
@@ -24,9 +25,12 @@ def _not_negative(X: Matrix) -> np.ndarray:
 
 
 def _inverse_scale(X: Matrix, kernel: str | Callable) -> float:
+    if kernel not in ("laplacian", "chi2") and is_large(X):
+        mean = X.mean(dtype=np.float64)
+        return sum(float(np.square(X[span] - mean).sum()) for span in row_spans(*X.shape)) / len(X)
     if kernel not in ("laplacian", "chi2"):
         return X.shape[1] * (X.multiply(X).mean() - X.mean() ** 2 if is_sparse(X) else X.var())
-    rows = X[:: -(-X.shape[0] // 500)]
+    rows = X[:: -(-X.shape[0] // 500)].astype(np.float64)
     distances = manhattan_distances(rows) if kernel == "laplacian" else -additive_chi2_kernel(_not_negative(rows))
     return distances.sum() / max(len(distances) * (len(distances) - 1), 1) / 1.2
 
@@ -65,7 +69,7 @@ class KernelMap:
         if self.kernel == "precomputed" and X.shape[1] != n:
             raise ValueError(f"A precomputed kernel must be square at fit, got shape {X.shape}.")
         rows = np.arange(n) if n <= count else np.sort(check_random_state(random_state).choice(n, count, False))
-        self.landmarks = rows if self.kernel == "precomputed" else X[rows]
+        self.landmarks = rows if self.kernel == "precomputed" else X[rows].astype(np.float64)
         K = self.similarities(X[rows])
         eigenvalues, vectors = interruptible(partial(np.linalg.eigh, K))
         scale = np.abs(eigenvalues).max()
@@ -81,8 +85,8 @@ class KernelMap:
     def similarities(self, X: Matrix) -> np.ndarray:
         """k(X, landmarks). A callable kernel takes two matrices, as in `SVC`."""
         if self.kernel == "precomputed":
-            return dense(X[:, self.landmarks])
-        landmarks = self.landmarks
+            return dense(X[:, self.landmarks]).astype(np.float64, copy=False)
+        X, landmarks = X.astype(np.float64, copy=False), self.landmarks
         if self.feature_weights is not None:
             X, landmarks = dense(X) * self.feature_weights, dense(landmarks) * self.feature_weights
         if callable(self.kernel):

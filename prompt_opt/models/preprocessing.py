@@ -3,15 +3,19 @@
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from prompt_opt.common.cluster import ClusterPartitions, client_for
 from prompt_opt.common.estimator import all_or_nothing
-from prompt_opt.common.frames import as_in_training, check_same_order
+from prompt_opt.common.frames import as_in_training, check_same_order, column_names
 from prompt_opt.common.matrices import compact, dense, is_sparse
 from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.models.column_stats import ColumnStats
+from prompt_opt.models.partitionwise import partitionwise
 from prompt_opt.targets import GradesLike
 
 
@@ -61,8 +65,11 @@ class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: GradesLike | None = None) -> Self:
-        check_same_order(X, y)
         self.__dict__.pop("column_names_", None)
+        if client := client_for(X):
+            stats = ClusterPartitions.of(X, client).total(ColumnStats.of)
+            return self.adopt(stats, column_names(X))
+        check_same_order(X, y)
         X = compact(self._checked(X, reset=True))
         with np.errstate(all="ignore"):  # a column may be wholly missing
             self.fill_ = np.nan_to_num(StandardScaler(with_mean=False).fit(X).mean_)
@@ -74,6 +81,17 @@ class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self.centre_, self.scale_ = self.fill_, StandardScaler().fit(X).scale_
         return self
 
+    def adopt(self, stats: ColumnStats, names: list[str] | None = None) -> Self:
+        """Fit to the summed statistics of partitions."""
+        self._checked(pd.DataFrame([stats.mean], columns=names), reset=True)
+        self.fill_, self.centre_, self.scale_ = stats.mean, np.zeros_like(stats.mean), np.ones_like(stats.mean)
+        if self.scale and stats.is_mostly_zeros:
+            self.scale_ = np.where(stats.largest < 10 * np.finfo(float).eps, 1, stats.largest)
+        elif self.scale:
+            self.centre_, self.scale_ = stats.mean, stats.deviation
+        return self
+
+    @partitionwise
     def transform(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
         X = self._imputed(self._checked(X, reset=False))

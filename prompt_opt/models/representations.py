@@ -12,6 +12,7 @@ from prompt_opt.common.matrices import dense
 from prompt_opt.common.types import Matrix
 from prompt_opt.models.kernels import KernelMap
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
+from prompt_opt.models.spread import Spread
 from prompt_opt.objective import LinearPredictor, Problem
 from prompt_opt.objective.block_design import BlockDesign
 from prompt_opt.objective.penalties import as_penalty
@@ -20,9 +21,9 @@ from prompt_opt.targets import Grades, GradesLike
 Posed = tuple[Problem, Callable[[np.ndarray], Predictor]]
 
 
-def linear(X: Matrix, Y: GradesLike, **options: Any) -> Posed:
+def linear(X: Matrix | Spread, Y: GradesLike, **options: Any) -> Posed:
     """Every output is linear in X."""
-    problem = Problem.from_data(X, Y, **options)
+    problem = X.problem(**options) if isinstance(X, Spread) else Problem.from_data(X, Y, **options)
     return problem, partial(LinearPredictor.from_weights, problem)
 
 
@@ -51,6 +52,7 @@ def label_specific(X: Matrix, Y: GradesLike, features: BlockTransformer, seed: i
             f"features must give a block per label, as LIFTFeatures does; got {features!r}. "
             "An ordinary transformer belongs in a Pipeline."
         )
+    X = X.astype(np.float64, copy=False)
     common = X if features.append_original else None
     features = clone(features).set_params(append_original=False)
     if features.random_state is None:

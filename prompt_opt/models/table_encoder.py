@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.estimator import all_or_nothing
 from prompt_opt.common.frames import as_in_training, check_same_order, column_names
 from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.models.cells import DATE_ORDERS, CellError
 from prompt_opt.models.codings import Coding, Columns, Words, coded, coded_names, describe_columns, joined
+from prompt_opt.models.column_stats import ColumnStats
 from prompt_opt.models.preprocessing import Standardiser
 from prompt_opt.models.roles import find_coding, named_category
 from prompt_opt.targets import GradesLike
@@ -125,27 +126,31 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         thin = self._where(lambda coding: getattr(coding, "thin", False))
         return np.flatnonzero(~thin) if thin.any() else None
 
-    def _beside_words(self, X: np.ndarray, places: np.ndarray) -> Standardiser:
+    def _beside_words(self, stats: ColumnStats, places: np.ndarray) -> Standardiser:
         """Categories stay 0/1. The numbers are standardised, and together made as long as one text."""
-        scaler = Standardiser(False).fit(X)
+        scaler = Standardiser(False).adopt(stats)
         if self.scale:
             numeric = self._where(lambda coding: not isinstance(coding, list))[places]
-            spread = StandardScaler().fit(scaler.transform(X)).scale_ * np.sqrt(numeric.sum())
+            spread = stats.deviation * np.sqrt(numeric.sum())
             scaler.centre_, scaler.scale_ = np.where(numeric, scaler.fill_, 0), np.where(numeric, spread, 1)
         return scaler
 
-    def fit_coded(self, X: Matrix, columns: Columns, identifiers: Sequence[str] = ()) -> Matrix:
-        """Adopt the codings that made X, learn the scaling, and return the scaled features."""
+    def fit_parts(self, parts: Partitions[Matrix], columns: Columns, identifiers: Sequence[str] = ()) -> Self:
+        """Adopt the codings that made these partitions of X, and learn the scaling."""
         self.columns_, self.identifiers_, self.n_features_in_ = dict(columns), list(identifiers), len(columns)
-        if not X.shape[1]:
+        if not self.column_names_:
             raise ValueError("No column is left for features. Name text or categories with text= or nominal=.")
         places = self._scaled_places()
         self.scaler_: Standardiser | None = None
         if places is None:
-            self.scaler_ = Standardiser(self.scale).fit(X)
+            self.scaler_ = Standardiser(self.scale).adopt(parts.total(ColumnStats.of))
         elif len(places):
-            self.scaler_ = self._beside_words(dense(X[:, places]), places)
-        return self._scaled(X)
+            self.scaler_ = self._beside_words(parts.total(lambda X: ColumnStats.of(dense(X[:, places]))), places)
+        return self
+
+    def fit_coded(self, X: Matrix, columns: Columns, identifiers: Sequence[str] = ()) -> Matrix:
+        """`fit_parts` for one matrix. It returns the scaled features."""
+        return self.fit_parts(Partitions([X]), columns, identifiers)._scaled(X)
 
     def _scaled(self, X: Matrix) -> Matrix:
         if (places := self._scaled_places()) is None and self.scaler_:

@@ -12,12 +12,14 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from prompt_opt.common.cluster import client_for
 from prompt_opt.common.estimator import all_or_nothing, readable_by
 from prompt_opt.common.frames import column_names, weights_like
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask
 from prompt_opt.models.estimators import PROMPTCV
 from prompt_opt.models.featureless import featureless_scores
+from prompt_opt.models.partitionwise import partitionwise
 from prompt_opt.models.table_encoder import Names, TableEncoder, as_table, listed
 from prompt_opt.targets import Grades, GradesLike, holds_tags, label_scores, training_targets
 from prompt_opt.targets.learners import label_probabilities
@@ -96,6 +98,11 @@ class TableRanker(LabelRanker):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit to y: grades, rows of tags, or the name of X's column of tags. Columns named as y's are no features."""
+        if client_for(X):
+            raise ValueError(
+                "TableRanker codes a table in this process. For a cluster, give its files to `prompt-opt fit "
+                "--scheduler`, or give numeric columns to PROMPT."
+            )
         y = _labels(X, y)
         weights = weights_like(self._column(X, "weights", sample_weight), X, y)
         groups = weights_like(self._column(X, "groups", groups), X, y)
@@ -105,19 +112,7 @@ class TableRanker(LabelRanker):
         if mask is not None:
             check_that_a_search_would_see_the_mask()
         grades = Grades.of(y, mask, X=X)
-        self.fit_encoded(encoder, encoder.fit_transform(X), grades, weights, groups)
-        self.tags_column_ = tags_column if holds_tags(y) else None
-        return self
-
-    def fit_encoded(
-        self,
-        encoder: TableEncoder,
-        features: Matrix,
-        grades: Grades,
-        weights: ArrayLike | None,
-        groups: ArrayLike | None,
-    ) -> Self:
-        """Fit the learner to the features that `encoder` gave."""
+        features = encoder.fit_transform(X)
         learner = PROMPTCV() if self.learner is None else clone(self.learner)
         options = {} if weights is None else {"sample_weight": np.asarray(weights)}
         if groups is not None and (has_fit_parameter(learner, "groups") or hasattr(learner, "cv")):
@@ -126,10 +121,16 @@ class TableRanker(LabelRanker):
             if not has_fit_parameter(learner, name):
                 raise ValueError(f"{type(learner).__name__} takes no {name}.")
         targets = grades if isinstance(learner, LabelRanker) else training_targets(learner, grades)
-        self.encoder_, self.learner_ = encoder, learner.fit(readable_by(learner, features), targets, **options)
+        learner.fit(readable_by(learner, features), targets, **options)
+        self.adopt(encoder, learner, grades, featureless_scores(grades, weights))
+        self.tags_column_ = tags_column if holds_tags(y) else None
+        return self
+
+    def adopt(self, encoder: TableEncoder, learner: BaseEstimator, grades: Grades, featureless: np.ndarray) -> Self:
+        """Become the model of these fitted parts. `grades` gives the labels."""
+        self.encoder_, self.learner_, self.featureless_ = encoder, learner, featureless
         self.label_names_, self.classes_ = grades.label_names, np.arange(grades.shape[1])
-        self.n_features_in_, self.featureless_ = encoder.n_features_in_, featureless_scores(grades, weights)
-        self.tags_column_ = None
+        self.n_features_in_, self.tags_column_ = encoder.n_features_in_, None
         self.__dict__.pop("layout_", None)
         return self
 
@@ -144,20 +145,18 @@ class TableRanker(LabelRanker):
             else values
         )
 
+    @partitionwise
     def decision_function(self, X: MatrixLike) -> np.ndarray:
         """n × q scores."""
         features = self._features(X)
         return self._answer(label_scores(self.learner_, features), X)
 
     @available_if(lambda self: hasattr(vars(self).get("learner_", self.learner or PROMPTCV()), "predict_proba"))
+    @partitionwise
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
         """n × q probabilities."""
         features = self._features(X)
         return self._answer(label_probabilities(self.learner_, features), X)
-
-    def predict_grades(self, X: MatrixLike) -> np.ndarray:
-        """0 for an irrelevant label, and 1 … k from the least to the most relevant."""
-        return self._answer(super().predict_grades(X), X)
 
     def score(
         self,
@@ -204,4 +203,4 @@ class TableRanker(LabelRanker):
 def _labels(X: MatrixLike, y: "GradesLike | str") -> GradesLike:
     if isinstance(y, str) and y not in (column_names(X) or ()):
         raise ValueError(f"No column is named {y!r}, which was given as the labels.")
-    return as_table(X)[y] if isinstance(y, str) else y
+    return (X if client_for(X) else as_table(X))[y] if isinstance(y, str) else y

@@ -1,12 +1,18 @@
 """The duality gap, which judges every solver alike."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.objective.pieces import Piece
 from prompt_opt.objective.program import Program
 from prompt_opt.objective.shards import Shard, Shards
+
+MOST_MULTIPLIERS = 1_000_000_000  # that are made on demand
 
 
 class Bound(NamedTuple):
@@ -25,6 +31,45 @@ def dual_bound(problem: Program, shards: Shards) -> Bound:
     loss_part = shards.total(lambda shard: shard.dual_loss_sum(scale))
     value = float(loss_part - problem.regulariser.conjugate(pull if scale == 1 else scale * pull))
     return Bound(-np.inf if np.isnan(value) else value, scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Implied:
+    """The fill that some weights imply, as `objective.implied` defines it. As an array, it is made on demand."""
+
+    problem: Program
+    weights: np.ndarray
+    width: float
+
+    def __len__(self) -> int:
+        return self.problem.n_constraints
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        if len(self) > MOST_MULTIPLIERS:
+            raise ValueError(
+                f"The {len(self):,} multipliers are past the limit of {MOST_MULTIPLIERS:,} for an array. The solver "
+                "stored none, and `lower_bound` covers them all."
+            )
+        fill, end = np.empty(len(self), dtype), 0
+        for piece in self.problem.pieces().parts:
+            for part in piece.fills(self.weights.astype(np.float64), self.problem.loss, self.width):
+                fill[end : (end := end + len(part))] = part
+        return fill
+
+    def bracket(self, weights: np.ndarray, pieces: Partitions[Piece], same: bool) -> tuple[float, Bound]:
+        """P at `weights` and D at this fill, in double precision. They are the `same` weights, or take two passes."""
+        lam, regulariser = self.problem.lam, self.problem.regulariser
+        visit = partial(Piece.sums, loss=self.problem.loss, width=self.width)
+        own = weights if same else self.weights.astype(np.float64)
+        sums = pieces.total(partial(visit, weights=own))
+        loss = sums.loss if same else pieces.total(partial(visit, weights=weights, pull=False)).loss
+        objective, pull = regulariser.value(weights) + lam * loss, sums.scaled_pull(lam)
+        if not np.isfinite(pull.sum()):
+            return objective, Bound(-np.inf, 1.0)
+        if (scale := regulariser.dual_scale(pull)) != 1:
+            sums, pull = pieces.total(partial(visit, weights=own, scale=scale, pull=False)), scale * pull
+        value = float(lam * sums.dual - regulariser.conjugate(pull))
+        return objective, Bound(-np.inf if np.isnan(value) else value, scale)
 
 
 def relative_gap(objective: float, lower_bound: float) -> float:

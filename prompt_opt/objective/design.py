@@ -44,6 +44,11 @@ class Design(ABC):
     column_names: Sequence[str] | None = None  # of `common`, for messages
     derived: bool = False  # the columns are not the user's own, so no message should name one
 
+    @property
+    def given(self) -> Matrix:
+        """`common` as it lies in memory, which may be of another type and lack the column of ones."""
+        return self.common
+
     @cached_property
     def spectrum(self) -> Spectrum:
         return Spectrum(self.common)
@@ -115,10 +120,10 @@ class Design(ABC):
 
     def outsized_column(self) -> str | None:
         """Name a column that is so much larger than the others that rounding may swamp them."""
-        if self.derived or (found := outsized_column(self.common)) is None:
+        if self.derived or (found := outsized_column(self.given)) is None:
             return None
         j, ratio = found
-        if self.all_common and self.fit_intercept and j == self.common.shape[1] - 1:
+        if self.all_common and self.fit_intercept and j == self.widths[0] - 1:
             return None
         name = repr(self.column_names[j]) if self.column_names else f"{j} (counted from 0)"
         return f"column {name} is about {ratio:.0e} times the size of the others"

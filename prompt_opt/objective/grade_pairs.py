@@ -1,74 +1,137 @@
 """Making `Pairs`: from grades, as Eq. 1 counts them, or from rows that are given one by one."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from prompt_opt.common.checks import check_choice
-from prompt_opt.objective.pairs import Pairs
+from prompt_opt.common.compiling import compiled, compiled_inline
+from prompt_opt.objective.pairs import END, FIRST, HIGHER, Pairs
+from prompt_opt.targets.grades import Grades, Listed
 
 SURROGATES = ("full", "adjacent")
 
 
-def _from_runs(label_at: np.ndarray, *kinds: tuple[np.ndarray, ...]) -> Pairs:
-    """Gather runs given as (instance, higher slot, first lower slot, end slot, cost), less the void ones."""
-    instance, higher, first, end, cost = map(np.concatenate, zip(*kinds, strict=True))
-    kept = np.flatnonzero((end > first) & (cost > 0))
-    kept = kept[np.argsort(instance[kept], kind="stable")]
-    return Pairs(
-        label_at.astype(np.uint32),
-        np.searchsorted(instance[kept], np.arange(len(label_at) + 1)),
-        np.column_stack([higher[kept], first[kept], end[kept]]).astype(np.uint32),
-        np.concatenate([[0], np.cumsum((end - first)[kept])]),
-        cost[kept],
-    )
+@compiled
+def _arrange(listed: Listed, label_at: np.ndarray) -> None:
+    q = label_at.shape[1] - 1
+    is_listed = np.zeros(q, np.bool_)
+    for i in range(len(label_at)):
+        slot = 0
+        for entry in range(listed.start[i], listed.start[i + 1]):
+            is_listed[listed.label[entry]] = True
+            if listed.grade[entry] > 0:
+                label_at[i, slot], slot = listed.label[entry], slot + 1
+            else:
+                label_at[i, q + 1 + entry - listed.start[i + 1]] = listed.label[entry]
+        label_at[i, slot] = q
+        for label in range(q):
+            if not is_listed[label]:
+                slot += 1
+                label_at[i, slot] = label
+            is_listed[label] = False
 
 
-def _reciprocal(count: np.ndarray) -> np.ndarray:
-    return (count > 0) / np.maximum(count, 1)
+class GradedPairs(Pairs):
+    """Pairs that list only each instance's relevant labels, best first, and then its unknown ones.
+
+    So they take memory by the relevant labels until `label_at` is asked for. A run's lower slots are either all the
+    irrelevant labels, or lie among the relevant ones and the threshold.
+    """
+
+    listed: Listed
+    n_labels: int
+
+    def __init__(self, listed: Listed, n_labels: int, *runs: np.ndarray) -> None:
+        vars(self).update(zip(("run_start", "slots", "row_start", "run_cost"), runs, strict=True))
+        vars(self).update(listed=listed, n_labels=n_labels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.run_start) - 1, self.n_labels + 1
+
+    @cached_property
+    def label_at(self) -> np.ndarray:  # type: ignore[override]
+        _arrange(self.listed, label_at := np.empty(self.shape, np.uint32))
+        return label_at
+
+    def block(self, span: slice) -> "GradedPairs":
+        start = self.listed.start[span.start : span.stop + 1]
+        listed = Listed(start - start[0], *(each[start[0] : start[-1]] for each in self.listed[1:]))
+        return GradedPairs(listed, self.n_labels, *self._runs_of(span))
+
+
+@compiled_inline
+def _put(slots: np.ndarray, costs: np.ndarray, run: int, higher: int, first: int, end: int, cost: float) -> int:
+    """Write a run unless it is void, and return the place of the next."""
+    slots[run, HIGHER], slots[run, FIRST], slots[run, END], costs[run] = higher, first, end, cost
+    return run + (end > first and cost > 0)
+
+
+@compiled_inline
+def _tie_end(grade: np.ndarray, offset: int, slot: int, r: int) -> int:
+    end = slot + 1
+    while end < r and grade[offset + end] == grade[offset + slot]:
+        end += 1
+    return end
+
+
+@compiled
+def _write_runs(
+    listed: Listed,
+    sizes: np.ndarray,
+    terms: np.ndarray,
+    adjacent: bool,
+    run_start: np.ndarray,
+    slots: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    run = 0
+    for i in range(len(run_start) - 1):
+        r, m, offset = sizes[0, i], sizes[1, i], listed.start[i]
+        for slot in range(r):
+            run = _put(slots, costs, run, slot, r, r + 1, terms[1, i])
+        run = _put(slots, costs, run, r, r + 1, r + 1 + m, terms[2, i])
+        tie = 0
+        while tie < r:
+            tie_end, end, cost = _tie_end(listed.grade, offset, tie, r), r, terms[3, i]
+            if adjacent and tie_end < r:
+                end = _tie_end(listed.grade, offset, tie_end, r)
+                cost = cost * tie_end * (r - tie_end) / ((tie_end - tie) * (end - tie_end))
+            for slot in range(tie, tie_end):
+                run = _put(slots, costs, run, slot, tie_end, end, cost)
+            tie = tie_end
+        for slot in range(r):
+            run = _put(slots, costs, run, slot, r + 1, r + 1 + m, terms[0, i])
+        run_start[i + 1] = run
 
 
 def pairs_from_grades(
-    grades: np.ndarray, term_weights: np.ndarray, sample_weight: np.ndarray, surrogate: str = "full"
-) -> Pairs:
+    grades: Grades | np.ndarray, term_weights: np.ndarray, sample_weight: np.ndarray, surrogate: str = "full"
+) -> GradedPairs:
     """The pairs that Eq. 1 counts, or those of the `"adjacent"` surrogate (derived in docs/maths.md).
 
     With r relevant and m irrelevant known labels, the four terms cost 1/(rm), 1/r, 1/m and 2/(r(r − 1))
     a pair, times their term weight and the instance's weight.
     """
-    check_choice("surrogate", surrogate, SURROGATES)
-    n, q = grades.shape
-    relevant, irrelevant = grades > 0, grades == 0
-    r, m = relevant.sum(axis=1), irrelevant.sum(axis=1)
-    section = np.ones((n, q + 1), dtype=np.int8)
-    section[:, :q] = 3 - 3 * relevant.view(np.int8) - irrelevant.view(np.int8)
-    label_at = np.argsort(section, axis=1, kind="stable")
-
-    # One entry per relevant label, from each instance's best to its worst.
-    owner, label = np.nonzero(relevant)
-    label = label[np.lexsort((-grades[owner, label], owner))]
-    offset = (np.cumsum(r) - r)[owner]
-    slot = np.arange(len(owner)) - offset
-    label_at[owner, slot] = label
-    opens_tie = (slot == 0) | (np.diff(grades[owner, label], prepend=0) != 0)
-    tie = np.cumsum(opens_tie) - 1
-    tie_size = np.append(np.bincount(tie), 1)
-    tie_end = np.cumsum(tie_size)[tie] - offset
-
+    adjacent = check_choice("surrogate", surrogate, SURROGATES) == "adjacent"
+    (n, q), (start, label, grade) = grades.shape, (grades if isinstance(grades, Grades) else Grades(grades)).listed()
+    counts = np.diff(start)
+    owner = np.repeat(np.arange(n), counts)
+    order = np.argsort(owner - 1j * np.fmax(grade, 0), kind="stable")  # as lexsort, but far faster on sorted owners
+    listed = Listed(start.astype(np.int64), label[order].astype(np.uint32), grade[order].astype(np.float64))
+    r, m = sizes = np.array([np.bincount(owner[grade > 0], minlength=n), q - counts], np.int64)
     denominators = np.array([r * m, r, m, r * (r - 1) // 2])
-    ranking, above, below, order = term_weights[:, None] * _reciprocal(denominators) * sample_weight
-    threshold = r[owner]
-    order_end, order = threshold, order[owner]
-    if surrogate == "adjacent":
-        above, below, ranking = above + m * ranking, below + r * ranking, 0 * ranking
-        order_end = np.minimum(tie_end + tie_size[tie + 1], threshold)
-        order = order * tie_end * (threshold - tie_end) / (tie_size[tie] * tie_size[tie + 1])
-    return _from_runs(
-        label_at,
-        (owner, slot, threshold, threshold + 1, above[owner]),
-        (np.arange(n), r, r + 1, r + 1 + m, below),
-        (owner, slot, tie_end, order_end, order),
-        (owner, slot, threshold + 1, threshold + 1 + m[owner], ranking[owner]),
-    )
+    terms = term_weights[:, None] * ((denominators > 0) / np.maximum(denominators, 1)) * sample_weight
+    if adjacent:
+        terms[:3] = 0 * terms[0], terms[1] + m * terms[0], terms[2] + r * terms[0]
+    most = 3 * len(label) + n + 1
+    run_start, slots, costs = np.zeros(n + 1, np.int64), np.empty((most, 3), np.uint32), np.empty(most)
+    _write_runs(listed, sizes, terms, adjacent, run_start, slots, costs)
+    slots, row_start = slots[: run_start[-1]], np.zeros(run_start[-1] + 1, np.int64)
+    np.cumsum(slots[:, END] - slots[:, FIRST], dtype=np.int64, out=row_start[1:])
+    return GradedPairs(listed, q, run_start, slots, row_start, costs[: len(slots)])
 
 
 def pairs_from_rows(

@@ -113,18 +113,26 @@ class Pairs:
 
     def part(self, span: slice) -> "Pairs":
         """The rows of a span of instances, numbered from 0."""
-        if span == slice(0, len(self.label_at)):
-            return self
+        return self if span == slice(0, self.shape[0]) else Pairs(self.label_at[span], *self._runs_of(span))
+
+    def block(self, span: slice) -> "Pairs":
+        """As `part`, for one visit: it needs nothing that is as large as all the outputs."""
+        return self.part(span)
+
+    def _runs_of(self, span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         starts = self.run_start[span.start : span.stop + 1]
         runs, row_start = slice(starts[0], starts[-1]), self.row_start[starts[0] : starts[-1] + 1]
-        return Pairs(
-            self.label_at[span], starts - starts[0], self.slots[runs], row_start - row_start[0], self.run_cost[runs]
-        )
+        return starts - starts[0], self.slots[runs], row_start - row_start[0], self.run_cost[runs]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Instances × outputs."""
+        return self.label_at.shape
 
     def checked_outputs(self, outputs: np.ndarray) -> np.ndarray:
         """`outputs` for a compiled loop, which checks no bounds."""
-        if np.shape(outputs) != self.label_at.shape:
-            raise ValueError(f"The outputs must have shape {self.label_at.shape}, got {np.shape(outputs)}.")
+        if np.shape(outputs) != self.shape:
+            raise ValueError(f"The outputs must have shape {self.shape}, got {np.shape(outputs)}.")
         return _plain(outputs, np.float64)
 
     def checked_fill(self, fill: np.ndarray) -> np.ndarray:
@@ -184,7 +192,7 @@ class Pairs:
 
     @property
     def n_outputs(self) -> int:
-        return self.label_at.shape[1]
+        return self.shape[1]
 
     def __len__(self) -> int:
         return int(self.row_start[-1])

@@ -6,9 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from prompt_opt.common.matrices import float_types, is_large, is_sparse
+from prompt_opt.common.products import add_product
+from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.objective.program import Program
 from prompt_opt.targets import grades_from_scores
+
+_MANY_WEIGHTS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,10 @@ class LinearPredictor:
     coef: np.ndarray
     intercept: np.ndarray
 
+    def __post_init__(self) -> None:
+        if np.size(self.coef) >= _MANY_WEIGHTS:  # products read the transpose, and would copy it each time
+            object.__setattr__(self, "coef", np.asfortranarray(self.coef))
+
     @classmethod
     def from_weights(cls, problem: Program, w: ArrayLike) -> "LinearPredictor":
         """The predictor for any stacked w of a problem whose labels share their features."""
@@ -46,11 +55,16 @@ class LinearPredictor:
         return None
 
     def __call__(self, X: Matrix, embedded: None = None) -> np.ndarray:
-        return X @ self.coef.T + self.intercept
+        if not (is_large(X) or (is_sparse(X) and self.coef.size >= _MANY_WEIGHTS)):
+            return X @ self.coef.T + self.intercept
+        scores = np.tile(self.intercept, (X.shape[0], 1))
+        for span in [slice(None)] if is_sparse(X) else row_spans(*X.shape):
+            add_product(X[span].astype(np.float64, copy=False), self.coef.T, scores[span])
+        return scores
 
     def decision_function(self, X: MatrixLike) -> np.ndarray:
         """n × q scores."""
-        X = check_array(X, accept_sparse="csr", dtype=np.float64)
+        X = check_array(X, accept_sparse="csr", dtype=float_types(X))
         if X.shape[1] != self.coef.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the model has {self.coef.shape[1]}.")
         return self(X)

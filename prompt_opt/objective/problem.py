@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.frames import column_names, rows_like, weights_like
+from prompt_opt.common.matrices import float_types
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.objective.block_design import BlockDesign
 from prompt_opt.objective.grade_pairs import pairs_from_grades, pairs_from_rows
@@ -17,18 +18,18 @@ from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.pairs import Pairs
 from prompt_opt.objective.penalties import Penalty, as_penalty
 from prompt_opt.objective.program import Program
-from prompt_opt.objective.shared_design import SharedDesign
+from prompt_opt.objective.shared_design import InPlaceDesign, SharedDesign, stays_in_place
 from prompt_opt.targets import Grades, GradesLike, as_sample_weight, as_term_weights
 
 if TYPE_CHECKING:
     from prompt_opt.objective.convex import ConvexModel
 
 
-def _features(X: MatrixLike, name: str = "X", least: int = 1) -> Matrix:
+def _features(X: MatrixLike, name: str = "X", least: int = 1, dtype: object = np.float64) -> Matrix:
     # Arrays that are already right skip scikit-learn's checks, which cost as much as a small solve's step.
     if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and np.isfinite(X.sum()):
         return X
-    return check_array(X, accept_sparse="csr", dtype=np.float64, input_name=name, ensure_min_features=least)
+    return check_array(X, accept_sparse="csr", dtype=dtype, input_name=name, ensure_min_features=least)
 
 
 def _graded_pairs(
@@ -41,7 +42,7 @@ def _graded_pairs(
 ) -> Pairs:
     grades = Grades.of(Y, mask, X=X)
     row_weights = as_sample_weight(weights_like(weights, X, Y), len(grades))
-    return pairs_from_grades(grades.values, as_term_weights(term_weights), row_weights, surrogate)
+    return pairs_from_grades(grades, as_term_weights(term_weights), row_weights, surrogate)
 
 
 class Problem(Program):
@@ -118,9 +119,11 @@ class Problem(Program):
         >>> Problem.from_data([[1.0], [2.0]], [[2, 1], [0, 1]]).n_constraints
         6
         """
-        features = _features(X)
+        features = _features(X, dtype=float_types(X))
         pairs = _graded_pairs(X, Y, mask, term_weights, sample_weight, surrogate)
-        design = SharedDesign(features, pairs.n_outputs, bool(fit_intercept))
+        design = (InPlaceDesign if stays_in_place(features) else SharedDesign)(
+            features, pairs.n_outputs, bool(fit_intercept)
+        )
         design.column_names = column_names(X)
         return cls(design, pairs, lam, as_loss(loss), as_penalty(penalty), penalty_ratio)
 

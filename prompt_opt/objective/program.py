@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,17 +11,22 @@ from scipy import sparse
 
 from prompt_opt.common.checks import check_positive
 from prompt_opt.common.matrices import row_nonzeros
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.products import row_slice
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective.design import Design
 from prompt_opt.objective.loss import Loss
 from prompt_opt.objective.losses import LOSSES, Hinge
 from prompt_opt.objective.pairs import Pairs, Rows
 from prompt_opt.objective.penalties import PENALTIES, Penalty
+from prompt_opt.objective.pieces import Piece
 from prompt_opt.objective.regulariser import Regulariser
 from prompt_opt.objective.shards import Shard, Shards
+from prompt_opt.objective.shared_design import InPlaceDesign
 
 # Assembly peaks near 30 bytes a non-zero.
 LARGEST_MATRIX = 500_000_000
+LARGEST_STORED = 2e9  # bytes, past which `auto` first tries the solver that stores no multiplier
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,9 +40,10 @@ class Program:
     penalty: Penalty = PENALTIES["l2"]
     penalty_ratio: float = 1.0
     regulariser: Regulariser = field(init=False)
+    is_local: ClassVar[bool] = True  # its instances are in this process
 
     def __post_init__(self) -> None:
-        if (self.design.n_instances, len(self.design.widths)) != self.pairs.label_at.shape:
+        if (self.design.n_instances, len(self.design.widths)) != self.pairs.shape:
             raise ValueError("The design and the pairs differ in their numbers of instances or outputs.")
         object.__setattr__(self, "lam", check_positive("lam", self.lam))
         object.__setattr__(self, "regulariser", Regulariser(self.design, self.penalty, self.penalty_ratio))
@@ -52,6 +59,25 @@ class Program:
     @property
     def n_constraints(self) -> int:
         return len(self.pairs)
+
+    @property
+    def n_instances(self) -> int:
+        return self.design.n_instances
+
+    @property
+    def total_cost(self) -> float:
+        return self.pairs.total_cost
+
+    @property
+    def stored_bytes(self) -> float:
+        """Roughly what a solver needs that holds every multiplier and output, and copies of the features."""
+        return 8.0 * self.n_constraints + 40.0 * self.n_instances * self.pairs.n_outputs + 24.0 * self.design.given.size
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is best read in blocks. A kernel's features are in memory anyway, and suit it badly."""
+        in_place = isinstance(self.design, InPlaceDesign)
+        return self.design.all_common and not self.design.derived and (in_place or self.stored_bytes > LARGEST_STORED)
 
     @property
     def n_weights(self) -> int:
@@ -145,13 +171,25 @@ class Program:
         parts = ((design.part(span), pairs.part(span), fill[pairs.rows_of(span)], span) for span in spans)
         return Shards([Shard(d, p, self.loss, self.lam, f, span) for d, p, f, span in parts], workers)
 
+    def pieces(self, workers: Workers | None = None) -> Partitions[Piece]:
+        """The instances, in a piece for each thread."""
+        workers, n = workers or Workers(), self.n_instances
+        spans = [slice(*ends) for ends in pairwise(np.unique(np.linspace(0, n, workers.count + 1, dtype=int)).tolist())]
+        return Partitions(
+            [Piece(row_slice(self.design.given, span), self.pairs.block(span)) for span in spans], workers
+        )
+
     def primal_value(self, weights: np.ndarray, shards: Shards) -> float:
         """P(w), for weights as the design arranges them."""
         return float(self.regulariser.value(weights) + shards.total(lambda shard: shard.loss_sum(weights)))
 
     def objective(self, w: ArrayLike) -> float:
         """P(w)."""
-        return self.primal_value(self.design.arrange(self.check_weights(w)), self.shards())
+        weights, loss = self.design.arrange(self.check_weights(w)), self.loss
+        if not self.is_large:
+            return self.primal_value(weights, self.shards())
+        sums = self.pieces().total(lambda piece: piece.sums(weights, loss, 1.0, pull=False))
+        return self.regulariser.value(weights) + self.lam * sums.loss
 
     def __repr__(self) -> str:
         family = f", loss={self.loss!r}" * (type(self.loss) is not Hinge)

@@ -1,13 +1,17 @@
 """The design in which every output uses the same features."""
 
+from functools import cached_property
+
 import numpy as np
 
-from prompt_opt.common.matrices import compact, padded, side_by_side
+from prompt_opt.common.matrices import compact, is_large, is_mapped, padded, side_by_side
 from prompt_opt.common.products import product, row_slice, transposed_product
 from prompt_opt.common.types import Matrix
 from prompt_opt.objective.curvature import Curvature, Preconditioner
 from prompt_opt.objective.design import Design
 from prompt_opt.objective.spectrum import shrinkage
+
+LARGEST_COPIED = 60_000_000  # cells
 
 
 class SharedDesign(Design):
@@ -75,6 +79,28 @@ class SharedDesign(Design):
     def adjoint(self, flows: np.ndarray, span: slice = slice(None)) -> np.ndarray:
         """Xᵀ G for the flows G of a span of instances, laid out as by `arrange`."""
         return transposed_product(row_slice(self.matrix, span), flows)
+
+
+class InPlaceDesign(SharedDesign):
+    """A large array of any type, which is copied only for a solver that needs it whole and in float64."""
+
+    def __init__(self, X: np.ndarray, n_outputs: int, fit_intercept: bool) -> None:
+        self._X, self.n_instances, self.fit_intercept = X, len(X), fit_intercept
+        self.widths = np.full(n_outputs, X.shape[1] + fit_intercept)
+        self.work = float(len(X) * self.widths.sum())
+
+    @property
+    def given(self) -> Matrix:
+        return vars(self).get("common", self._X)
+
+    @cached_property
+    def common(self) -> Matrix:  # type: ignore[override]
+        return side_by_side(compact(self._X), np.ones((len(self._X), int(self.fit_intercept))))
+
+
+def stays_in_place(X: Matrix) -> bool:
+    """Whether X is large, and either too large to copy or not float64 in memory."""
+    return is_large(X) and (X.dtype != np.float64 or is_mapped(X) or X.size > LARGEST_COPIED)
 
 
 class SharedRidge:

@@ -26,8 +26,8 @@ class Surrogate:
     ) -> None:
         grades, self.loss = Grades.of(Y, mask), as_loss(loss)
         weights = as_sample_weight(rows_like(sample_weight, Y, "Y and sample_weight"), len(grades))
-        pairs = pairs_from_grades(grades.values, as_term_weights(term_weights), weights)
-        self.shape = pairs.label_at.shape
+        pairs = pairs_from_grades(grades, as_term_weights(term_weights), weights)
+        self.shape = pairs.shape
         self.parts = [(span, pairs.part(span)) for span in Workers().spans(len(grades), Loss.work * len(pairs))]
 
     def __call__(self, outputs: ArrayLike) -> tuple[float, np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from prompt_opt.solvers.paths import default_lams, solve_path
 from prompt_opt.solvers.protocol import Solver
 from prompt_opt.solvers.registry import SOLVERS
 from prompt_opt.solvers.solution import Solution
+from prompt_opt.solvers.stream import Stream
 from prompt_opt.solvers.timing import time_solvers
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "SOLVERS",
     "Solution",
     "Solver",
+    "Stream",
     "default_lams",
     "solve",
     "solve_path",

@@ -49,7 +49,7 @@ class _OutputStep:
     def __init__(self, shard: Shard, ridge: Ridge, penalty: np.ndarray, weights: np.ndarray | None) -> None:
         self.shard, self.ridge, self.penalty, self.room = shard, ridge, penalty, scratch(shard.pairs)
         if weights is None:
-            self.split, self.flows = np.zeros((2, *shard.pairs.label_at.shape))
+            self.split, self.flows = np.zeros((2, *shard.pairs.shape))
         else:
             self.split = shard.design.outputs(weights)
             self.flows = shard.pairs.flows(shard.fill, shard.lam, shard.loss.fill_range)

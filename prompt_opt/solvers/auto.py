@@ -10,12 +10,14 @@ import numpy as np
 
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.objective import L1, Hinge, Problem
+from prompt_opt.objective.certificate import MOST_MULTIPLIERS
 from prompt_opt.solvers.dcd import stiffness
 from prompt_opt.solvers.protocol import Stage, Task
 from prompt_opt.solvers.registry import SOLVERS, obstacle
 from prompt_opt.solvers.solution import Check
 
 PATIENCE = 1000  # iterations
+LARGEST_FALLBACK = 12e9  # bytes that a stored solver may need, if it is to take over from `stream`
 
 
 def plan(problem: Problem, decomposed: bool) -> list[Stage]:
@@ -85,6 +87,12 @@ def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
 def plan_for(task: Task) -> list[Stage]:
     """`plan`, given what the task remembers from earlier values of lam."""
     return plan(task.problem, decomposed="ridge" in task.memory)
+
+
+def streamed_stages(problem: Problem) -> list[Stage]:
+    """`stream`, and where the others would fit in memory, a place for them should it stall."""
+    fits = problem.is_local and problem.stored_bytes < LARGEST_FALLBACK and problem.n_constraints <= MOST_MULTIPLIERS
+    return [Stage("stream", 1), Stage("auto", 1, PATIENCE / 2)][: 1 + fits]
 
 
 def iterations_left(checks: Sequence[Check], tol: float) -> float:

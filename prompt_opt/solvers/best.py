@@ -1,10 +1,12 @@
 """The best certified point of a solve."""
 
 import time
+from functools import cached_property
 
 import numpy as np
 
-from prompt_opt.objective.certificate import Bound, dual_bound, relative_gap
+from prompt_opt.objective.certificate import Bound, Implied, dual_bound, relative_gap
+from prompt_opt.objective.shards import Shards
 from prompt_opt.solvers.protocol import Iterate, Task
 from prompt_opt.solvers.solution import Check, Solution
 
@@ -17,17 +19,22 @@ class Best:
 
     def __init__(self, task: Task) -> None:
         problem, zero = task.problem, np.zeros(1)
-        self.problem, self.shards, self.began = problem, task.shards(), time.perf_counter()
-        self._working = task.fill
+        self.task, self.problem, self.began = task, problem, time.perf_counter()
         self.weights = problem.design.arrange(np.zeros(problem.n_weights))
         # Past the limit the multipliers are not copied aside, so only a certificate of them gives a bound.
-        self.fill = np.zeros_like(task.fill) if task.fill.size <= MOST_ROWS_COPIED else task.fill
-        cost, regulariser = problem.lam * problem.pairs.total_cost, problem.regulariser
+        self.fill: np.ndarray | Implied = np.zeros_like(task.fill) if task.fill.size <= MOST_ROWS_COPIED else task.fill
+        if len(self.fill) < problem.n_constraints:
+            self.fill = Implied(problem, np.broadcast_to(zero, self.weights.shape), 1.0)
+        cost, regulariser = problem.lam * problem.total_cost, problem.regulariser
         self.objective = float(cost * problem.loss.value(zero)[0] + regulariser.value(self.weights))
         self.bound = Bound(
             0.0 - float(cost * problem.loss.conjugate(zero)[0] + regulariser.conjugate(self.weights)), 0.0
         )
         self.history: list[Check] = []
+
+    @cached_property
+    def shards(self) -> Shards:
+        return self.task.shards()
 
     @property
     def gap(self) -> float:
@@ -39,18 +46,22 @@ class Best:
 
     def certify(self, iterate: Iterate, solver: str, n_iter: int) -> None:
         """Compute P and D at the iterate, and keep whichever is an improvement."""
-        weights = np.array(iterate.weights(), dtype=np.float64, order="C")
+        offered, fill = iterate.weights(), iterate.fill
+        weights = np.array(offered, dtype=np.float64, order="C")
         if weights.shape != self.weights.shape:
             raise ValueError(f"Solver {solver!r} gave weights of shape {weights.shape}, not {self.weights.shape}.")
-        fill = self.problem.pairs.checked_fill(iterate.fill)
-        objective = self.problem.primal_value(weights, self.shards)
-        bound = dual_bound(self.problem, self.shards if fill is self._working else self.shards.holding(fill))
+        if isinstance(fill, Implied):
+            objective, bound = fill.bracket(weights, self.problem.pieces(self.task.workers), offered is fill.weights)
+        else:
+            fill = self.problem.pairs.checked_fill(fill)
+            objective = self.problem.primal_value(weights, self.shards)
+            bound = dual_bound(self.problem, self.shards if fill is self.task.fill else self.shards.holding(fill))
         if objective < self.objective:
             self.objective, self.weights = objective, weights
-        if fill.size > MOST_ROWS_COPIED:
+        if not isinstance(fill, Implied) and fill.size > MOST_ROWS_COPIED:
             self.bound, self.fill = bound, fill
         elif bound.value > self.bound.value:
-            self.bound, self.fill = bound, fill.copy()
+            self.bound, self.fill = bound, fill if isinstance(fill, Implied) else fill.copy()
         if self.bound.value > self.objective + 1e-6 * abs(self.objective) + 1e-12:
             raise ValueError(
                 f"The lower bound {self.bound.value:g} exceeds the objective {self.objective:g}, so a conjugate "

@@ -13,11 +13,13 @@ from prompt_opt.common.checks import check_choice, check_count, check_positive
 from prompt_opt.common.types import Seed
 from prompt_opt.common.workers import Workers, blas_threads, worker_count
 from prompt_opt.objective import Problem, Shard
+from prompt_opt.objective.certificate import Implied
 from prompt_opt.solvers import auto
 from prompt_opt.solvers.best import Best
 from prompt_opt.solvers.plain import Plain, PlainSolver
+from prompt_opt.solvers.progress import Progress
 from prompt_opt.solvers.protocol import Iterate, Solver, Stage, Task
-from prompt_opt.solvers.registry import SOLVERS, check_supported
+from prompt_opt.solvers.registry import SOLVERS, check_supported, stores_multipliers
 from prompt_opt.solvers.solution import Check, Solution
 
 # Solvers work in single precision down to this gap; the certificate is always in double.
@@ -33,28 +35,38 @@ def _hopeless(checks: Sequence[Check], problem: Problem) -> bool:
     return bool(halfway) and checks[-1].gap > 0.9 * halfway[-1].gap and problem.design.outsized_column() is not None
 
 
-def _run_stage(task: Task, best: Best, iterates: Iterator[Iterate], stage: Stage, following: Stage | None) -> None:
+def _run_stage(
+    task: Task, best: Best, solver: Callable[[Task], Iterator[Iterate]], stage: Stage, following: Stage | None
+) -> None:
     """Run one solver until the gap closes, it ends, or it should give way."""
-    first_check, earlier = len(best.history), best.n_iter
-    due, unchecked = max(3, int(0.9 * task.expected_iterations.get(stage.solver, 0))), None
-    for iterate in iterates:
-        unchecked = iterate
-        if iterate.n_iter < due and not iterate.wants_certifying:
-            continue
-        best.certify(iterate, stage.solver, earlier + iterate.n_iter)
-        unchecked = None
-        if best.gap <= task.tol:
-            return
-        if not iterate.wants_certifying:
-            checks = best.history[first_check:]
-            left = auto.iterations_left(checks, task.tol) if len(checks) > 1 else iterate.n_iter / 4
-            if following and auto.stalled(iterate.n_iter, left, stage, following):
+    first_check, earlier, fewest = len(best.history), best.n_iter, getattr(solver, "between_checks", 3)
+    due, unchecked = max(fewest, int(0.9 * task.expected_iterations.get(stage.solver, 0))), None
+    progress = Progress(task.problem.lam, task.tol)
+    try:
+        for iterate in solver(task):
+            unchecked = iterate
+            progress.show(stage.solver, earlier + iterate.n_iter, best.gap)
+            if iterate.n_iter < due and not iterate.wants_certifying:
+                continue
+            best.certify(iterate, stage.solver, earlier + iterate.n_iter)
+            unchecked = None
+            if best.gap <= task.tol:
                 return
-            if task.max_iter is None and _hopeless(checks, task.problem):
-                return
-            due = iterate.n_iter + max(3, iterate.n_iter // 20, int(min(left, 4 + iterate.n_iter / 2)))
-    if unchecked is not None:
-        best.certify(unchecked, stage.solver, earlier + unchecked.n_iter)
+            if not iterate.wants_certifying:
+                checks = best.history[first_check:]
+                left = auto.iterations_left(checks, task.tol) if len(checks) > 1 else iterate.n_iter / 4
+                if following and auto.stalled(iterate.n_iter, left, stage, following):
+                    return
+                if task.max_iter is None and _hopeless(checks, task.problem):
+                    return
+                due = iterate.n_iter + max(fewest, iterate.n_iter // 20, int(min(left, 4 + iterate.n_iter / 2)))
+        if unchecked is not None:
+            best.certify(unchecked, stage.solver, earlier + unchecked.n_iter)
+    except KeyboardInterrupt as stop:
+        vars(stop)["solution"] = best.solution(stage.solver, task.tol)  # for a caller that will go on from it
+        raise
+    finally:
+        progress.close()
 
 
 def _chosen(solver: SolverChoice) -> tuple[str, Callable[[Task], Iterator[Iterate]] | None]:
@@ -65,23 +77,32 @@ def _chosen(solver: SolverChoice) -> tuple[str, Callable[[Task], Iterator[Iterat
     return check_choice("solver", solver, ("auto", *SOLVERS)), SOLVERS.get(solver)
 
 
+def _streams(problem: Problem, choice: SolverChoice) -> bool:
+    """Whether the solve begins with no stored multipliers. It refuses a problem that the solver cannot take."""
+    name, solver = _chosen(choice)
+    if solver is not None and problem.n_weights and problem.total_cost:
+        check_supported(name, solver, problem)
+    return problem.is_large if solver is None else not stores_multipliers(solver) and problem.design.all_common
+
+
 def _solve_task(task: Task, choice: SolverChoice) -> tuple[Solution, np.ndarray]:
     problem, best, budget = task.problem, Best(task), task.max_iter
-    name, solver = _chosen(choice)
+    (name, solver), streams = _chosen(choice), _streams(task.problem, choice)
     if problem.n_weights == 0 or best.objective == 0:  # nothing to choose: every margin stays at 0
         task.fill[:] = -problem.loss.derivative(np.zeros(1))
-        best.certify(Iterate(0, lambda: best.weights, task.fill), name, 0)
+        fill = Implied(problem, best.weights, 1.0) if streams else task.fill
+        best.certify(Iterate(0, lambda: best.weights, fill), name, 0)
         return best.solution(name, task.tol), best.weights
-    if solver is not None:
-        check_supported(name, solver, problem)
-    stages = auto.plan_for(task) if solver is None else [Stage(name)]
-    for stage, following in zip(stages, [*stages[1:], None], strict=True):
-        _run_stage(task, best, (solver or SOLVERS[stage.solver])(task), stage, following)
+    stages = [Stage(name)] if solver else auto.streamed_stages(problem) if streams else auto.plan_for(task)
+    while True:
+        stage, *stages = stages
+        _run_stage(task, best, solver or SOLVERS[stage.solver], stage, stages[0] if stages else None)
         task.max_iter = budget and budget - best.n_iter
-        if best.gap <= task.tol or task.max_iter == 0 or following is None:
-            break
+        if best.gap <= task.tol or task.max_iter == 0 or not stages:
+            return best.solution(stage.solver, task.tol), best.weights
+        if stages[0].solver == "auto":
+            task.fill, stages = np.empty(problem.n_constraints, task.fill.dtype), auto.plan_for(task)
         task.weights, task.fill[:] = best.weights, best.fill
-    return best.solution(stage.solver, task.tol), best.weights
 
 
 def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol: float) -> None:
@@ -103,21 +124,23 @@ def _carried_fill(problem: Problem, last: Solution, dtype: type, workers: Worker
     """The last lam's multipliers. Under ½‖w‖² they are scaled by the factor that is best for a linear dual."""
     if not problem.regulariser.is_ridge:
         return np.multiply(last.fill, min(1, last.lam / problem.lam), dtype=dtype)  # α stays within the dual ball
-    shards = problem.shards(last.fill, workers)
+    shards = problem.shards(np.asarray(last.fill), workers)
     gain, pull = shards.total(Shard.dual_loss_sum), shards.total(Shard.adjoint)
     squared_norm = float(np.vdot(pull, pull))
     return np.multiply(last.fill, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
 
 
 def _first_point(
-    problem: Problem, start: Solution | ArrayLike | None, dtype: type
+    problem: Problem, start: Solution | ArrayLike | None, dtype: type, streams: bool
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Arranged weights and multipliers to begin from."""
     if start is None:
-        return None, np.zeros(problem.n_constraints, dtype)
+        return None, np.zeros(0 if streams else problem.n_constraints, dtype)
     w = problem.check_weights(start.w if isinstance(start, Solution) else start)
-    if isinstance(start, Solution) and len(start.fill) == problem.n_constraints:
-        fill = start.fill
+    if streams:
+        fill = np.empty(0)
+    elif isinstance(start, Solution) and len(start.fill) == problem.n_constraints:
+        fill = np.asarray(start.fill)
     else:
         fill = -problem.loss.derivative(problem.pairs.margins(problem.outputs(w)))
     return problem.design.arrange(w).copy(), np.clip(fill, *problem.loss.fill_range).astype(dtype)
@@ -143,7 +166,7 @@ def iterate_path(
     start: Solution | ArrayLike | None = None,
 ) -> Iterator[Solution]:
     """Solve at each lam in the order given, each from the last solution, holding one at a time."""
-    _chosen(solver)
+    streams = _streams(problem, solver)
     if check_positive("tol", tol) >= 1:
         raise ValueError(f"tol is a relative gap and must be below 1, got {tol!r}.")
     if max_iter is not None:
@@ -159,7 +182,9 @@ def iterate_path(
         problem = problem.with_lam(lam)
         with Workers(threads) as workers, blas_threads(1):
             if solution is None:
-                first, fill = _first_point(problem, start, dtype)
+                first, fill = _first_point(problem, start, dtype, streams)
+            elif streams:
+                first, fill = _carried_weights(trail, lam), np.empty(0, dtype)
             else:
                 first, fill = _carried_weights(trail, lam), _carried_fill(problem, solution, dtype, workers)
             task = Task(problem, first, fill, tol, max_iter, workers, rng, memory)

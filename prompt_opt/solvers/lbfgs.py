@@ -112,6 +112,7 @@ class _Descent:
         """Take one step, and return what it gained to first order: 0 if rounding leaves no way down."""
         gradient, sigma = self.push - self.pull, self.copy.sigma if self.copy else 1.0
         direction = self.secants.direction(gradient, lambda g: self.precondition(g, self.curvature, sigma))
+        direction = direction.astype(np.float64)
         if not (first_slope := float(np.vdot(gradient, direction))) < 0:
             self.secants.forget()
             return 0.0

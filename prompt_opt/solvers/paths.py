@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from prompt_opt.common.checks import check_lams
 from prompt_opt.objective import PENALTIES, Norm, Problem, Shard
+from prompt_opt.objective.certificate import MOST_MULTIPLIERS
 from prompt_opt.objective.shared_design import SharedDesign
 from prompt_opt.solvers.driver import SolverChoice, iterate_path, solve
 from prompt_opt.solvers.solution import Solution
@@ -27,6 +28,8 @@ def first_lam(problem: Problem) -> float | None:
     penalty, design = problem.penalty, problem.design
     if problem.regulariser.is_ridge or not isinstance(penalty, Norm) or not problem.n_constraints:
         return None
+    if not problem.is_local or problem.n_constraints > MOST_MULTIPLIERS:
+        raise ValueError("Under this penalty the default values of lam need all the multipliers in memory. Give lams.")
     no_features = SharedDesign(np.empty((design.n_instances, 0)), problem.pairs.n_outputs, design.fit_intercept)
     intercepts = replace(problem, design=no_features, penalty=PENALTIES["l2"])
 

@@ -7,13 +7,14 @@ own accuracy; `solve` certifies iterates and stops asking for more.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from prompt_opt.common.matrices import padded
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective import Problem
+from prompt_opt.objective.certificate import Implied
 from prompt_opt.objective.shards import Shards
 
 __all__ = ["CheapIterate", "Iterate", "Solver", "Stage", "Task", "padded"]
@@ -25,7 +26,8 @@ class Task:
 
     problem: Problem
     weights: np.ndarray | None  # as the design arranges them; None for a cold start
-    fill: np.ndarray  # α / (lam·C), which a solver may overwrite; its type is the working precision
+    # α / (lam·C), which a solver may overwrite, or empty if it stores none. Its type is the working precision.
+    fill: np.ndarray
     tol: float
     max_iter: int | None
     workers: Workers
@@ -43,7 +45,7 @@ class Iterate(NamedTuple):
 
     n_iter: int
     weights: Callable[[], np.ndarray]
-    fill: np.ndarray
+    fill: np.ndarray | Implied
 
     @property
     def wants_certifying(self) -> bool:
@@ -82,6 +84,9 @@ class Solver(ABC):
     >>> solve(Problem.from_data([[1.0], [-1.0]], [[1], [0]]), DCD(sweeps=2)).solver
     'dcd'
     """
+
+    stores_multipliers: ClassVar[bool] = True  # if not, it yields `Implied` ones
+    between_checks: ClassVar[int] = 3  # the fewest iterations between certificates that it does not ask for
 
     @property
     def name(self) -> str:

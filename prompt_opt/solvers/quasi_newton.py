@@ -48,7 +48,7 @@ class Secants:
             change = self.changes[order[-1]].reshape(q.shape)
             q /= self.inverses[order[-1]] * np.vdot(change, precondition(change))
         _one_loop(order, self.changes, self.steps, self.inverses, shares, q.ravel())
-        return q.astype(np.float64)
+        return q
 
 
 def flat_length(slope_at: Callable[[float], float], first_slope: float) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from prompt_opt.objective import Hinge, Problem
-from prompt_opt.solvers import admm, cd, cvxpy_route, dcd, ipm, lbfgs
+from prompt_opt.solvers import admm, cd, cvxpy_route, dcd, ipm, lbfgs, stream
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
 SOLVERS: dict[str, Callable[[Task], Iterator[Iterate]]] = {
@@ -12,12 +12,24 @@ SOLVERS: dict[str, Callable[[Task], Iterator[Iterate]]] = {
     "ipm": ipm.ipm,
     "lbfgs": lbfgs.lbfgs,
     "cd": cd.cd,
+    "stream": stream.stream,
     **{backend: cvxpy_route.Cvxpy(backend) for backend in cvxpy_route.OPTIONS},
 }
 
 
+MOST_STORED = 4_000_000_000  # multipliers
+
+
+def stores_multipliers(solver: object) -> bool:
+    return getattr(solver, "stores_multipliers", True)
+
+
 def obstacle(solver: object, problem: Problem) -> str | None:
     """What a solver declares against a problem. A bare function declares nothing, and was written for Eq. 3."""
+    if stores_multipliers(solver) and not problem.is_local:
+        return "needs all the rows in one process"
+    if stores_multipliers(solver) and problem.n_constraints > MOST_STORED:
+        return f"would store {problem.n_constraints:,} multipliers, past the limit of {MOST_STORED:,}"
     if isinstance(solver, Solver):
         return solver.obstacle(problem)
     return None if type(problem.loss) is Hinge and problem.regulariser.is_ridge else "solves only Eq. 3 itself"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prompt_opt.objective.certificate import relative_gap
+from prompt_opt.objective.certificate import Implied, relative_gap
 from prompt_opt.objective.pairs import Pairs
 
 
@@ -31,7 +31,8 @@ class Solution:
     Attributes
     ----------
     w, alpha : ndarray
-        The stacked weights, and one multiplier for each row of A.
+        The stacked weights, and one multiplier for each row of A. After `stream`, alpha is made when it is asked
+        for, and refused past 1,000 million rows.
     objective, lower_bound, gap : float
         P(w), D(α) and (P − D)/P, computed outside the solver.
     converged : bool
@@ -60,7 +61,7 @@ class Solution:
     n_iter: int
     lam: float
     history: tuple[Check, ...] = field(repr=False)
-    fill: np.ndarray = field(repr=False)  # α / (lam·C), in stored order
+    fill: np.ndarray | Implied = field(repr=False)  # α / (lam·C), in stored order
     pairs: Pairs = field(repr=False)
     fill_range: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
     dual_scale: float = field(default=1.0, repr=False)
@@ -68,5 +69,7 @@ class Solution:
     @cached_property
     def alpha(self) -> np.ndarray:
         """One multiplier per row of A, at which D is `lower_bound`. For the hinge, 0 ≤ α ≤ lam·C."""
-        fill = np.clip(self.fill.astype(np.float64), *self.fill_range)
-        return self.pairs.as_given(self.dual_scale * self.lam * self.pairs.costs() * fill)
+        fill = np.array(self.fill, np.float64)
+        fill.clip(*self.fill_range, out=fill)
+        fill *= self.dual_scale * self.lam * self.pairs.costs()
+        return self.pairs.as_given(fill)

@@ -3,20 +3,31 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, cast
+from functools import cached_property
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
+from scipy import sparse
 
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.frames import cells_like, column_names, columns_named, rows_like
-from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.row_blocks import ByRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.tags import TagRow, holds_no_tag, holds_tags, tag_matrix
 
 # A key in a DataFrame's `attrs`. Without it NaN is refused, since a pivot table also has NaN for "irrelevant".
 NAN_IS_UNKNOWN = "nan_is_unknown"
+MOST_DENSE_CELLS = 2_000_000_000
+
+
+class Listed(NamedTuple):
+    """The relevant and the unknown (NaN) labels. Row i has entries `start[i]` to `start[i + 1]`."""
+
+    start: np.ndarray
+    label: np.ndarray
+    grade: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +37,8 @@ class Grades:
     Attributes
     ----------
     values : ndarray of shape (n, q)
-        Above 0 is relevant, larger is more relevant, 0 is irrelevant and NaN is unknown.
+        Above 0 is relevant, larger is more relevant, 0 is irrelevant and NaN is unknown. For a sparse Y or lists
+        of tags, it is made only when asked for.
     label_names : list of str or None
         Known if Y was a DataFrame or lists of tags.
 
@@ -60,7 +72,10 @@ class Grades:
         if holds_tags(Y) or (known_names and holds_no_tag(Y)):
             Y, names = tag_matrix(cast(Iterable[TagRow], Y), known_names)
             mask = columns_named(mask, names, "mask")
-        return cls(as_grades(Y, mask, None if X is None else _row_count(X)), names)
+        n_rows = None if X is None else _row_count(X)
+        if isinstance(Y, SparseGrades) or (is_sparse(Y) and Y.ndim == 2 and min(Y.shape)):
+            return SparseGrades(_checked_cells(Y, mask, n_rows), names)
+        return cls(as_grades(Y, mask, n_rows), names)
 
     @property
     def mask(self) -> np.ndarray:
@@ -81,11 +96,19 @@ class Grades:
         """An array for any library: a masked one if a label is unknown."""
         return as_masked(self.values)
 
+    def listed(self) -> Listed:
+        """The entries that are not 0, in order of their labels."""
+        flat, (n, q) = np.flatnonzero(self.values != 0), self.shape
+        return Listed(np.searchsorted(flat, np.arange(n + 1) * q), flat % q, self.values.ravel()[flat])
+
+    def extremes(self) -> np.ndarray:
+        """Each label's lowest and highest known grade, as two rows."""
+        return np.array([np.fmin.reduce(self.values), np.fmax.reduce(self.values)])
+
     def warn_if_uniform(self) -> None:
         """Warn if every row has the same grades, as far as they are known."""
-        if not (np.fmax.reduce(self.values) > np.fmin.reduce(self.values)).any() or (
-            self.shape[1] == 1 and not (self.values == 0).any()
-        ):
+        lowest, highest = self.extremes()
+        if not (highest > lowest).any() or (len(lowest) == 1 and lowest[0] != 0):
             warnings.warn(
                 "There is nothing to learn: every row has the same relevant labels in the same order, so the "
                 "features play no part and a loss of 0 says nothing. Check what was taken as the labels.",
@@ -93,11 +116,80 @@ class Grades:
             )
 
 
-GradesLike: TypeAlias = MatrixLike | Grades | Sequence[TagRow]
+class SparseGrades(Grades):
+    """Grades held as `cells`, a CSR matrix in which NaN is unknown."""
+
+    cells: sparse.csr_matrix
+
+    def __init__(self, cells: sparse.csr_matrix, label_names: list[str] | None = None) -> None:
+        vars(self).update(cells=cells, label_names=label_names)
+
+    @cached_property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        if len(self) * self.shape[1] > MOST_DENSE_CELLS:
+            raise ValueError(
+                f"This needs all {len(self):,} × {self.shape[1]:,} grades as an array, past the limit of "
+                f"{MOST_DENSE_CELLS:,}. A linear PROMPT or PROMPTCV, and the metrics, keep Y sparse."
+            )
+        return self.cells.toarray()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cells.shape
+
+    def __len__(self) -> int:
+        return self.cells.shape[0]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "SparseGrades":
+        return SparseGrades(self.cells[rows], self.label_names)
+
+    def listed(self) -> Listed:
+        return Listed(self.cells.indptr, self.cells.indices, self.cells.data)
+
+    def extremes(self) -> np.ndarray:
+        (_, label, grade), q = self.listed(), self.shape[1]
+        lowest, highest = both = np.tile(np.where(np.bincount(label, minlength=q) < len(self), 0, np.nan), (2, 1))
+        np.fmin.at(lowest, label, grade)
+        np.fmax.at(highest, label, grade)
+        return both
+
+    def __repr__(self) -> str:
+        return f"SparseGrades({len(self):,} × {self.shape[1]:,}, {self.cells.nnz:,} listed)"
+
+
+GradesLike: TypeAlias = MatrixLike | Grades | ByRows | Sequence[TagRow]
 
 
 def _row_count(X: MatrixLike) -> int:
     return (getattr(X, "shape", None) or np.shape(np.asarray(X)))[0]
+
+
+def _check_rows(count: int, n_rows: int | None) -> None:
+    if n_rows is not None and count != n_rows:
+        raise ValueError(f"X has {n_rows} rows but Y has {count}: inconsistent numbers of samples.")
+
+
+def _checked_cells(Y: "sparse.csr_matrix | SparseGrades", mask: ArrayLike | None, n: int | None) -> sparse.csr_matrix:
+    """`as_grades` for a sparse Y, whose mask may be sparse too."""
+    _check_rows(Y.shape[0], n)
+    if isinstance(Y, SparseGrades) and mask is None:
+        return Y.cells
+    cells = sparse.csr_matrix(Y.cells if isinstance(Y, SparseGrades) else Y, copy=True)
+    cells.sum_duplicates()
+    unknown = np.isnan(cells.data) & isinstance(Y, SparseGrades)
+    hidden = sparse.csr_matrix(cells.shape, dtype=bool)
+    if mask is not None:
+        given = mask if is_sparse(mask) else np.asarray(mask)
+        marks = sparse.csr_matrix(given).data if is_sparse(given) else given
+        if given.shape != cells.shape or not np.isin(marks, (0, 1)).all():
+            raise ValueError(f"mask must be a true/false array of Y's shape {cells.shape}.")
+        hidden = sparse.csr_matrix(given.astype(bool))
+        hidden.eliminate_zeros()
+        unknown |= np.asarray(hidden[cells.tocoo().coords]).ravel() if cells.nnz else False
+    # One more entry stands for the zeros, beside which −1 is no grade.
+    has_zeros = cells.shape[0] * cells.shape[1] > (cells.astype(bool) + hidden).nnz
+    cells.data = as_grades(np.append(cells.data, 0), np.append(unknown, not has_zeros))[:-1, 0]
+    return cells + hidden * np.nan
 
 
 def as_grades(Y: GradesLike, mask: ArrayLike | None = None, n_rows: int | None = None) -> np.ndarray:
@@ -123,14 +215,13 @@ def as_grades(Y: GradesLike, mask: ArrayLike | None = None, n_rows: int | None =
             "For lists of tags, see prompt_opt.targets.grades_from_tags."
         ) from error
     if mask is not None:
-        mask = np.asarray(mask)
+        mask = np.asarray(dense(mask))
         if mask.shape != grades.shape or not np.isin(mask, (0, 1)).all():
             raise ValueError(f"mask must be a true/false array of Y's shape {grades.shape}.")
         unknown = mask.astype(bool) if unknown is None else unknown | mask.astype(bool)
     if grades.ndim not in (1, 2) or grades.size == 0:
         raise ValueError(f"Y must be a matrix with at least one row and one label, got shape {grades.shape}.")
-    if n_rows is not None and len(grades) != n_rows:
-        raise ValueError(f"X has {n_rows} rows but Y has {len(grades)}: inconsistent numbers of samples.")
+    _check_rows(len(grades), n_rows)
     known = grades if unknown is None else grades[~unknown]
     if not np.isfinite(known).all():
         raise ValueError("Y contains NaN or infinite values. Mark unknown labels with a mask instead.")
@@ -143,6 +234,17 @@ def as_grades(Y: GradesLike, mask: ArrayLike | None = None, n_rows: int | None =
     if unknown is not None:
         grades[unknown] = np.nan
     return grades.reshape(len(grades), -1)
+
+
+def grades_by_rows(Y: GradesLike, mask: ArrayLike | None = None) -> ByRows:
+    """`as_grades`, for which a sparse Y is never made dense as a whole."""
+    if isinstance(Y, ByRows) and mask is None:
+        return Y
+    if isinstance(Y, SparseGrades) or is_sparse(Y):
+        grades = Grades.of(Y, mask)
+        return ByRows(grades.shape, lambda span: grades[span].values)
+    values = as_grades(Y, mask)
+    return ByRows(values.shape, values.__getitem__)
 
 
 def as_relevance(Y: GradesLike, n_rows: int | None = None) -> np.ndarray:
@@ -191,7 +293,11 @@ def grades_from_ranks(ranks: ArrayLike) -> np.ndarray:
 
 def best_labels(scores: np.ndarray, k: int) -> np.ndarray:
     """Each row's k highest scoring labels, best first. Of equal scores the earlier label wins."""
-    return np.argsort(-scores, axis=1, kind="stable")[:, : check_count("k", k)]
+    if 8 * check_count("k", k) > scores.shape[1] or np.isnan(scores).any():
+        return np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    rows, labels = np.nonzero(scores >= np.partition(scores, -k, axis=1)[:, [-k]])
+    order = np.lexsort((-scores[rows, labels], rows))
+    return labels[order][np.searchsorted(rows, np.arange(len(scores)))[:, None] + np.arange(k)]
 
 
 def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
@@ -216,8 +322,12 @@ def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
     taken = scores > 0 if k is None else np.zeros(scores.shape, dtype=bool)
     if k is not None:
         np.put_along_axis(taken, best_labels(scores, k), True, axis=1)
-    ranks = rankdata(np.where(taken, scores, -np.inf), axis=1, method="min").astype(np.int64)
-    return np.where(taken, ranks - (~taken).sum(axis=1, keepdims=True), 0)
+    # Complex numbers sort by row and then by score, so a rank is a distance from the row's first.
+    rows, grades = np.nonzero(taken)[0], np.zeros(scores.shape, np.int64)
+    keys = rows.astype(complex)
+    keys.imag = scores[taken]
+    grades[taken] = np.searchsorted(np.sort(keys), keys) - np.searchsorted(rows, rows) + 1
+    return grades
 
 
 def named_grades(

@@ -1,11 +1,19 @@
 """What any learner is given as Y, and how its answer is read as scores. Studies and searches all go by this."""
 
+from collections.abc import Callable, Sized
+
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
+from prompt_opt.common import row_blocks
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.row_blocks import ByRows
 from prompt_opt.common.types import MatrixLike
-from prompt_opt.targets.grades import Grades, as_relevance
+from prompt_opt.targets.grades import Grades, as_relevance, best_labels
+
+Reading = Callable[[BaseEstimator, MatrixLike], np.ndarray]
 
 
 def takes_grades(learner: BaseEstimator) -> bool:
@@ -49,6 +57,35 @@ def label_scores(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
         scores = np.asarray(model.decision_function(X))
         return scores[:, None] if np.ndim(scores) == 1 else scores
     return label_probabilities(model, X) - 0.5
+
+
+def scores_by_rows(model: BaseEstimator, X: MatrixLike, n_labels: int, read: Reading = label_scores) -> ByRows:
+    """A model's n × q answers. If they are many, they are computed a block at a time, whenever that is asked for."""
+    n = X.shape[0] if getattr(X, "shape", ()) else len(X) if isinstance(X, Sized) else 0
+    if n * n_labels <= 5 * row_blocks.BLOCK_CELLS:
+        scores = read(model, X)
+        return ByRows(scores.shape, scores.__getitem__)
+    X = X.tocsr() if is_sparse(X) else X
+
+    def rows(span: slice) -> np.ndarray:
+        return read(model, X[span] if isinstance(X, list | tuple) else _safe_indexing(X, span))
+
+    return ByRows((n, rows(slice(0, 1)).shape[1]), rows)
+
+
+def top_labels(
+    model: BaseEstimator, X: MatrixLike, n_labels: int, k: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Each row's k best labels, their scores, and their probabilities if the model has any."""
+    scores = scores_by_rows(model, X, n_labels)
+    chances = scores_by_rows(model, X, n_labels, label_probabilities) if hasattr(model, "predict_proba") else None
+    found = []
+    for span in row_blocks.row_spans(*scores.shape):
+        best = best_labels(block := scores[span], k)
+        values = [block] if chances is None else [block, chances[span]]
+        found.append([best, *(np.take_along_axis(each, best, 1) for each in values)])
+    best, top_scores, *confidences = map(np.concatenate, zip(*found, strict=True))
+    return best, top_scores, confidences[0] if confidences else None
 
 
 def label_probabilities(model: BaseEstimator, X: MatrixLike) -> np.ndarray:

@@ -8,9 +8,10 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from prompt_opt.common.binary import CERTAIN
+from prompt_opt.common.row_blocks import ByRows
 from prompt_opt.common.types import MatrixLike
-from prompt_opt.targets.grades import Grades, GradesLike
-from prompt_opt.targets.learners import label_scores
+from prompt_opt.targets.grades import Grades, GradesLike, grades_by_rows
+from prompt_opt.targets.learners import scores_by_rows
 from prompt_opt.targets.tags import holds_tags
 
 
@@ -21,9 +22,9 @@ def fitted_label_names(model: BaseEstimator) -> list[str] | None:
     return getattr(model, "label_names_", None)
 
 
-def align_labels(
-    grades: np.ndarray, names: Sequence[str], scores: np.ndarray, model_names: Sequence[str]
-) -> tuple[np.ndarray, np.ndarray]:
+def aligned_by_rows(
+    grades: ByRows, names: Sequence[str], scores: ByRows, model_names: Sequence[str]
+) -> tuple[ByRows, ByRows]:
     """Grades and scores over the model's labels, and then over the data's others.
 
     A label that the model never saw ranks last where it is relevant. Elsewhere it is unknown (NaN), since
@@ -36,21 +37,49 @@ def align_labels(
         raise ValueError(f"Y lacks {len(absent)} of the model's labels, such as {absent[0]!r}.")
     if len(place) < len(names):
         raise ValueError("Y has two labels of one name, so they cannot be matched with the model's.")
-    seen = grades[:, [place.pop(name) for name in model_names]]
-    unseen = grades[:, list(place.values())]
-    padded = np.pad(scores, ((0, 0), (0, len(place))), constant_values=2 * min(-CERTAIN, scores.min()))
-    return np.hstack([seen, np.where(unseen > 0, unseen, np.nan)]), padded
+    seen, unseen = [place.pop(name) for name in model_names], list(place.values())
+
+    def reordered(span: slice) -> np.ndarray:
+        block = grades[span].take(seen + unseen, axis=1)
+        block[:, len(seen) :][block[:, len(seen) :] == 0] = np.nan
+        return block
+
+    def padded(span: slice) -> np.ndarray:
+        block = scores[span]
+        return np.pad(block, ((0, 0), (0, len(unseen))), constant_values=2 * min(-CERTAIN, block.min()))
+
+    return ByRows(grades.shape, reordered), ByRows((len(scores), scores.shape[1] + len(unseen)), padded)
+
+
+def align_labels(
+    grades: np.ndarray, names: Sequence[str], scores: np.ndarray, model_names: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """`aligned_by_rows`, for arrays."""
+    both = aligned_by_rows(
+        ByRows(grades.shape, grades.__getitem__), names, ByRows(scores.shape, scores.__getitem__), model_names
+    )
+    return np.asarray(both[0]), np.asarray(both[1])
+
+
+def matched_by_rows(
+    model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None
+) -> tuple[ByRows, ByRows]:
+    """Y's grades, with NaN for unknown, and the model's scores for X, over the same rows and labels."""
+    known = fitted_label_names(model)
+    if not known and holds_tags(Y):
+        raise ValueError("Y holds tags, but the model was fitted without label names. Give Y as a matrix.")
+    grades = Grades.of(Y, mask, X=X, known_names=known or ())
+    scores = scores_by_rows(model, X, grades.shape[1])
+    numbered = [str(k) for k in range(scores.shape[1])]
+    names, model_names = grades.label_names or numbered, known or numbered
+    if grades.label_names and (known or set(names) == set(numbered)):
+        return aligned_by_rows(grades_by_rows(grades), names, scores, model_names)
+    return grades_by_rows(grades), scores
 
 
 def matched(
     model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Y's grades, with NaN for unknown, and the model's scores for X, over the same rows and labels."""
-    known, scores = fitted_label_names(model), label_scores(model, X)
-    if not known and holds_tags(Y):
-        raise ValueError("Y holds tags, but the model was fitted without label names. Give Y as a matrix.")
-    grades, numbered = Grades.of(Y, mask, X=X, known_names=known or ()), [str(k) for k in range(scores.shape[1])]
-    names, model_names = grades.label_names or numbered, known or numbered
-    if grades.label_names and (known or set(names) == set(numbered)):
-        return align_labels(grades.values, names, scores, model_names)
-    return grades.values, scores
+    """`matched_by_rows`, as arrays."""
+    grades, scores = matched_by_rows(model, X, Y, mask)
+    return np.asarray(grades), np.asarray(scores)

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import groupby
 
 import numpy as np
 
@@ -78,10 +79,9 @@ def format_tags(grades: np.ndarray, label_names: Sequence[str]) -> str:
         plain = name == name.strip() and not re.search(r'[>=,"|;]|^[\[({]', name)
         return name if plain else '"' + name.replace('"', '""') + '"'
 
-    levels = np.unique(grades[grades > 0])[::-1]
-    return " > ".join(
-        " = ".join(quote(label_names[k]) for k in np.flatnonzero(grades == level).tolist()) for level in levels
-    )
+    relevant = np.flatnonzero(grades > 0)
+    ties = groupby(relevant[np.argsort(-grades[relevant].astype(float), kind="stable")].tolist(), grades.__getitem__)
+    return " > ".join(" = ".join(quote(label_names[k]) for k in tie) for _, tie in ties)
 
 
 def _unquoted(token: str) -> str:

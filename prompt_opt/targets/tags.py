@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias, cast
 
 import numpy as np
+from scipy import sparse
 
 from prompt_opt.targets.tag_text import tag_parser
 
@@ -37,20 +38,22 @@ def tag_grades(row: TagRow) -> dict[str, int]:
 
 def tag_matrix(
     rows: Iterable[TagRow], first_names: Sequence[str] = (), separator: str | None = None, ordered: bool = False
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[sparse.csr_matrix, list[str]]:
     """Grades and names, with a column for each of `first_names` and then the other tags in alphabetical order."""
     rows = list(rows)
     parse = tag_parser([row for row in rows if isinstance(row, str)], separator, ordered, first_names)
     return graded_matrix([tag_grades(parse(row) if isinstance(row, str) else row) for row in rows], first_names)
 
 
-def graded_matrix(graded: Sequence[Mapping[str, int]], first_names: Sequence[str] = ()) -> tuple[np.ndarray, list[str]]:
+def graded_matrix(
+    graded: Sequence[Mapping[str, int]], first_names: Sequence[str] = ()
+) -> tuple[sparse.csr_matrix, list[str]]:
     """`tag_matrix`, for rows that `tag_grades` has graded."""
     names = [*first_names, *sorted({tag for row in graded for tag in row} - set(first_names))]
-    column, grades = {name: k for k, name in enumerate(names)}, np.zeros((len(graded), len(names)))
-    rows = np.repeat(np.arange(len(graded)), list(map(len, graded)))
-    grades[rows, [column[tag] for row in graded for tag in row]] = [grade for row in graded for grade in row.values()]
-    return grades, names
+    column, starts = {name: k for k, name in enumerate(names)}, np.cumsum([0, *map(len, graded)])
+    grades = np.array([grade for row in graded for grade in row.values()], dtype=np.float64)
+    labels = np.array([column[tag] for row in graded for tag in row], dtype=np.int64)
+    return sparse.csr_matrix((grades, labels, starts), (len(graded), len(names))).sorted_indices(), names
 
 
 def grades_from_tags(
@@ -89,7 +92,7 @@ def grades_from_tags(
     grades, names = tag_matrix(rows, given, tag_separator, ordered_tags)
     if label_names is not None and (strangers := names[len(given) :]):
         raise ValueError(f"These tags are not among the label names: {strangers}.")
-    return grades, names
+    return grades.toarray(), names
 
 
 def _as_rows(Y: object) -> Iterable[object]:

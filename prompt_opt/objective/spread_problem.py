@@ -1,0 +1,37 @@
+"""A problem whose instances lie elsewhere."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.workers import Workers
+from prompt_opt.objective.pieces import Piece
+from prompt_opt.objective.problem import Problem
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SpreadProblem(Problem):
+    """`design` and `pairs` have no instances, and give only the shape of the weights. `stream` solves it."""
+
+    parts: Partitions[Piece]
+    sizes: tuple[float, ...]  # instances, rows of A and their cost
+    is_local: ClassVar[bool] = False
+
+    @property
+    def n_instances(self) -> int:
+        return int(self.sizes[0])
+
+    @property
+    def n_constraints(self) -> int:
+        return int(self.sizes[1])
+
+    @property
+    def total_cost(self) -> float:
+        return self.sizes[2]
+
+    @property
+    def is_large(self) -> bool:
+        return True
+
+    def pieces(self, workers: Workers | None = None) -> Partitions[Piece]:
+        return self.parts

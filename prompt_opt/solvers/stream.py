@@ -1,0 +1,182 @@
+"""Preconditioned L-BFGS that stores nothing for a pair or an instance, so that its memory goes by the weights alone.
+
+Each step is one pass, with the multipliers that the weights imply. Under ½‖w‖² the duality gap is then exactly
+½‖gradient‖² plus the mismatch that rounding off the loss's kink causes. The rounding narrows whenever the second is
+the larger part. Any other penalty acts on a copy of the weights, as in `lbfgs`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from prompt_opt.objective import Problem
+from prompt_opt.objective.certificate import Implied
+from prompt_opt.objective.pieces import Piece
+from prompt_opt.solvers.moments import Moments
+from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
+from prompt_opt.solvers.quasi_newton import Secants, flat_length
+from prompt_opt.solvers.splitting import PenaltySplit
+
+FIRST_WIDTH, NARROWING = 4.0, 0.5  # of the rounding, in margins
+
+
+class _Point(NamedTuple):
+    """Weights, with what one pass says of them. No array here is ever changed."""
+
+    weights: np.ndarray
+    offer: np.ndarray  # the weights, or their proximal point
+    gradient: np.ndarray
+    push: np.ndarray  # the penalty's part of the gradient
+    curvature: np.ndarray  # of the loss in each output, as a mean over instances
+    loss: float  # 0 where it would have cost a pass of its own
+    mismatch: float
+
+    @property
+    def residual(self) -> float:
+        return float(np.vdot(self.gradient, self.gradient)) / 2
+
+    @property
+    def objective(self) -> float:
+        """Under ½‖w‖²."""
+        return float(np.vdot(self.weights, self.weights)) / 2 + self.loss
+
+
+class _Descent:
+    """The state of one solve."""
+
+    def __init__(self, task: Task, memory: int) -> None:
+        problem, dtype = task.problem, task.fill.dtype
+        self.problem, self.pieces, self.memory = problem, problem.pieces(task.workers), memory
+        if "moments" not in task.memory:
+            task.memory["moments"] = Moments(problem, self.pieces)
+        self.moments, self.width = task.memory["moments"], FIRST_WIDTH
+        self.copy: PenaltySplit | None = None
+        shape, dtype = (
+            (problem.design.widths[0], problem.pairs.n_outputs),
+            dtype if problem.regulariser.is_ridge else float,
+        )
+        self.point = self._visit(np.zeros(shape, dtype) if task.weights is None else task.weights.astype(dtype))
+        while task.weights is not None and problem.regulariser.is_ridge and self._narrower_is_better():
+            pass
+        typical = problem.lam * problem.total_cost / (problem.n_instances * shape[1])
+        self.floor, self.rho = 1e-3 * typical, np.maximum(self.point.curvature, 0.3 * typical)
+        if not problem.regulariser.is_ridge:
+            sigma, pull = np.sqrt(typical * self.moments.mean_squared_norm), self.point.push - self.point.gradient
+            self.copy, self.most_sigma = PenaltySplit(task, float(sigma), pull), 1000 * sigma
+            self.point = self._visit(self.point.weights)
+        self.secants = Secants(memory, self.point.weights.size, self.point.weights.dtype)
+
+    def _visit(self, weights: np.ndarray) -> _Point:
+        lam, loss = self.problem.lam, self.problem.loss
+        sums = self.pieces.total(partial(Piece.sums, weights=weights, loss=loss, width=self.width, exact=False))
+        offer, push = self.copy.trial(weights) if self.copy else (weights, weights)
+        gradient = sums.scaled_pull(-lam)
+        gradient += push
+        curvature = lam * sums.curvature / self.problem.n_instances
+        return _Point(weights, offer, gradient, push, curvature, lam * sums.loss, lam * sums.mismatch)
+
+    def _narrower_is_better(self) -> bool:
+        """Find the rounding that a warm start was made under, by its gap."""
+        if self.problem.loss.smooth or self.width < 1e-6:
+            return False
+        self.width *= NARROWING
+        old, new = self.point, self._visit(self.point.weights)
+        if better := new.residual + new.mismatch < old.residual + old.mismatch:
+            self.point = new
+        else:
+            self.width /= NARROWING
+        return better
+
+    def step(self) -> float:
+        """Take one step, and return what it gained to first order: 0 if rounding leaves no way down."""
+        old, sigma = self.point, self.copy.sigma if self.copy else 1.0
+        direction = self.secants.direction(old.gradient, partial(self.moments.solve, rho=self.rho, sigma=sigma))
+        if not (first_slope := float(np.vdot(old.gradient, direction))) < 0:
+            self.secants.forget()
+            return 0.0
+
+        def slope_at(length: float) -> float:
+            self.point = old  # frees the last trial
+            self.point = self._visit(old.weights + length * direction)
+            return float(np.vdot(self.point.gradient, direction))
+
+        length = flat_length(slope_at, first_slope)
+        self.secants.add(
+            np.subtract(self.point.weights, old.weights, out=direction), self.point.gradient - old.gradient
+        )
+        self.rho += 0.15 * (np.maximum(self.point.curvature, self.floor) - self.rho)
+        return -first_slope * length
+
+    def narrow(self) -> None:
+        self.width *= NARROWING
+        self.point = self._visit(self.point.weights)
+
+    def refine(self) -> None:
+        """Go on in double precision."""
+        del self.secants
+        self.point = self._visit(self.point.weights.astype(np.float64))
+        self.secants = Secants(self.memory, self.point.weights.size, np.dtype(np.float64))
+
+    def drift(self) -> float:
+        """What an update of the penalty's multiplier would gain."""
+        return float(np.sum((self.point.push - self.copy.multiplier) ** 2)) / self.copy.sigma if self.copy else 0.0
+
+    def update_multiplier(self, copy: PenaltySplit, steps_taken: int) -> None:
+        old, copy.multiplier = self.point, self.point.push
+        copy.sigma *= 1.3 if steps_taken <= 5 and copy.sigma < self.most_sigma else 1 / 1.3 if steps_taken > 30 else 1
+        offer, push = copy.trial(old.weights)
+        self.point = old._replace(offer=offer, push=push, gradient=old.gradient + (push - old.push))
+
+
+@dataclass(frozen=True)
+class Stream(Solver):
+    """The solver for many labels, many rows or many machines. It reads the data in blocks, and stores no multiplier.
+
+    Parameters
+    ----------
+    max_iter : int
+        Steps, where `solve` sets no limit.
+    memory : int
+        Past steps that shape the next one. Each takes twice the room of the weights.
+
+    Examples
+    --------
+    >>> from prompt_opt import Problem, solve
+    >>> solve(Problem.from_data([[1.0], [-1.0]], [[1], [0]]), Stream(memory=3)).converged
+    True
+    """
+
+    max_iter: int = 10_000
+    memory: int = 4
+    stores_multipliers: ClassVar[bool] = False
+    between_checks: ClassVar[int] = 20
+
+    def obstacle(self, problem: Problem) -> str | None:
+        return None if problem.design.all_common else "needs features that all labels share"
+
+    def __call__(self, task: Task) -> Iterator[Iterate]:
+        descent, steps_taken, fruitless, refused = _Descent(task, self.memory), 0, 0, 0
+        for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
+            gain, steps_taken = descent.step(), steps_taken + 1
+            point, allowed = descent.point, task.tol * descent.point.objective
+            done = descent.copy is None and point.residual + point.mismatch <= 0.99 * allowed
+            fill = Implied(task.problem, point.weights, descent.width)
+            yield (Iterate if done else CheapIterate)(n_iter, partial(np.asarray, point.offer), fill)
+            fruitless, refused = 0 if gain > 1e-9 * allowed else fruitless + 1, refused + done
+            if point.weights.dtype == np.float32 and (fruitless > 3 or refused > 2):
+                descent.refine()
+                fruitless = 0
+            elif fruitless > 20 and not gain:
+                return
+            if descent.copy and steps_taken >= 3 and gain < 0.3 * descent.drift():
+                descent.update_multiplier(descent.copy, steps_taken)
+                steps_taken = 0
+            elif point.mismatch > 0.7 * allowed and gain < 0.05 * point.mismatch:
+                descent.narrow()
+            del point, fill
+
+
+stream = Stream()
