@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import norm
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
@@ -33,8 +34,6 @@ def measurements(n: int, d: int, q: int, part: int = 0) -> tuple[np.ndarray, np.
 
     About three labels a row are relevant. Every `part` has the same signal and other rows.
     """
-    from scipy.stats import norm
-
     planted, rng = np.random.default_rng(0), np.random.default_rng([1, part])
     mixing = normalize(np.eye(d) + planted.normal(size=(d, d)) / np.sqrt(d), axis=0)
     weights, cuts = normalize(planted.normal(size=(d, q)), axis=0), norm.isf(np.minimum(3 * _zipf(q, 2), 0.5))

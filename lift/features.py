@@ -11,10 +11,12 @@ from sklearn.metrics import pairwise_distances
 
 from lift.blocks import BlockTransformer
 from lift.kmeans import group_means, kmeans, squared_distances, squared_norms
-from prompt_opt.common.checks import check_positive
+from prompt_opt.common.checks import check_count, check_positive
 from prompt_opt.common.estimator import readable_by, seeded
 from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.types import Matrix, Seed
+
+ROWS_FOR_A_CENTRE = 50  # under `max_centres`, which so also bounds the rows that are clustered
 
 
 def check_ratio(name: str, ratio: Any) -> None:
@@ -50,6 +52,8 @@ class LIFTFeatures(BlockTransformer):
         Append X to each block.
     n_jobs : int, optional
         Labels learned at once. It never changes the result.
+    max_centres : int, optional
+        The most centres on each side of a label. Eq. 2's count grows with the rows, and the time with its square.
 
     Attributes
     ----------
@@ -63,6 +67,8 @@ class LIFTFeatures(BlockTransformer):
     (1, 2)
     """
 
+    max_centres: int | None = None  # for a pickle from before there was any
+
     def __init__(
         self,
         ratio: float = 0.1,
@@ -73,8 +79,10 @@ class LIFTFeatures(BlockTransformer):
         clusterer: BaseEstimator | None = None,
         append_original: bool = False,
         n_jobs: int | None = None,
+        max_centres: int | None = None,
     ) -> None:
         self.ratio, self.random_state, self.negative_ratio = ratio, random_state, negative_ratio
+        self.max_centres = max_centres
         self.metric, self.clusterer, self.append_original, self.n_jobs = (metric, clusterer, append_original, n_jobs)
 
     @property
@@ -86,8 +94,13 @@ class LIFTFeatures(BlockTransformer):
         check_ratio("ratio", self.ratio)
         if self.negative_ratio is not None:
             check_ratio("negative_ratio", self.negative_ratio)
+        if self.max_centres is not None:
+            check_count("max_centres", self.max_centres)
 
     def _centres(self, X: Matrix, count: int, seed: int) -> np.ndarray:
+        if self.max_centres is not None and count > self.max_centres:
+            count = self.max_centres
+            X = X[np.sort(np.random.default_rng(seed).permutation(X.shape[0])[: ROWS_FOR_A_CENTRE * count])]
         if self.clusterer is None or count == 1:
             return kmeans(X, count, seed)
         model = seeded(self.clusterer, seed).set_params(n_clusters=count).fit(readable_by(self.clusterer, X))

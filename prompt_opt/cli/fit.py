@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 def _automatic(args: Namespace) -> AutoPROMPT:
     defaults = vars(build_parser().parse_args(["fit", "DATA", "--out", "MODEL"]))
     chosen = "lam lift ratio append_original kernel gamma degree surrogate solver tol max_iter no_scale loss penalty"
-    chosen += " penalty_ratio"
+    chosen += " penalty_ratio max_centres"
     if given := [f"--{name.replace('_', '-')}" for name in chosen.split() if getattr(args, name) != defaults[name]]:
         raise ValueError(f"--auto makes its own choices, so it cannot go with {', '.join(given)}.")
     settings = {"threshold": args.threshold, "term_weights": args.term_weights, "max_landmarks": args.landmarks}
@@ -51,9 +51,9 @@ def _learner(args: Namespace) -> PROMPT:
     }
     settings.update(loss=args.loss, penalty=args.penalty, penalty_ratio=args.penalty_ratio)
     settings.update(random_state=args.seed, n_jobs=args.jobs, max_iter=args.max_iter, max_landmarks=args.landmarks)
-    if args.lift or args.append_original or args.ratio is not None:
+    if args.lift or args.append_original or args.ratio is not None or args.max_centres is not None:
         ratio = 0.1 if args.ratio is None else args.ratio
-        settings["features"] = LIFTFeatures(ratio, append_original=args.append_original)
+        settings["features"] = LIFTFeatures(ratio, append_original=args.append_original, max_centres=args.max_centres)
     if args.gamma and args.kernel not in WITH_GAMMA:
         raise ValueError("--gamma needs a --kernel of rbf, poly, laplacian or chi2.")
     gammas = [gamma if gamma.endswith("scale") else float(gamma) for gamma in args.gamma or ["scale"]]

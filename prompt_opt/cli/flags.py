@@ -109,6 +109,7 @@ def _fit_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--lift", action="store_true", help="use LIFT's label-specific features")
     add("--ratio", type=float, help="LIFT's r (default: 0.1); implies --lift")
+    add("--max-centres", type=int, metavar="N", help="the most centres on each side of a label; implies --lift")
     add("--append-original", action="store_true", help="add the original features to LIFT's; implies --lift")
     add(
         "--kernel",

@@ -61,9 +61,13 @@ def scheduler_watched(client: "Client", address: str, advice: str = "") -> Itera
             raise ConnectionError(f"Lost the Dask scheduler at {address}. {advice}".strip()) from error
 
 
-def _summed(function: Callable[[Part], Result], threads: int, *parts: Part) -> Result:
+def _summed(function: Callable[[Sequence[Part], int], Result], threads: int, everywhere: int, *parts: Part) -> Result:
     with Workers(threads) as workers, blas_threads(1):
-        return workers.total(function, parts)
+        return workers.total(lambda first: function(parts[first::threads], everywhere), range(threads))
+
+
+def _one_by_one(function: Callable[[Part], Result], parts: Sequence[Part], _: int) -> Result:
+    return reduce(operator.add, map(function, parts))
 
 
 def _on_all(function: Callable[[list[Part]], Result], *parts: Part) -> Result:
@@ -114,6 +118,9 @@ class ClusterPartitions(Partitions[Part]):
         return self._results(self.map(function).parts)
 
     def total(self, function: Callable[[Part], Result]) -> Result:
+        return self.total_by_thread(partial(_one_by_one, function))
+
+    def total_by_thread(self, function: Callable[[Sequence[Part], int], Result]) -> Result:
         """One task and one sum for each worker. A part stays with its holder, unless that has more than its share."""
         with scheduler_watched(self.client, self.address):
             holders = self.client.who_has(self._awaited(self.parts))
@@ -125,10 +132,15 @@ class ClusterPartitions(Partitions[Part]):
             held = shares.keys() & set(holders.get(part.key, ()))
             free = sorted(each for each in held if len(shares[each]) < fair * threads[each])
             shares[min(free or shares, key=lambda each: len(shares[each]) / threads[each])].append(part)
+        busy = {worker: min(threads[worker], len(parts)) for worker, parts in shares.items() if parts}
         sums = [
-            self.submit(partial(_summed, function, threads[worker]), *parts, workers=[worker], allow_other_workers=True)
-            for worker, parts in shares.items()
-            if parts
+            self.submit(
+                partial(_summed, function, count, sum(busy.values())),
+                *shares[worker],
+                workers=[worker],
+                allow_other_workers=True,
+            )
+            for worker, count in busy.items()
         ]
         return reduce(operator.add, self._results(sums))
 

@@ -29,6 +29,10 @@ class Partitions(Generic[Part]):
         """The sum of the parts' results."""
         return reduce(operator.add, self.workers.map(function, self.parts))
 
+    def total_by_thread(self, function: Callable[[Sequence[Part], int], Result]) -> Result:
+        """The sum of function(one thread's parts, the number of such threads)."""
+        return function(self.parts, 1)
+
     def together(self, function: Callable[[list[Part]], Result], *others: "Partitions[Part]") -> Result:
         """The result for the list of all these parts and the others', which must be small."""
         return function([part for each in (self, *others) for part in each.parts])

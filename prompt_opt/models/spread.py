@@ -109,6 +109,11 @@ def _piece(term_weights: np.ndarray, surrogate: str, rows: Rows) -> Piece:
     return Piece(rows.X, pairs_from_grades(rows.grades, term_weights, rows.weights, surrogate))
 
 
+def _sizes(piece: Piece) -> np.ndarray:
+    nonzeros = piece.X.nnz if is_sparse(piece.X) else np.count_nonzero(piece.X)
+    return np.array([piece.X.shape[0], len(piece.pairs), piece.pairs.total_cost, nonzeros])
+
+
 @dataclass(frozen=True, eq=False)
 class Spread:
     """Partitions, and the little that the client knows of them."""
@@ -144,6 +149,6 @@ class Spread:
         pairs = pairs_from_grades(self.extremes[:0], term_weights, np.empty(0), surrogate)
         design = SharedDesign(np.empty((0, self.n_features)), pairs.n_outputs, bool(options["fit_intercept"]))
         pieces = self.parts.map(partial(_piece, term_weights, surrogate))
-        sizes = pieces.total(lambda piece: np.array([piece.X.shape[0], len(piece.pairs), piece.pairs.total_cost]))
+        sizes = pieces.total(_sizes)
         family = as_loss(options["loss"]), as_penalty(options["penalty"]), options["penalty_ratio"]
         return SpreadProblem(design, pairs, 1.0, *family, parts=pieces, sizes=tuple(sizes.tolist()))

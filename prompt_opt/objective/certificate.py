@@ -1,6 +1,7 @@
 """The duality gap, which judges every solver alike."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.objective.pieces import Piece
+from prompt_opt.objective.pieces import Piece, Sums
 from prompt_opt.objective.program import Program
 from prompt_opt.objective.shards import Shard, Shards
 
@@ -34,15 +35,42 @@ def dual_bound(problem: Program, shards: Shards) -> Bound:
 
 
 @dataclass(frozen=True, eq=False)
-class Implied:
-    """The fill that some weights imply, as `objective.implied` defines it. As an array, it is made on demand."""
+class Unstored(ABC):
+    """Multipliers that are no array in this process."""
 
     problem: Program
-    weights: np.ndarray
-    width: float
 
     def __len__(self) -> int:
         return self.problem.n_constraints
+
+    @abstractmethod
+    def bracket(self, weights: np.ndarray, pieces: Partitions[Piece], offered: np.ndarray) -> tuple[float, Bound]:
+        """P at `weights`, which are the `offered` ones in double precision, and D at these multipliers."""
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Unstored):
+    """Multipliers that stay with their shards, on other machines. It is for ½‖w‖², whose dual needs no scaling."""
+
+    shards: Partitions[Shard]
+
+    def bracket(self, weights: np.ndarray, pieces: Partitions[Piece], offered: np.ndarray) -> tuple[float, Bound]:
+        def sums(shard: Shard) -> Sums:
+            # One task reads one copy, so both parts of D are of the same multipliers even if a worker dies.
+            shard = replace(shard, fill=shard.fill.copy())
+            return Sums(shard.loss_sum(weights), shard.dual_loss_sum(), 0.0, np.zeros(0), shard.adjoint())
+
+        found, regulariser = self.shards.total(sums), self.problem.regulariser
+        value = float(found.dual - regulariser.conjugate(found.pull))
+        return regulariser.value(weights) + found.loss, Bound(-np.inf if np.isnan(value) else value, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Implied(Unstored):
+    """The fill that some weights imply, as `objective.implied` defines it. As an array, it is made on demand."""
+
+    weights: np.ndarray
+    width: float
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         if len(self) > MOST_MULTIPLIERS:
@@ -56,9 +84,8 @@ class Implied:
                 fill[end : (end := end + len(part))] = part
         return fill
 
-    def bracket(self, weights: np.ndarray, pieces: Partitions[Piece], same: bool) -> tuple[float, Bound]:
-        """P at `weights` and D at this fill, in double precision. They are the `same` weights, or take two passes."""
-        lam, regulariser = self.problem.lam, self.problem.regulariser
+    def bracket(self, weights: np.ndarray, pieces: Partitions[Piece], offered: np.ndarray) -> tuple[float, Bound]:
+        lam, regulariser, same = self.problem.lam, self.problem.regulariser, offered is self.weights
         visit = partial(Piece.sums, loss=self.problem.loss, width=self.width)
         own = weights if same else self.weights.astype(np.float64)
         sums = pieces.total(partial(visit, weights=own))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from prompt_opt.common.matrices import SPARSE_DENSITY
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective.pieces import Piece
@@ -11,10 +12,10 @@ from prompt_opt.objective.problem import Problem
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SpreadProblem(Problem):
-    """`design` and `pairs` have no instances, and give only the shape of the weights. `stream` solves it."""
+    """`design` and `pairs` have no instances, and give only the shape of the weights."""
 
     parts: Partitions[Piece]
-    sizes: tuple[float, ...]  # instances, rows of A and their cost
+    sizes: tuple[float, ...]  # instances, rows of A, their cost, and the non-zeros of X
     is_local: ClassVar[bool] = False
 
     @property
@@ -28,6 +29,11 @@ class SpreadProblem(Problem):
     @property
     def total_cost(self) -> float:
         return self.sizes[2]
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether X is mostly zeros."""
+        return self.sizes[3] < SPARSE_DENSITY * self.n_instances * self.design.widths[0]
 
     @property
     def is_large(self) -> bool:

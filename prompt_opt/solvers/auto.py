@@ -11,6 +11,7 @@ import numpy as np
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.objective import L1, Hinge, Problem
 from prompt_opt.objective.certificate import MOST_MULTIPLIERS
+from prompt_opt.objective.spread_problem import SpreadProblem
 from prompt_opt.solvers.dcd import stiffness
 from prompt_opt.solvers.protocol import Stage, Task
 from prompt_opt.solvers.registry import SOLVERS, obstacle
@@ -90,8 +91,13 @@ def plan_for(task: Task) -> list[Stage]:
 
 
 def streamed_stages(problem: Problem) -> list[Stage]:
-    """`stream`, and where the others would fit in memory, a place for them should it stall."""
-    fits = problem.is_local and problem.stored_bytes < LARGEST_FALLBACK and problem.n_constraints <= MOST_MULTIPLIERS
+    """`stream`, and should it stall, solvers that store the multipliers where those fit. Costs are in its passes."""
+    if isinstance(problem, SpreadProblem):
+        fits = (
+            problem.is_thin and problem.stored_bytes < LARGEST_FALLBACK and not obstacle(SOLVERS["spread-dcd"], problem)
+        )
+        return [Stage("stream", 1), Stage("spread-dcd", 1, PATIENCE / 7)][: 1 + fits]
+    fits = problem.stored_bytes < LARGEST_FALLBACK and problem.n_constraints <= MOST_MULTIPLIERS
     return [Stage("stream", 1), Stage("auto", 1, PATIENCE / 2)][: 1 + fits]
 
 

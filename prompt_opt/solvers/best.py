@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from prompt_opt.objective.certificate import Bound, Implied, dual_bound, relative_gap
+from prompt_opt.objective.certificate import Bound, Implied, Unstored, dual_bound, relative_gap
 from prompt_opt.objective.shards import Shards
 from prompt_opt.solvers.protocol import Iterate, Task
 from prompt_opt.solvers.solution import Check, Solution
@@ -22,7 +22,7 @@ class Best:
         self.task, self.problem, self.began = task, problem, time.perf_counter()
         self.weights = problem.design.arrange(np.zeros(problem.n_weights))
         # Past the limit the multipliers are not copied aside, so only a certificate of them gives a bound.
-        self.fill: np.ndarray | Implied = np.zeros_like(task.fill) if task.fill.size <= MOST_ROWS_COPIED else task.fill
+        self.fill: np.ndarray | Unstored = np.zeros_like(task.fill) if task.fill.size <= MOST_ROWS_COPIED else task.fill
         if len(self.fill) < problem.n_constraints:
             self.fill = Implied(problem, np.broadcast_to(zero, self.weights.shape), 1.0)
         cost, regulariser = problem.lam * problem.total_cost, problem.regulariser
@@ -50,18 +50,18 @@ class Best:
         weights = np.array(offered, dtype=np.float64, order="C")
         if weights.shape != self.weights.shape:
             raise ValueError(f"Solver {solver!r} gave weights of shape {weights.shape}, not {self.weights.shape}.")
-        if isinstance(fill, Implied):
-            objective, bound = fill.bracket(weights, self.problem.pieces(self.task.workers), offered is fill.weights)
+        if isinstance(fill, Unstored):
+            objective, bound = fill.bracket(weights, self.problem.pieces(self.task.workers), offered)
         else:
             fill = self.problem.pairs.checked_fill(fill)
             objective = self.problem.primal_value(weights, self.shards)
             bound = dual_bound(self.problem, self.shards if fill is self.task.fill else self.shards.holding(fill))
         if objective < self.objective:
             self.objective, self.weights = objective, weights
-        if not isinstance(fill, Implied) and fill.size > MOST_ROWS_COPIED:
+        if not isinstance(fill, Unstored) and fill.size > MOST_ROWS_COPIED:
             self.bound, self.fill = bound, fill
         elif bound.value > self.bound.value:
-            self.bound, self.fill = bound, fill if isinstance(fill, Implied) else fill.copy()
+            self.bound, self.fill = bound, fill if isinstance(fill, Unstored) else fill.copy()
         if self.bound.value > self.objective + 1e-6 * abs(self.objective) + 1e-12:
             raise ValueError(
                 f"The lower bound {self.bound.value:g} exceeds the objective {self.objective:g}, so a conjugate "

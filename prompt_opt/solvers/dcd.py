@@ -19,6 +19,7 @@ from scipy import sparse
 
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse, padded
+from prompt_opt.common.types import Matrix
 from prompt_opt.objective import Problem, Shard
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
 from prompt_opt.solvers.splitting import PenaltySplit
@@ -33,6 +34,24 @@ def stiffness(problem: Problem) -> float:
     X, pairs = problem.design.common, problem.pairs
     values = X.data if is_sparse(X) else X
     return float(problem.lam * pairs.label_costs.max() * np.vdot(values, values) / (2 * X.shape[0]))
+
+
+def first_kappa(stiff: float) -> tuple[float, float]:
+    """κ, and the factor by which it decays each pass."""
+    kappa = min(0.45 * stiff**0.85, 3000)
+    return kappa, 1 - min(0.45 / np.sqrt(kappa + 1), 0.15)
+
+
+def recency_at(n_iter: int) -> float:
+    """The share of the newest weights in the running average."""
+    return min(1.0, max(2 / n_iter, min(0.33, 12 / n_iter)))
+
+
+def sparse_rows(X: Matrix, dtype: np.dtype) -> SparseRows:
+    X = sparse.csr_matrix(X)
+    # A row of zeros has outputs of 0 whatever its multipliers, so any small norm sends them to their caps.
+    squared_norms = np.maximum(np.asarray(X.power(2).sum(axis=1)).ravel(), 1e-100)
+    return SparseRows(X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data.astype(dtype), squared_norms)
 
 
 @compiled
@@ -51,12 +70,8 @@ class _Passes:
 
     def __init__(self, task: Task, sweeps: int) -> None:
         problem, dtype = task.problem, task.fill.dtype
-        X, width = sparse.csr_matrix(problem.design.common), problem.pairs.n_outputs
-        # A row of zeros has outputs of 0 whatever its multipliers, so any small norm sends them to their caps.
-        squared_norms = np.maximum(np.asarray(X.power(2).sum(axis=1)).ravel(), 1e-100)
-        self.rows = SparseRows(
-            X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data.astype(dtype), squared_norms
-        )
+        X, width = problem.design.common, problem.pairs.n_outputs
+        self.rows = sparse_rows(X, dtype)
         self.W = np.zeros((X.shape[1], padded(width, 32 if width > 16 else 8)), dtype)
         self.task, self.settings = task, (scratch(problem.pairs), sweeps, problem.loss.coordinate_step)
         self.spans = task.workers.spans(X.shape[0], problem.design.work + 4 * problem.n_constraints)
@@ -80,8 +95,7 @@ class _Passes:
 
 def _under_ridge(task: Task, passes: _Passes, iterations: range) -> Iterator[Iterate]:
     W, width, workers = passes.W, task.problem.pairs.n_outputs, task.workers
-    kappa, centre = min(0.45 * stiffness(task.problem) ** 0.85, 3000), np.zeros_like(W)
-    decay = 1 - min(0.45 / np.sqrt(kappa + 1), 0.15)
+    (kappa, decay), centre = first_kappa(stiffness(task.problem)), np.zeros_like(W)
     if task.weights is not None:
         centre[:, :width] = task.weights
         W[:, :width] = (task.shards().total(Shard.adjoint) + kappa * centre[:, :width]) / (1 + kappa)
@@ -92,8 +106,7 @@ def _under_ridge(task: Task, passes: _Passes, iterations: range) -> Iterator[Ite
 
     for n_iter in iterations:
         passes.run(1 + kappa)
-        recency = min(1.0, max(2 / n_iter, min(0.33, 12 / n_iter)))
-        list(workers.map(partial(move_centre, recency), workers.spans(len(W), W.size)))
+        list(workers.map(partial(move_centre, recency_at(n_iter)), workers.spans(len(W), W.size)))
         kappa *= decay
         yield CheapIterate(n_iter, lambda: average[:, :width].astype(np.float64), task.fill)
 

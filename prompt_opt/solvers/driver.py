@@ -13,7 +13,8 @@ from prompt_opt.common.checks import check_choice, check_count, check_positive
 from prompt_opt.common.types import Seed
 from prompt_opt.common.workers import Workers, blas_threads, worker_count
 from prompt_opt.objective import Problem, Shard
-from prompt_opt.objective.certificate import Implied
+from prompt_opt.objective.certificate import Implied, Unstored
+from prompt_opt.objective.implied import implied_fill
 from prompt_opt.solvers import auto
 from prompt_opt.solvers.best import Best
 from prompt_opt.solvers.plain import Plain, PlainSolver
@@ -85,14 +86,17 @@ def _streams(problem: Problem, choice: SolverChoice) -> bool:
     return problem.is_large if solver is None else not stores_multipliers(solver) and problem.design.all_common
 
 
-def _solve_task(task: Task, choice: SolverChoice) -> tuple[Solution, np.ndarray]:
+def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Solution, np.ndarray]:
     problem, best, budget = task.problem, Best(task), task.max_iter
-    (name, solver), streams = _chosen(choice), _streams(task.problem, choice)
+    name, solver = _chosen(choice)
+    streams = not task.fill.size and _streams(problem, choice)  # a path that gave it up does not go back
     if problem.n_weights == 0 or best.objective == 0:  # nothing to choose: every margin stays at 0
         task.fill[:] = -problem.loss.derivative(np.zeros(1))
         fill = Implied(problem, best.weights, 1.0) if streams else task.fill
         best.certify(Iterate(0, lambda: best.weights, fill), name, 0)
         return best.solution(name, task.tol), best.weights
+    if resumed and not streams:  # a solver's first steps may lose some of what it was given
+        best.certify(Iterate(0, lambda: np.asarray(task.weights), task.fill), name, 0)
     stages = [Stage(name)] if solver else auto.streamed_stages(problem) if streams else auto.plan_for(task)
     while True:
         stage, *stages = stages
@@ -102,7 +106,9 @@ def _solve_task(task: Task, choice: SolverChoice) -> tuple[Solution, np.ndarray]
             return best.solution(stage.solver, task.tol), best.weights
         if stages[0].solver == "auto":
             task.fill, stages = np.empty(problem.n_constraints, task.fill.dtype), auto.plan_for(task)
-        task.weights, task.fill[:] = best.weights, best.fill
+        task.weights = best.weights
+        if task.fill.size:
+            task.fill[:] = best.fill
 
 
 def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol: float) -> None:
@@ -142,7 +148,7 @@ def _first_point(
     elif isinstance(start, Solution) and len(start.fill) == problem.n_constraints:
         fill = np.asarray(start.fill)
     else:
-        fill = -problem.loss.derivative(problem.pairs.margins(problem.outputs(w)))
+        fill = implied_fill(problem.loss, problem.pairs.margins(problem.outputs(w)), width=0.5)
     return problem.design.arrange(w).copy(), np.clip(fill, *problem.loss.fill_range).astype(dtype)
 
 
@@ -183,7 +189,7 @@ def iterate_path(
         with Workers(threads) as workers, blas_threads(1):
             if solution is None:
                 first, fill = _first_point(problem, start, dtype, streams)
-            elif streams:
+            elif isinstance(solution.fill, Unstored):
                 first, fill = _carried_weights(trail, lam), np.empty(0, dtype)
             else:
                 first, fill = _carried_weights(trail, lam), _carried_fill(problem, solution, dtype, workers)
@@ -192,7 +198,7 @@ def iterate_path(
             harder = solution and lam > 1.5 * solution.lam and problem.regulariser.is_ridge
             if solution and harder and len({check.solver for check in solution.history}) == 1:
                 task.expected_iterations[solution.solver] = solution.n_iter
-            solution, weights = _solve_task(task, solver)
+            solution, weights = _solve_task(task, solver, resumed=solution is None and start is not None)
         trail.append((lam, weights))
         if not solution.converged:
             _warn_of_gap(problem, solution, solver, tol)

@@ -14,7 +14,7 @@ import numpy as np
 from prompt_opt.common.matrices import padded
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective import Problem
-from prompt_opt.objective.certificate import Implied
+from prompt_opt.objective.certificate import Unstored
 from prompt_opt.objective.shards import Shards
 
 __all__ = ["CheapIterate", "Iterate", "Solver", "Stage", "Task", "padded"]
@@ -45,7 +45,7 @@ class Iterate(NamedTuple):
 
     n_iter: int
     weights: Callable[[], np.ndarray]
-    fill: np.ndarray | Implied
+    fill: np.ndarray | Unstored
 
     @property
     def wants_certifying(self) -> bool:
@@ -85,7 +85,7 @@ class Solver(ABC):
     'dcd'
     """
 
-    stores_multipliers: ClassVar[bool] = True  # if not, it yields `Implied` ones
+    stores_multipliers: ClassVar[bool] = True  # if not, it yields `Unstored` ones
     between_checks: ClassVar[int] = 3  # the fewest iterations between certificates that it does not ask for
 
     @property

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prompt_opt.objective.certificate import Implied, relative_gap
+from prompt_opt.objective.certificate import Unstored, relative_gap
 from prompt_opt.objective.pairs import Pairs
 
 
@@ -61,7 +61,7 @@ class Solution:
     n_iter: int
     lam: float
     history: tuple[Check, ...] = field(repr=False)
-    fill: np.ndarray | Implied = field(repr=False)  # α / (lam·C), in stored order
+    fill: np.ndarray | Unstored = field(repr=False)  # α / (lam·C), in stored order
     pairs: Pairs = field(repr=False)
     fill_range: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
     dual_scale: float = field(default=1.0, repr=False)

@@ -1,8 +1,8 @@
 """Preconditioned L-BFGS that stores nothing for a pair or an instance, so that its memory goes by the weights alone.
 
 Each step is one pass, with the multipliers that the weights imply. Under ½‖w‖² the duality gap is then exactly
-½‖gradient‖² plus the mismatch that rounding off the loss's kink causes. The rounding narrows whenever the second is
-the larger part. Any other penalty acts on a copy of the weights, as in `lbfgs`.
+½‖gradient‖² plus the mismatch that rounding off the loss's kink causes. The rounding narrows whenever the steps
+have settled. Any other penalty acts on a copy of the weights, as in `lbfgs`.
 """
 
 from collections.abc import Iterator
@@ -54,6 +54,7 @@ class _Descent:
             task.memory["moments"] = Moments(problem, self.pieces)
         self.moments, self.width = task.memory["moments"], FIRST_WIDTH
         self.copy: PenaltySplit | None = None
+        self.gains: list[float] = []
         shape, dtype = (
             (problem.design.widths[0], problem.pairs.n_outputs),
             dtype if problem.regulariser.is_ridge else float,
@@ -93,7 +94,9 @@ class _Descent:
     def step(self) -> float:
         """Take one step, and return what it gained to first order: 0 if rounding leaves no way down."""
         old, sigma = self.point, self.copy.sigma if self.copy else 1.0
-        direction = self.secants.direction(old.gradient, partial(self.moments.solve, rho=self.rho, sigma=sigma))
+        # A diagonal flatters the loss's curvature where few pairs are near their margin, as when steps are many.
+        trust = 1.0 if self.moments.axes is not None else max(0.95 ** max(len(self.gains) - 30, 0), 0.03)
+        direction = self.secants.direction(old.gradient, partial(self.moments.solve, rho=trust * self.rho, sigma=sigma))
         if not (first_slope := float(np.vdot(old.gradient, direction))) < 0:
             self.secants.forget()
             return 0.0
@@ -108,7 +111,13 @@ class _Descent:
             np.subtract(self.point.weights, old.weights, out=direction), self.point.gradient - old.gradient
         )
         self.rho += 0.15 * (np.maximum(self.point.curvature, self.floor) - self.rho)
-        return -first_slope * length
+        self.gains.append(-first_slope * length)
+        return self.gains[-1]
+
+    def has_settled(self) -> bool:
+        """Whether the rounding costs more than further steps would gain, by the gradient or by the last fifth."""
+        lately = sum(self.gains[-1 - len(self.gains) // 5 :])
+        return self.point.mismatch > min(self.point.residual / 3, 5 * lately)
 
     def narrow(self) -> None:
         self.width *= NARROWING
@@ -174,7 +183,7 @@ class Stream(Solver):
             if descent.copy and steps_taken >= 3 and gain < 0.3 * descent.drift():
                 descent.update_multiplier(descent.copy, steps_taken)
                 steps_taken = 0
-            elif point.mismatch > 0.7 * allowed and gain < 0.05 * point.mismatch:
+            elif point.mismatch > 0.7 * allowed and descent.has_settled():
                 descent.narrow()
             del point, fill
 

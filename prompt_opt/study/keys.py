@@ -38,7 +38,7 @@ def array_digest(array: MatrixLike) -> str:
 
 
 # Parameters that records of format 1 do not list. At their defaults they change no result.
-_SINCE_FORMAT_1 = frozenset({"loss", "penalty", "penalty_ratio", "warm_start"})
+_SINCE_FORMAT_1 = frozenset({"loss", "penalty", "penalty_ratio", "warm_start", "max_centres"})
 Description: TypeAlias = "None | bool | int | float | str | Sequence[Description] | Mapping[str, Description]"
 Omission: TypeAlias = Callable[[object, str], bool]  # whether an estimator's parameter is left out at its default
 
@@ -129,5 +129,7 @@ def format_1_settings(estimator: BaseEstimator) -> Description:
         unchanged = takes_grades(last.estimator)
     else:
         unchanged = takes_grades(last) or not hasattr(last, "scoring")
-    settings = describe(estimator, lambda owner, name: package_of(owner) == "prompt_opt" and name in _SINCE_FORMAT_1)
+    settings = describe(
+        estimator, lambda owner, name: package_of(owner) in ("prompt_opt", "lift") and name in _SINCE_FORMAT_1
+    )
     return settings if unchanged and "@" not in json.dumps(settings) else None

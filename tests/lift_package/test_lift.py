@@ -130,3 +130,13 @@ def test_yeast_is_near_table_3(shared):
     for name, metric in LIFT_METRICS.items():
         excess = metric(yeast.Y[test], scores) - published_means(name)["yeast", "LIFT"]
         assert (-excess if name in HIGHER_IS_BETTER else excess) < 0.025, name
+
+
+def test_a_cap_on_the_centres_changes_only_the_labels_past_it():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    Y = np.column_stack([X[:, 0] > 0, X[:, 1] > 1.7])
+    free, capped = (LIFTFeatures(random_state=0, max_centres=cap).fit(X, Y).centres_ for cap in (None, 3))
+    assert len(free[0]) > 30 and len(capped[0]) == 6 and (capped[0][:3, 0] > 0).all() and (capped[0][3:, 0] < 0).all()
+    assert len(free[1]) <= 6 and (free[1] == capped[1]).all()
+    with pytest.raises(ValueError, match="max_centres"):
+        LIFTFeatures(max_centres=0).fit(X, Y)

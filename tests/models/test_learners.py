@@ -131,9 +131,13 @@ def expected_failures(estimator):
         "check_classifiers_regression_target": "fractional grades are valid",
         "check_classifier_not_supporting_multiclass": "0, 1, 2 are three grades of one label, which is valid",
     }
-    if isinstance(estimator, LIFT):
+    if isinstance(estimator, LIFT | PROMPTCV):
         names = ("check_estimator_sparse_array", "check_estimator_sparse_matrix", "check_decision_proba_consistency")
-        return reasons | dict.fromkeys(names, one_column)
+        reasons |= dict.fromkeys(names, one_column)
+    if isinstance(estimator, PROMPTCV):
+        reasons["check_classifier_multioutput"] = "the PRO loss's threshold is not at a probability of ½"
+    if isinstance(estimator, LIFT):
+        return reasons
     if isinstance(estimator, RankSVM):
         return reasons | {"check_non_transformer_estimators_n_iter": "one label forms no pair, so nothing is solved"}
     names = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))

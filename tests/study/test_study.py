@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from lift import LIFT
 from prompt_opt import PROMPT
 from prompt_opt.metrics import METRICS, pro_loss, pro_loss_scorer
-from prompt_opt.study import Summary, Table, comparison_table, executors, half_splits, load_study, run_study
+from prompt_opt.study import Summary, Table, comparison_table, half_splits, load_study, run_study
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2]))}
 COLUMNS = ["dataset", "method", "split", "status", *(name for name in METRICS if name != "pro_loss_terms")]
@@ -196,14 +196,8 @@ def test_a_scheduler_with_no_workers_or_that_is_lost(monkeypatch, capsys):
         with pytest.raises(ValueError, match="No worker joined"):
             study({"a": Instant()}, scheduler=cluster.scheduler_address)
         assert "has no workers" in capsys.readouterr().err
-        waiting = executors._await_workers
-        monkeypatch.setattr(
-            executors,
-            "_await_workers",
-            lambda *_: (
-                threading.Timer(0.5, cluster.close).start() or monkeypatch.setattr(executors, "_await_workers", waiting)
-            ),
-        )
+        closing = threading.Timer(0.5, cluster.close)
+        monkeypatch.setattr("prompt_opt.common.cluster.await_workers", lambda *_: closing.ident or closing.start())
         with (
             pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "1s"}),
             pytest.raises(ConnectionError, match="Lost"),
