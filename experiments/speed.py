@@ -7,18 +7,15 @@ from argparse import Namespace
 from collections.abc import Sequence
 from itertools import cycle
 from pkgutil import resolve_name
-from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 from benchmark import Benchmark, Result, parser
 from matplotlib.figure import Figure
-from sklearn.svm import LinearSVC
+from speed_duel import TOL, by_liblinear, duel_tables
 from speed_family import family_tables
-from speed_peers import signed_rows
 from speed_problems import CASES, MAIN_SETS, timed_solve, training_half, warm_up
 
-from prompt_opt import Problem
 from prompt_opt.plotting import COLOURS, save_figure
 from prompt_opt.solvers import SOLVERS
 from prompt_opt.solvers.timing import fastest
@@ -26,7 +23,6 @@ from prompt_opt.study import Table
 from prompt_opt.study.plots import panels
 from prompt_opt.study.tables import save_tables
 
-TOL = 1e-3
 PEERS = ("LIBLINEAR", "osqp", "ecos", "clarabel")
 LIBLINEAR_TOLS = (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
 START_UP = 5  # seconds that a child gets beyond its cap, to import and load
@@ -41,17 +37,9 @@ def solving(name: str, lam: float, solver: str) -> Result:
 
 
 def liblinear(name: str, lam: float, tol: float) -> Result:
-    """The authors' later route."""
     X, Y = training_half(name)
     warm_up()
-
-    def fit() -> tuple[Problem, np.ndarray]:
-        problem = Problem.from_data(X, Y, lam)
-        A, costs = signed_rows(problem)
-        model = LinearSVC(loss="hinge", C=lam, fit_intercept=False, tol=tol, max_iter=10**8, random_state=0)
-        return problem, model.fit(A, np.sign(costs), np.abs(costs)).coef_[0]
-
-    seconds, (problem, w) = fastest(fit)
+    seconds, (problem, w) = fastest(lambda: by_liblinear(X, Y, lam, tol))
     return {"seconds": seconds, "objective": problem.objective(w)}
 
 
@@ -93,20 +81,12 @@ def peers_table(results: Results, caps: dict[str, float], note: str, rivals: Seq
         return text + (f", {result['peak_mb']} MB" if ratio or "seconds" in result else "")
 
     rows = [[name, str(lam), *(cell(row, each) for each in ("auto", *rivals))] for (name, lam), row in results.items()]
-    ratios = [
-        speed_up(results[name, 1]["auto"], results[name, 1]["LIBLINEAR"], caps["LIBLINEAR"]) for name in MAIN_SETS
-    ]
     notes = [
         "Set-up is included and compilation is not. Each time is the least of up to five runs. LIBLINEAR need only "
         f"come within {TOL:g} of the optimum, at the loosest tolerance that does; the others must certify that gap.",
+        "LIBLINEAR's ratio here flatters us, as it overshoots and runs fewer times. speed_duel.md has the fair one.",
         note,
     ]
-    if known := [ratio for ratio in ratios if ratio is not None]:
-        notes.insert(
-            0,
-            f"Against LIBLINEAR on {len(known)} of the 7 main problems at lam 1: geometric mean "
-            f"{geometric_mean(known):.0f}×, least {min(known):.0f}×.",
-        )
     return Table("Seconds (times slower than ours), peak memory", ["Problem", "lam", "ours", *rivals], rows, notes)
 
 
@@ -166,11 +146,24 @@ def family(args: Namespace) -> None:
     bench.publish(save_tables(tables, args.out / "speed_family"))
 
 
+def head_to_head(args: Namespace) -> None:
+    """The search of `equation_3` has found the tolerances between which LIBLINEAR becomes accurate enough."""
+    searched = Benchmark(Namespace(**vars(args) | {"draw_only": True}), "speed")
+    brackets: dict[str, tuple[float, ...]] = {}
+    for name in MAIN_SETS:
+        found = loosest_liblinear(searched, name, 1, 0)
+        if "failure" not in found:
+            brackets[name] = (LIBLINEAR_TOLS[max(len(found["curve"]) - 2, 0)], LIBLINEAR_TOLS[len(found["curve"]) - 1])
+    bench = Benchmark(args, "speed_duel")
+    print(*(tables := duel_tables(bench, brackets)), sep="\n\n")
+    bench.publish(save_tables(tables, args.out / "speed_duel"))
+
+
 def main() -> None:
-    flags, parts = parser(__doc__), {"hinge": equation_3, "family": family}
+    flags, parts = parser(__doc__), {"hinge": equation_3, "duel": head_to_head, "family": family}
     flags.add_argument("--cap", type=float, default=120, help="seconds for LIBLINEAR on Eq. 3 (default: 120)")
     flags.add_argument("--other-cap", type=float, default=30, help="seconds for each other solver on it (default: 30)")
-    flags.add_argument("--only", choices=list(parts), help="Eq. 3 alone, or the other losses and penalties alone")
+    flags.add_argument("--only", choices=list(parts), help="Eq. 3, its duel with LIBLINEAR, or the family")
     flags.add_argument(
         "--solver",
         nargs="+",

@@ -159,7 +159,7 @@ def main() -> None:
     ]
     by_centres = [
         [f"{rows:,}", str(cap or "none"), *cells(bench.result(centres, name, rows, cap), "quality", "seconds")]
-        for rows in (1000, 10_000)
+        for rows in (600, 6000)
         for cap in (None, 100, 30)
     ]
     tables = [

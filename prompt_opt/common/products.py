@@ -7,7 +7,7 @@ from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Matrix
 
-_STRIP = 512
+_STRIP = 256
 
 
 @compiled
@@ -41,23 +41,27 @@ def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.
 
 @compiled
 def _gather_wide(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
-    """`_gather` by strips of W that fit the cache, and by four entries for each write."""
+    """`_gather` by strips of W, each copied so that it lies together in the cache, and by four entries at a time."""
+    strip, total = np.zeros((len(W), _STRIP), W.dtype), np.empty(_STRIP, W.dtype)
     for left in range(0, W.shape[1], _STRIP):
         first, width = np.uint64(left), np.uint64(min(_STRIP, W.shape[1] - left))
+        for row in range(len(W)):
+            for k in range(width):
+                strip[row, k] = W[row, first + k]
         for i in range(len(starts) - 1):
-            e, end = starts[i], starts[i + 1]
-            while e + 4 <= end:
+            whole, total[:] = starts[i + 1] - (starts[i + 1] - starts[i]) % 4, 0
+            for e in range(starts[i], whole, 4):
                 a, b, c, d = values[e], values[e + 1], values[e + 2], values[e + 3]
                 f, g = np.uint64(columns[e]), np.uint64(columns[e + 1])
                 h, j = np.uint64(columns[e + 2]), np.uint64(columns[e + 3])
-                for step in range(width):
-                    k = first + step
-                    out[i, k] += a * W[f, k] + b * W[g, k] + c * W[h, k] + d * W[j, k]
-                e += 4
-            for entry in range(e, end):
-                a, f = values[entry], np.uint64(columns[entry])
-                for step in range(width):
-                    out[i, first + step] += a * W[f, first + step]
+                for k in range(_STRIP):
+                    total[k] += a * strip[f, k] + b * strip[g, k] + c * strip[h, k] + d * strip[j, k]
+            for e in range(whole, starts[i + 1]):
+                a, f = values[e], np.uint64(columns[e])
+                for k in range(_STRIP):
+                    total[k] += a * strip[f, k]
+            for k in range(width):
+                out[i, first + k] += total[k]
 
 
 def add_product(X: Matrix, W: np.ndarray, out: np.ndarray) -> None:
@@ -67,7 +71,7 @@ def add_product(X: Matrix, W: np.ndarray, out: np.ndarray) -> None:
         raise ValueError(f"This product has shape {(X.shape[0], W.shape[1])}, not {out.shape}.")
     if not is_sparse(X):
         out += X @ W
-    elif W.shape[1] >= 64:
+    elif W.shape[1] >= 2 * _STRIP and X.nnz >= 4 * len(W):  # enough work to pay for the copy
         X = X.tocsr()
         _gather_wide(X.indptr, X.indices, X.data, W, out)
     else:

@@ -111,10 +111,9 @@ def test_a_lost_scheduler_is_named():
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
         distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOCAL) as cluster,
-        distributed.Client(cluster.scheduler_address),
+        distributed.Client(cluster.scheduler_address),pytest.raises(ConnectionError, match="Lost the Dask scheduler")
     ):
-        with pytest.raises(ConnectionError, match="Lost the Dask scheduler"):
-            PROMPT(solver=disturbed(Stream, cluster.close)).fit(da.from_array(X, 45), Y)
+        PROMPT(solver=disturbed(Stream, cluster.close)).fit(da.from_array(X, 45), Y)
 
 
 def test_without_a_client_a_dask_array_is_an_array():
