@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-STUDIES := pro_loss pro_loss_rivals family lift_tables r_sensitivity lift_study
+STUDIES := pro_loss pro_loss_rivals slashdot family lift_tables r_sensitivity lift_study
 BENCHMARKS := speed speed_scaling speed_large speed_reading lift_speed calibration
 
 .PHONY: demo test lint docs figures experiments benchmarks

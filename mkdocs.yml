@@ -12,6 +12,7 @@ nav:
   - Maths: maths.md
   - Objectives: objectives.md
   - Solvers: solvers.md
+  - Scale: scale.md
   - Extending: extending.md
   - File formats: formats.md
   - API:

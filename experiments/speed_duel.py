@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from statistics import geometric_mean, median
+from typing import Any
 
 import numpy as np
 from benchmark import Benchmark, Result
@@ -69,7 +70,11 @@ def duel_tables(bench: Benchmark, brackets: dict[str, tuple[float, ...]]) -> lis
     """`brackets` has the two tolerances for each problem on which LIBLINEAR reached TOL."""
     rows, ratios = [], []
     for name in MAIN_SETS:
-        found = bench.result(duel, name, *brackets[name], seconds=1800) if name in brackets else {"failure": "not run"}
+        found = (
+            bench.result(duel, name, *brackets[name], seconds=1800)
+            if name in brackets
+            else dict[str, Any](failure="not run")
+        )
         if "failure" in found:
             rows.append([name, found["failure"], "", "", ""])
             continue

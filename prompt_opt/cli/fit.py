@@ -106,6 +106,7 @@ def _fit(args: Namespace, files: list[str], learner: BaseEstimator, client: "Cli
     settings = {"scale": not args.no_scale and args.kernel not in ("precomputed", "chi2"), **data.roles()}
     # Arrays for answers, since programs index what earlier releases' models gave.
     encoder, model = TableEncoder(**settings), TableRanker(clone(learner), named=False, **settings)
+    given: dict[str, object]
     if client:
         spread = encoded(read, data, encoder)
         parts, labels, given = spread.parts, spread.extremes, {"X": spread, "y": None}

@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,7 +20,7 @@ Fit = TypeVar("Fit", bound=Callable[..., BaseEstimator])
 class MatrixEstimator(BaseEstimator):
     """An estimator of dense or sparse X and a matrix of grades."""
 
-    def _float_types(self, X: MatrixLike) -> list[type]:
+    def _float_types(self, X: MatrixLike) -> list[DTypeLike]:
         """The types that X may keep. Any other becomes the first."""
         return [np.float64]
 

@@ -5,6 +5,7 @@ import mmap
 from typing import TypeGuard
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from prompt_opt.common.types import Matrix
@@ -31,7 +32,7 @@ def is_mapped(X: object) -> bool:
     return isinstance(X, mmap.mmap)
 
 
-def float_types(X: object) -> list[type]:
+def float_types(X: object) -> list[DTypeLike]:
     """The `dtype` for scikit-learn's checks under which a large array of real numbers is left as it is."""
     own = getattr(X, "dtype", np.dtype(np.float32))
     return [np.float64, own] if is_large(X) and own.kind in "biuf" else [np.float64]

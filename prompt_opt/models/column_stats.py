@@ -31,7 +31,7 @@ class ColumnStats:
             moments, largest = StandardScaler(with_mean=False).fit(X), MaxAbsScaler().fit(X).max_abs_
         known = moments.n_samples_seen_ * np.ones(X.shape[1])
         found = map(np.nan_to_num, (moments.mean_, known * moments.var_, largest))
-        return cls(X.shape[0], 0 if is_sparse(X) else np.count_nonzero(X), known, *found)
+        return cls(X.shape[0], 0 if is_sparse(X) else int(np.count_nonzero(X)), known, *found)
 
     def __add__(self, other: "ColumnStats") -> "ColumnStats":
         """Chan's update, which loses nothing to a large mean."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import Tags
 
 from lift.blocks import BlockTransformer
@@ -114,7 +114,7 @@ class PROMPT(MarginRanker):
         self.max_iter, self.n_jobs, self.warm_start = max_iter, n_jobs, warm_start
         self.loss, self.penalty, self.penalty_ratio = loss, penalty, penalty_ratio
 
-    def _float_types(self, X: MatrixLike) -> list[type]:
+    def _float_types(self, X: MatrixLike) -> list[DTypeLike]:
         return float_types(X)
 
     def _reads_partitions(self) -> bool:

@@ -69,7 +69,7 @@ class KernelMap:
         if self.kernel == "precomputed" and X.shape[1] != n:
             raise ValueError(f"A precomputed kernel must be square at fit, got shape {X.shape}.")
         rows = np.arange(n) if n <= count else np.sort(check_random_state(random_state).choice(n, count, False))
-        self.landmarks = rows if self.kernel == "precomputed" else X[rows].astype(np.float64)
+        self.landmarks: Matrix = rows if self.kernel == "precomputed" else X[rows].astype(np.float64)
         K = self.similarities(X[rows])
         eigenvalues, vectors = interruptible(partial(np.linalg.eigh, K))
         scale = np.abs(eigenvalues).max()

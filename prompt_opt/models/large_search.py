@@ -5,6 +5,7 @@ scores of a few rows for the calibration.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import NamedTuple
@@ -74,9 +75,9 @@ def _folds(data: Rows | Spread, search: Search) -> Iterator[tuple[Rows | Spread,
     count, numbers = check_count("cv", search.cv, 2), range(len(data.parts.parts))
     (seed,) = draw_seeds(0 if search.random_state is None else search.random_state, 1)
     for fold in range(count):
-        sides = [data.parts.map(partial(_in_fold, fold, count, seed, side), numbers) for side in (False, True)]
-        if all(side.total(lambda rows: rows.weights.sum()) for side in sides):
-            yield data.with_parts(sides[0]), sides[1]
+        kept, held_out = (data.parts.map(partial(_in_fold, fold, count, seed, side), numbers) for side in (False, True))
+        if all(side.total(lambda rows: rows.weights.sum()) for side in (kept, held_out)):
+            yield replace(data, parts=kept), held_out
 
 
 def search_in_place(
@@ -88,11 +89,9 @@ def search_in_place(
     losses, found = np.empty((len(models), len(lams), len(folds))), {}
     for m, model in enumerate(models):
         for f, (train, test) in enumerate(with_progress(folds, f"search {m + 1} of {len(models)}", len(folds))):
-            given = (
-                (train, train.extremes, None) if isinstance(train, Spread) else (train.X, train.grades, train.weights)
-            )
+            X, grades, weights = (train, train.extremes, None) if isinstance(train, Spread) else train[:3]
             cells = max(1, CALIBRATION_CELLS // (len(folds) * len(test.parts)))
-            for v, (_, predictor) in enumerate(model._solved(*given, lams)):
+            for v, (_, predictor) in enumerate(model._solved(X, grades, weights, lams)):
                 found[m, v, f] = test.map(partial(_held_out, predictor, cells))
                 *terms, weight = found[m, v, f].total(lambda each: each.terms)
                 losses[m, v, f] = as_term_weights(search.term_weights) @ terms / weight

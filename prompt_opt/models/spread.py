@@ -1,7 +1,7 @@
 """Training data in partitions, which may lie on the workers of a Dask cluster."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -139,9 +139,6 @@ class Spread:
         features, others = paired(client, X, Y=Y, sample_weight=sample_weight, mask=mask, groups=groups)
         tags = sorted({tag for found in ClusterPartitions(others[0], client).each(_tags) for tag in found})
         return cls.of_rows(features.map(partial(_checked, tags), *others), column_names(X))
-
-    def with_parts(self, parts: Partitions[Rows]) -> "Spread":
-        return replace(self, parts=parts)
 
     def problem(self, **options: Any) -> SpreadProblem:
         """As `Problem.from_data`."""

@@ -1,7 +1,7 @@
 """The model for a table as people have it. `prompt-opt fit` makes one too."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -203,4 +203,4 @@ class TableRanker(LabelRanker):
 def _labels(X: MatrixLike, y: "GradesLike | str") -> GradesLike:
     if isinstance(y, str) and y not in (column_names(X) or ()):
         raise ValueError(f"No column is named {y!r}, which was given as the labels.")
-    return (X if client_for(X) else as_table(X))[y] if isinstance(y, str) else y
+    return (cast(pd.DataFrame, X) if client_for(X) else as_table(X))[y] if isinstance(y, str) else y

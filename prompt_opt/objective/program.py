@@ -26,7 +26,7 @@ from prompt_opt.objective.shared_design import InPlaceDesign
 
 # Assembly peaks near 30 bytes a non-zero.
 LARGEST_MATRIX = 500_000_000
-LARGEST_STORED = 2e9  # bytes, past which `auto` first tries the solver that stores no multiplier
+LARGEST_STORED = 2.5e9  # bytes, past which `auto` first tries the solver that stores no multiplier
 
 
 @dataclass(frozen=True, eq=False, repr=False)

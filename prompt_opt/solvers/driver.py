@@ -128,12 +128,13 @@ def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol
 
 def _carried_fill(problem: Problem, last: Solution, dtype: type, workers: Workers) -> np.ndarray:
     """The last lam's multipliers. Under ½‖w‖² they are scaled by the factor that is best for a linear dual."""
+    fill = np.asarray(last.fill)
     if not problem.regulariser.is_ridge:
-        return np.multiply(last.fill, min(1, last.lam / problem.lam), dtype=dtype)  # α stays within the dual ball
-    shards = problem.shards(np.asarray(last.fill), workers)
+        return np.multiply(fill, min(1, last.lam / problem.lam), dtype=dtype)  # α stays within the dual ball
+    shards = problem.shards(fill, workers)
     gain, pull = shards.total(Shard.dual_loss_sum), shards.total(Shard.adjoint)
     squared_norm = float(np.vdot(pull, pull))
-    return np.multiply(last.fill, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
+    return np.multiply(fill, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
 
 
 def _first_point(

@@ -44,7 +44,7 @@ def first_lam(problem: Problem) -> float | None:
         if abs(size - 1) < 0.01:
             break
         lam /= size
-        fill = solve(intercepts.with_lam(lam), tol=1e-4).fill
+        fill = np.asarray(solve(intercepts.with_lam(lam), tol=1e-4).fill)
     lam /= max(1, reach(fill, lam))
     if not problem.loss.smooth and ((fill > 0.01) & (fill < 0.99)).any():
         with warnings.catch_warnings():

@@ -48,17 +48,15 @@ class _Descent:
     """The state of one solve."""
 
     def __init__(self, task: Task, memory: int) -> None:
-        problem, dtype = task.problem, task.fill.dtype
+        problem = task.problem
+        dtype = task.fill.dtype if problem.regulariser.is_ridge else np.dtype(np.float64)
         self.problem, self.pieces, self.memory = problem, problem.pieces(task.workers), memory
         if "moments" not in task.memory:
             task.memory["moments"] = Moments(problem, self.pieces)
         self.moments, self.width = task.memory["moments"], FIRST_WIDTH
         self.copy: PenaltySplit | None = None
         self.gains: list[float] = []
-        shape, dtype = (
-            (problem.design.widths[0], problem.pairs.n_outputs),
-            dtype if problem.regulariser.is_ridge else float,
-        )
+        shape = (problem.design.widths[0], problem.pairs.n_outputs)
         self.point = self._visit(np.zeros(shape, dtype) if task.weights is None else task.weights.astype(dtype))
         while task.weights is not None and problem.regulariser.is_ridge and self._narrower_is_better():
             pass

@@ -61,7 +61,7 @@ def label_scores(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
 
 def scores_by_rows(model: BaseEstimator, X: MatrixLike, n_labels: int, read: Reading = label_scores) -> ByRows:
     """A model's n × q answers. If they are many, they are computed a block at a time, whenever that is asked for."""
-    n = X.shape[0] if getattr(X, "shape", ()) else len(X) if isinstance(X, Sized) else 0
+    n, *_ = getattr(X, "shape", None) or [len(X) if isinstance(X, Sized) else 0]
     if n * n_labels <= 5 * row_blocks.BLOCK_CELLS:
         scores = read(model, X)
         return ByRows(scores.shape, scores.__getitem__)

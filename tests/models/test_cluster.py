@@ -111,7 +111,8 @@ def test_a_lost_scheduler_is_named():
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
         distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOCAL) as cluster,
-        distributed.Client(cluster.scheduler_address),pytest.raises(ConnectionError, match="Lost the Dask scheduler")
+        distributed.Client(cluster.scheduler_address),
+        pytest.raises(ConnectionError, match="Lost the Dask scheduler"),
     ):
         PROMPT(solver=disturbed(Stream, cluster.close)).fit(da.from_array(X, 45), Y)
 

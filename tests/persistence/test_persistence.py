@@ -67,7 +67,10 @@ def test_settings_and_certificate_are_kept(data, tmp_path):
 )
 def test_models_of_every_release_still_open(path):
     expected = json.loads((path.parent / "scores.json").read_bytes())[path.stem]
-    assert load_model(path).decision_function(expected["X"]) == pytest.approx(np.array(expected["scores"]), abs=1e-9)
+    model, X = load_model(path), pd.DataFrame(X) if isinstance(X := expected["X"], dict) else X
+    assert np.asarray(model.decision_function(X)) == pytest.approx(np.array(expected["scores"]), abs=1e-9)
+    if "probabilities" in expected:
+        assert np.asarray(model.predict_proba(X)) == pytest.approx(np.array(expected["probabilities"]), abs=1e-9)
 
 
 def test_any_damage_is_noticed_or_harmless(saved, data):

@@ -1,0 +1,27 @@
+"""A user's method beside our stored runs."""
+
+import pytest
+
+from prompt_opt import PROMPT
+from prompt_opt.cli import main
+from prompt_opt.study import load_study, run_benchmark
+from prompt_opt.study.benchmark import METHODS, stored_runs
+
+
+@pytest.fixture
+def rivals_cannot_run(monkeypatch):
+    monkeypatch.setattr("prompt_opt.models.kernel_blend.KernelBlend._scaled", None)
+
+
+def test_only_the_users_method_is_run(shared, rivals_cannot_run):
+    found = run_benchmark({"Mine": PROMPT(0.01)}, ["painting"], 2, progress=False).set_index(["method", "split"])
+    stored = load_study(stored_runs()[0].parent, "pro_loss_rivals").query("dataset == 'painting' and split < 2")
+    assert len(found) == 2 * (1 + len(METHODS)) and (found["status"] == "ok").all()
+    assert found["pro_loss"].drop("Mine").to_dict() == stored.set_index(["method", "split"])["pro_loss"].to_dict()
+
+
+def test_the_command_joins_it_too(shared, rivals_cannot_run, tmp_path, capsys):
+    flags = "compare painting --benchmark --methods prompt_opt.baselines:MLLS --splits 2 --jobs 1 --out"
+    assert main([*flags.split(), str(tmp_path)]) == 0
+    out, err = capsys.readouterr()
+    assert "MLLS" in out and "LambdaMART" in out and "failed" not in out and "Reused" in err
