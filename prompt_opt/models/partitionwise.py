@@ -30,10 +30,14 @@ def _lazily(call: Callable[[Any], Any], X: Any) -> Any:
 
     if is_array := hasattr(X, "rechunk"):
         X = X.rechunk({1: -1})
-        example, parts, lengths = np.zeros((1, X.shape[1])), list(X.to_delayed().flat), X.chunks[0]
+        parts, lengths = list(X.to_delayed().flat), X.chunks[0]
     else:
-        example, parts, lengths = X._meta_nonempty, X.to_delayed(), [np.nan] * X.npartitions
-    nothing = _on_partition(call, None, 0, example)[:0]
+        parts, lengths = X.to_delayed(), [np.nan] * X.npartitions
+    # One real row shows the answer's form, and any error at once.
+    probe = dask.delayed(lambda part: _on_partition(call, None, 0, part[:1] if is_array else part.head(1)))
+    examples = (probe(part).compute() for part in parts)
+    if (nothing := next((each[:0] for each in examples if each is not None), None)) is None:
+        raise ValueError("X has no rows.")
     if (is_table := isinstance(nothing, pd.DataFrame)) and is_array and np.isnan(lengths).any():
         lengths = X.compute_chunk_sizes().chunks[0]
     task = dask.delayed(partial(_on_partition, call, nothing), traverse=False, pure=False)

@@ -52,19 +52,19 @@ def _slack_flows(
     the outputs, all but the irrelevant labels are set so low that their pairs count for nothing.
     """
     real, q, head = outputs.dtype.type, outputs.shape[1] - 1, room.shape[1] // 2
-    s, net, bend, zero, one, nowhere = room[0], room[1], room[2], real(0), real(1), real(-1e18)
-    offset, slope, top = rule[0], rule[1], rule[2]
+    s, net, bend, zero, one = room[0], room[1], room[2], real(0), real(1)
+    offset, slope, top, nowhere = rule[0], rule[1], rule[2], rule[3]
     slack_total = fill_total = product_total = 0.0
     s[:] = nowhere
     for i in range(len(outputs)):
         entries, r = listed.start[i], 0
         for k in range(q):
-            s[k], net[k] = outputs[i, k], zero
+            s[k], net[k] = outputs[i, k] - outputs[i, q], zero  # a huge part in common would swallow the margin of 1
         for entry in range(entries, listed.start[i + 1]):
             label = listed.label[entry]
             s[head + r], net[head + r], bend[head + r], s[label] = s[label], zero, zero, nowhere
             r += listed.grade[entry] > 0
-        s[head + r], net[head + r], bend[head + r] = outputs[i, q], zero, zero
+        s[head + r], net[head + r], bend[head + r] = zero, zero, zero
         for run in range(run_start[i], run_start[i + 1]):
             higher, first, count = head + slots[run, HIGHER], np.uint64(0), np.uint64(head)
             if slots[run, FIRST] <= r:
@@ -96,7 +96,8 @@ def _slack_flows(
 
 
 def _compiled_flows(loss: Loss, pairs: GradedPairs, outputs: np.ndarray, width: float, scale: float) -> Totals:
-    rule = np.array((0, 2, np.inf) if loss.smooth else (0.5, 1 / width, 1), outputs.dtype)
+    line = (0, 2, np.inf) if loss.smooth else (0.5, 1 / width, 1)
+    rule = np.array([*line, np.finfo(outputs.dtype).min / 4], outputs.dtype)
     room = np.zeros((3, 2 * padded(pairs.n_outputs, 32)), outputs.dtype)
     runs = (pairs.run_start, pairs.slots, pairs.run_cost)
     slack, fill, product = _slack_flows(pairs.listed, *runs, rule, room, outputs)

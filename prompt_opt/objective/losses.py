@@ -20,7 +20,7 @@ def _slack_total(pairs: PairArrays, outputs: np.ndarray, squared: bool) -> float
     total = 0.0
     for i in range(len(outputs)):
         for slot in range(len(s)):
-            s[slot] = outputs[i, pairs.label_at[i, slot]]
+            s[slot] = outputs[i, pairs.label_at[i, slot]] - outputs[i, -1]  # a huge part in common would swallow the 1
         for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
             reach, first, run_total = 1.0 - s[pairs.slots[run, HIGHER]], np.uint64(pairs.slots[run, FIRST]), 0.0
             for j in range(np.uint64(pairs.slots[run, END]) - first):

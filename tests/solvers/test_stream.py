@@ -136,3 +136,10 @@ def test_a_terminal_is_shown_the_gap(data, monkeypatch, capsys):
     line.show("stream", 40, 0.02)
     line.line.refresh(), line.close()
     assert "stream, iteration 40, gap 2.0e-02, aiming at 0.001" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("limit", [0, np.inf])
+def test_a_huge_output_that_all_labels_share_hides_no_loss(limit, monkeypatch):
+    monkeypatch.setattr(program, "LARGEST_STORED", limit)
+    problem = Problem.from_data([[1e25]], [[1, 0]], fit_intercept=False)
+    assert problem.objective([1e-4] * 3) == pytest.approx(3)
