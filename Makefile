@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 STUDIES := pro_loss pro_loss_rivals slashdot family lift_tables r_sensitivity lift_study
 BENCHMARKS := speed speed_scaling speed_large speed_reading lift_speed calibration
 
+# The tests start many processes, each of which would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs figures experiments benchmarks
 
 demo: $(VENV)/.bench

@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from harness import parser, publish, study
+from matplotlib.figure import Figure
 from protocol import ORDERS_NOTE
 
 from prompt_opt.datasets.registry import REAL_ORDERS
 from prompt_opt.metrics import NAMED_METRICS
+from prompt_opt.plotting import COLOURS, save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, comparison_table, friedman_test, paired_table
 from prompt_opt.study.benchmark import ABLATIONS, DATASETS, METHODS, SPLITS, with_orders
-from prompt_opt.study.summary import metric_title, wilcoxon_table
+from prompt_opt.study.summary import metric_title, paired_differences, wilcoxon_table
 from prompt_opt.study.tables import Bold, save_tables
 
 MAIN = [name for name in METHODS if name not in ABLATIONS]
@@ -73,6 +76,31 @@ def outcomes_table(records: pd.DataFrame) -> Table:
     return Table(title, ["Against", "Wins", "Ties", "Losses"], rows, tests.notes)
 
 
+def lead_figure(records: pd.DataFrame) -> Figure:
+    """The three rivals of the best mean rank, and any other that is the best on some set."""
+    summary = Summary(records, "pro_loss", MAIN)
+    ranked, winners = summary.ranks().mean()[RIVALS].sort_values().index, set(summary.complete.idxmin(axis=1))
+    shown = [rival for place, rival in enumerate(ranked) if place < 3 or rival in winners]
+    figure = Figure((6.8, 4.8), layout="constrained")
+    ax, names = figure.subplots(), list(summary.complete.index)
+    for place, rival in enumerate(shown):
+        differences = paired_differences(records, "pro_loss", rival, OURS)
+        means, spreads = (
+            [measure(pd.Series(differences[name])) for name in names] for measure in (pd.Series.mean, pd.Series.std)
+        )
+        heights = np.arange(len(names)) + 0.7 * ((place + 0.5) / len(shown) - 0.5)
+        style = {"marker": "osD^vP<>"[place], "color": COLOURS[place % len(COLOURS)], "label": rival}
+        ax.errorbar(means, heights, xerr=spreads, linestyle="", markersize=3.5, elinewidth=0.8, **style)
+    for row in range(0, len(names), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.set_yticks(range(len(names)), [name + " (model-labelled)" * (name not in REAL_ORDERS) for name in names])
+    ax.set(xlabel=f"The rival's PRO loss less {OURS}'s, mean ± deviation over splits", ylim=(len(names) - 0.5, -0.5))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(loc="lower right", fontsize=9)
+    return figure
+
+
 def main() -> None:
     args = parser(__doc__).parse_args()
     records = study(args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, with_orders, NAMED_METRICS)
@@ -94,7 +122,8 @@ def main() -> None:
         *(table for metric in MEASURES[1:] for table in by_orders(records, metric, MAIN)),
     ]
     print(*tables[:8], sep="\n\n")
-    publish(args, "pro_loss_rivals", save_tables(tables, args.out / "pro_loss_rivals"), records)
+    stem = args.out / "pro_loss_rivals"
+    publish(args, "pro_loss_rivals", save_tables(tables, stem) + save_figure(lead_figure(records), stem), records)
 
 
 if __name__ == "__main__":

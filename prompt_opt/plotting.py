@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -58,7 +59,8 @@ def save_figure(figure: Figure, stem: str | Path, formats: Sequence[str] = ("pdf
             io.BytesIO(),
             {"CreationDate": None, "Creator": None} if suffix == "pdf" else {"Software": None},
         )
-        figure.savefig(content, format=suffix, dpi=130, metadata=stamps)
+        with rc_context({"pdf.fonttype": 42}):  # TrueType, since many venues reject Type 3
+            figure.savefig(content, format=suffix, dpi=130, metadata=stamps)
         paths.append(write_atomically(f"{stem}.{suffix}", content.getvalue()))
     return paths
 
