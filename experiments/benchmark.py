@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import harness
@@ -58,6 +59,18 @@ def measure(function: Callable[..., Result], arguments: tuple, seconds: float) -
     finally:
         child.kill()
         child.join()
+
+
+def in_turn(*calls: Callable[[], object]) -> tuple[list[float], list]:
+    """Each call's median time and its result, over up to five rounds, which stop once they total ten seconds."""
+    seconds: list[list[float]] = [[] for _ in calls]
+    while len(seconds[0]) < 5 and sum(map(sum, seconds)) < 10:
+        results = []
+        for call, times in zip(calls, seconds, strict=True):
+            began = time.perf_counter()
+            results.append(call())
+            times.append(time.perf_counter() - began)
+    return list(map(median, seconds)), results
 
 
 def _hardware() -> str:

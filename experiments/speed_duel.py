@@ -1,14 +1,12 @@
 """solve(problem) and LIBLINEAR in turn, with the same number of runs; and `auto` on sparse features at large lam."""
 
 import math
-import time
-from collections.abc import Callable
 from functools import partial
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-from benchmark import Benchmark, Result
+from benchmark import Benchmark, Result, in_turn
 from sklearn.svm import LinearSVC
 from speed_peers import signed_rows
 from speed_problems import MAIN_SETS, training_half, warm_up
@@ -28,18 +26,6 @@ def by_liblinear(X: MatrixLike, Y: np.ndarray, lam: float, tol: float) -> tuple[
     A, costs = signed_rows(problem)
     model = LinearSVC(loss="hinge", C=lam, fit_intercept=False, tol=tol, max_iter=10**8, random_state=0)
     return problem, model.fit(A, np.sign(costs), np.abs(costs)).coef_[0]
-
-
-def in_turn(*calls: Callable[[], object]) -> tuple[list[float], list]:
-    """Each call's median time and its result, over up to five rounds, which stop once they total ten seconds."""
-    seconds: list[list[float]] = [[] for _ in calls]
-    while len(seconds[0]) < 5 and np.sum(seconds) < 10:
-        results = []
-        for call, times in zip(calls, seconds, strict=True):
-            began = time.perf_counter()
-            results.append(call())
-            times.append(time.perf_counter() - began)
-    return list(map(median, seconds)), results
 
 
 def duel(name: str, loose: float, tight: float) -> Result:

@@ -1,13 +1,12 @@
 """Time the reading and coding of large tables, and measure the memory."""
 
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from benchmark import Benchmark, parser
+from benchmark import Benchmark, in_turn, parser
 
 from prompt_opt.datasets import read_dataset
 from prompt_opt.models import TableEncoder
@@ -36,32 +35,26 @@ def write_table(kind: str, path: Path) -> None:
 def reading(kind: str, reader: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         write_table(kind, path := Path(folder, "table.csv"))
-        seconds = []
-        for _ in range(3):
-            began = time.perf_counter()
-            if reader == "pandas.read_csv":
-                width = pd.read_csv(path).shape[1] - 1
-            else:
-                data = read_dataset(path)
-                width = data.X.shape[1]
-                if reader != "read_dataset":
-                    TableEncoder().fit_coded(data.X, data.columns)
-                del data
-            seconds.append(time.perf_counter() - began)
-        return {"seconds": min(seconds), "file_mb": round(path.stat().st_size / 1e6), "width": width}
+
+        def ours() -> int:
+            data = read_dataset(path)
+            if reader != "read_dataset":
+                TableEncoder().fit_coded(data.X, data.columns)
+            return data.X.shape[1]
+
+        (seconds, plain), (width, _) = in_turn(ours, lambda: pd.read_csv(path).shape)
+        return {"seconds": seconds, "pandas": plain, "file_mb": round(path.stat().st_size / 1e6), "width": width}
 
 
 def main() -> None:
     bench, rows = Benchmark(parser(__doc__).parse_args(), "speed_reading"), []
     for kind, ours in (("60 numbers", "read_dataset"), ("text and 50,000 categories", "read_dataset and scaling")):
-        for reader in ("pandas.read_csv", ours):
-            found = bench.result(reading, kind, reader)
-            seconds = found.get("failure") or f"{found['seconds']:.2f}"
-            rows.append(
-                [kind, reader, seconds, *(str(found.get(each, "")) for each in ("peak_mb", "file_mb", "width"))]
-            )
-    header = ["Table", "Reader", "Seconds", "Peak MB", "File MB", "Features"]
-    table = Table(f"Reading a CSV file of {ROWS:,} rows", header, rows, ["The best of three runs.", bench.note])
+        found = bench.result(reading, kind, ours)
+        times = [found.get("failure") or f"{found[each]:.2f}" for each in ("seconds", "pandas")]
+        rows.append([kind, ours, *times, *(str(found.get(each, "")) for each in ("peak_mb", "file_mb", "width"))])
+    header = ["Table", "Timed", "Seconds", "pandas.read_csv", "Peak MB", "File MB", "Features"]
+    notes = ["Medians of up to five runs, made in turn.", bench.note]
+    table = Table(f"Reading a CSV file of {ROWS:,} rows", header, rows, notes)
     print(table)
     bench.publish(table.save(bench.args.out / "speed_reading"))
 

@@ -62,7 +62,9 @@ def feature_matrix(frame: Frame, columns: Columns, notes: list[str]) -> tuple[Ma
         for name in columns
         if columns[name] is None and frame.categories.get(place[name], ["0", "1"]) == ["0", "1"]
     }
-    parts, remarks = [frame.values[:, [place[name] for name in columns if name in plain]]], list[CellError]()
+    places = [place[name] for name in columns if name in plain]
+    leading = places == list(range(len(places)))  # a slice spares a copy
+    parts, remarks = [frame.values[:, : len(places)] if leading else frame.values[:, places]], list[CellError]()
     for name in (name for name in columns if name not in plain):
         if isinstance(values := columns[name], list):
             check_shape(frame.values.shape[0], len(values))

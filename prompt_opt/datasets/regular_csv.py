@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from functools import cache
 
 import numpy as np
@@ -63,16 +64,18 @@ def regular_grid(text: str, separator: str, marks: Marks, labels: ColumnSpec | N
     if _ROUNDS_LONG_NUMBERS and any(len(cell) > 15 or "e" in cell.lower() for cell in seen):
         options["float_precision"] = "round_trip"
     try:
-        table = pd.read_csv(
-            io.BytesIO(body),
-            dtype={j: np.float64 if j in numeric else object for j in range(len(names))},
-            na_values=dict.fromkeys(numeric, MISSING),
-            decimal=mark,
-            **options,
-        )
+        # Numbers are left to be inferred, which is far faster than to name their type.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            table = pd.read_csv(
+                io.BytesIO(body),
+                dtype=dict.fromkeys(set(range(len(names))) - set(numeric), object),
+                na_values=dict.fromkeys(numeric, MISSING),
+                decimal=mark,
+                **options,
+            )
     except ValueError:
         return None
-    if table.shape != (n, len(names)):
+    if table.shape != (n, len(names)) or any(table[j].dtype.kind not in "iuf" for j in numeric):
         return None
 
     @cache
@@ -89,5 +92,5 @@ def regular_grid(text: str, separator: str, marks: Marks, labels: ColumnSpec | N
         return None
     if 0 not in numeric:
         check_no_total(texts(0), first + n - 1)
-    numbers = {j: table[j].to_numpy() for j in numeric}
+    numbers = {j: table[j].to_numpy(np.float64) for j in numeric}
     return Grid(names, n, texts, lambda row: f"line {first + row}", numbers, seen=seen, notes=notes)

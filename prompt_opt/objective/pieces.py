@@ -46,15 +46,24 @@ class Piece(NamedTuple):
         # Each block reads all the weights, so it pays to have about as many outputs as weights.
         cells = min(max(weights.size, 250_000), LARGEST_BLOCK // weights.itemsize)
         rows = max(128, cells // max(weights.shape[1], 0 if is_sparse(self.X) else self.X.shape[1]))
+        # Dask's workers hand freed memory back at once, so a new array for each block would double the time.
+        converted = not is_sparse(self.X) and self.X.dtype != weights.dtype
+        room = np.empty((rows * converted, self.X.shape[1]), weights.dtype)
         for span in gen_batches(self.X.shape[0], rows):
-            yield span, self.X[span].astype(weights.dtype, copy=False)
+            if converted:
+                np.copyto(block := room[: span.stop - span.start], self.X[span], "unsafe")
+            yield span, block if converted else self.X[span].astype(weights.dtype, copy=False)
 
     def _outputs(self, weights: np.ndarray) -> Iterator[tuple[Matrix, Pairs, np.ndarray]]:
         d, room = self.X.shape[1], None
+        intercepts = weights[d:] if len(weights) > d else 0
         for span, X in self._blocks(weights):
             room = np.empty((X.shape[0], weights.shape[1]), weights.dtype) if room is None else room[: X.shape[0]]
-            room[:] = weights[d:] if len(weights) > d else 0
-            add_product(X, weights[:d], room)
+            if is_sparse(X):
+                room[:] = intercepts
+                add_product(X, weights[:d], room)
+            else:
+                np.add(np.matmul(X, weights[:d], out=room), intercepts, out=room)
             yield X, self.pairs.block(span), room
 
     def sums(

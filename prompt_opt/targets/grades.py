@@ -12,7 +12,7 @@ from scipy import sparse
 
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.frames import cells_like, column_names, columns_named, rows_like
-from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.matrices import SPARSE_DENSITY, dense, is_large, is_sparse
 from prompt_opt.common.row_blocks import ByRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.tags import TagRow, holds_no_tag, holds_tags, tag_matrix
@@ -37,8 +37,8 @@ class Grades:
     Attributes
     ----------
     values : ndarray of shape (n, q)
-        Above 0 is relevant, larger is more relevant, 0 is irrelevant and NaN is unknown. For a sparse Y or lists
-        of tags, it is made only when asked for.
+        Above 0 is relevant, larger is more relevant, 0 is irrelevant and NaN is unknown. For a sparse Y, lists of
+        tags or a large Y of mostly zeros, it is made only when asked for.
     label_names : list of str or None
         Known if Y was a DataFrame or lists of tags.
 
@@ -75,7 +75,10 @@ class Grades:
         n_rows = None if X is None else _row_count(X)
         if isinstance(Y, SparseGrades) or (is_sparse(Y) and Y.ndim == 2 and min(Y.shape)):
             return SparseGrades(_checked_cells(Y, mask, n_rows), names)
-        return cls(as_grades(Y, mask, n_rows), names)
+        grades = cls(as_grades(Y, mask, n_rows), names)
+        if is_large(grades.values) and np.count_nonzero(grades.values) < SPARSE_DENSITY * grades.values.size:
+            return SparseGrades(sparse.csr_matrix(grades.listed()[::-1], grades.shape), names)
+        return grades
 
     @property
     def mask(self) -> np.ndarray:
