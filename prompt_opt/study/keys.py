@@ -38,7 +38,7 @@ def array_digest(array: MatrixLike) -> str:
 
 
 # Parameters that records of format 1 do not list. At their defaults they change no result.
-_SINCE_FORMAT_1 = frozenset({"loss", "penalty", "penalty_ratio", "warm_start", "max_centres"})
+_SINCE_FORMAT_1 = frozenset({"loss", "penalty", "penalty_ratio", "threshold", "warm_start", "max_centres"})
 Description: TypeAlias = "None | bool | int | float | str | Sequence[Description] | Mapping[str, Description]"
 Omission: TypeAlias = Callable[[object, str], bool]  # whether an estimator's parameter is left out at its default
 

@@ -71,3 +71,14 @@ def test_a_model_pickled_by_the_first_release(data):
     kept = {name: value for name, value in vars(model).items() if name not in ("loss", "predictor_")}
     old.__setstate__({**kept, "scorer_": model.scorer_})
     assert old.get_params() == model.get_params() and old.score(*data) == model.score(*data)
+
+
+def test_no_newer_parameter_orphans_the_runs_of_format_1():
+    from prompt_opt.study.keys import _SINCE_FORMAT_1
+
+    newer = set()
+    for module, names in API.items():
+        for name, arguments in names.items():
+            if arguments and hasattr(found := getattr(importlib.import_module(module), name, None), "get_params"):
+                newer |= set(inspect.signature(found).parameters) - set(arguments.replace("*", "").split())
+    assert newer == _SINCE_FORMAT_1
