@@ -26,14 +26,14 @@ docs: $(VENV)/.docs
 figures: $(VENV)/.bench
 	for name in $(STUDIES) $(BENCHMARKS); do $(BIN)/python experiments/$$name.py --draw-only || exit; done
 
-experiments: $(VENV)/.bench
+experiments: $(VENV)/.bench $(VENV)/.lightgbm
 	for name in $(STUDIES); do $(BIN)/python experiments/$$name.py || exit; done
 
 benchmarks: $(VENV)/.peers
 	for name in $(BENCHMARKS); do $(BIN)/python experiments/$$name.py || exit; done
 
 # Installs the package with the extra that the stamp names.
-$(VENV)/.bench $(VENV)/.dev $(VENV)/.docs $(VENV)/.peers: $(VENV)/.%: pyproject.toml
+$(VENV)/.bench $(VENV)/.dev $(VENV)/.docs $(VENV)/.lightgbm $(VENV)/.peers: $(VENV)/.%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
