@@ -17,7 +17,10 @@ def test_only_the_users_method_is_run(shared, rivals_cannot_run):
     found = run_benchmark({"Mine": PROMPT(0.01)}, ["painting"], 2, progress=False).set_index(["method", "split"])
     stored = load_study(stored_runs()[0].parent, "pro_loss_rivals").query("dataset == 'painting' and split < 2")
     assert len(found) == 2 * (1 + len(METHODS)) and (found["status"] == "ok").all()
-    assert found["pro_loss"].drop("Mine").to_dict() == stored.set_index(["method", "split"])["pro_loss"].to_dict()
+    assert (
+        found["pro_loss"].drop("Mine", level="method").to_dict()
+        == stored.set_index(["method", "split"])["pro_loss"].to_dict()
+    )
 
 
 def test_the_command_joins_it_too(shared, rivals_cannot_run, tmp_path, capsys):
