@@ -59,21 +59,17 @@ class BinaryLIFT(BinaryClassifier):
     ) -> None:
         self.ratio, self.random_state, self.estimator, self.features = (ratio, random_state, estimator, features)
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        X, y = self._training_data(X, y)
-        X, positives = compact(X), np.flatnonzero(y)
+    def _fit(self, X: Matrix, y: np.ndarray) -> None:
+        positives = np.flatnonzero(y)
         clustering_seed, learner_seed = draw_seeds(self.random_state, 2)
         self.features_ = _chosen_features(self.features, self.ratio)
         self.learned_ = self.features_.learn(X, positives, np.flatnonzero(~y), clustering_seed)
         learner = LinearSVM() if self.estimator is None else self.estimator
         block = readable_by(learner, self.features_.block(X, self.learned_, positives))
         self.estimator_, self.sparse_ = fit_binary(learner, block, y, learner_seed), is_sparse(block)
-        return self
 
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
-        X = compact(self._new_features(X))
-        block = self.features_.block(X, self.learned_)
+    def _margins(self, X: Matrix) -> np.ndarray:
+        block = self.features_.block(compact(X), self.learned_)
         return binary_scores(self.estimator_, block if self.sparse_ else dense(block))
 
 

@@ -1,19 +1,22 @@
 """The linear SVM, min ½‖w‖² + C Σ max(0, 1 − y(w·x + b)), fitted to several subsets of rows at once.
 
-Calibration needs one fit per fold and one on all rows. Both routes here share their costly part among
-these: ADMM shares one eigendecomposition, and LIBSVM one Gram matrix.
+Calibration needs one fit per fold and one on all rows. On narrow dense rows they share ADMM's one eigendecomposition.
+Other rows go to coordinate ascent. LIBSVM, with one Gram matrix, takes what either leaves unsolved.
 """
 
 import numpy as np
+from scipy import sparse
 from sklearn.svm import SVC
 
+from lift.sparse_hinge import fit_rows
 from prompt_opt.common.compiling import compiled
-from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.matrices import dense, is_sparse, padded
 from prompt_opt.common.products import gram
 from prompt_opt.common.types import Matrix
 
 MAX_ITER = 20_000
 LARGEST_GRAM = 8000  # rows; half a gigabyte
+TILE_CELLS = 100_000  # of the basis: a tile is used twice while it is in the cache
 
 
 @compiled
@@ -31,48 +34,79 @@ def _proximal_step(
         outputs[j] = free + (multiplier + multiplier) * inverse
 
 
-def _dual_values(alpha: np.ndarray, y: np.ndarray, basis: np.ndarray, eigenvalues: np.ndarray) -> np.ndarray:
-    """Σα − ½‖Σ αyx‖², after the heavier class's α is scaled down so that Σ αy = 0."""
-    positive, negative = alpha[:, y].sum(axis=1, keepdims=True), alpha[:, ~y].sum(axis=1, keepdims=True)
-    level = np.minimum(positive, negative)
-    balanced = alpha * np.where(y, level / (positive + 1e-30), level / (negative + 1e-30))
-    return 2 * level[:, 0] - (balanced @ basis)[:, :-1] ** 2 @ eigenvalues / 2
+@compiled
+def _iterate(
+    basis: np.ndarray,
+    caps: np.ndarray,
+    split: np.ndarray,
+    alpha: np.ndarray,
+    coordinates: np.ndarray,
+    shrinkage: np.ndarray,
+    penalty: float,
+    count: int,
+) -> np.ndarray:
+    """The coordinates after `count` iterations. The first four arrays come as tiles of instances."""
+    outputs, part, total = np.empty_like(caps[0]), np.empty_like(coordinates), np.empty_like(coordinates)
+    for _ in range(count):
+        total[:] = 0
+        for tile in range(len(basis)):
+            np.dot(coordinates, basis[tile], outputs)
+            _proximal_step(outputs.ravel(), split[tile].ravel(), alpha[tile].ravel(), caps[tile].ravel(), penalty, 1.8)
+            np.dot(outputs, basis[tile].T, part)
+            for fit in range(len(total)):
+                for j in range(len(shrinkage)):
+                    total[fit, j] += part[fit, j] * shrinkage[j]
+        coordinates, total = total, coordinates
+    return coordinates
+
+
+def _dual_value(alpha: np.ndarray, sides: np.ndarray, basis: np.ndarray, eigenvalues: np.ndarray) -> float:
+    """Σα − ½‖Σ αyx‖² over all fits, after each one's heavier class has its α scaled down so that Σ αy = 0."""
+    sums = (alpha @ sides.transpose(0, 2, 1)).sum(axis=0)
+    level = sums.min(axis=1, keepdims=True)
+    balanced = alpha * ((level / (sums + 1e-30)) @ sides)
+    coordinates = (balanced @ basis.transpose(0, 2, 1)).sum(axis=0)
+    return 2 * level.sum() - (coordinates[:, :-1] ** 2 @ eigenvalues).sum() / 2
+
+
+def _tiled(rows: np.ndarray, count: int, dtype: type) -> np.ndarray:
+    """The n columns of `rows` as `count` tiles side by side, padded with zeros."""
+    width = padded(-(-rows.shape[1] // count), 16)
+    tiles: np.ndarray = np.zeros((count, len(rows), width), dtype)
+    for tile, start in enumerate(range(0, rows.shape[1], width)):
+        tiles[tile, :, : rows.shape[1] - start] = rows[:, start : start + width]
+    return tiles
 
 
 def _by_admm(X: np.ndarray, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
-    mean, dtype = X.mean(axis=0), np.float32 if tol >= 1e-4 else np.float64
-    X = X - mean
-    eigenvalues, axes = np.linalg.eigh(X.T @ X)
+    (n, d), mean, dtype = X.shape, X.mean(axis=0), np.float32 if tol >= 1e-4 else np.float64
+    centred = X - mean
+    eigenvalues, axes = np.linalg.eigh(centred.T @ centred)
     kept = eigenvalues > 1e-14 * eigenvalues.max()
     eigenvalues, to_weights = eigenvalues[kept], axes[:, kept] / np.sqrt(eigenvalues[kept])
-    # Orthonormal columns, the last for the intercept, with each row signed so that outputs are margins.
-    basis = np.column_stack([X @ to_weights, np.full(len(X), len(X) ** -0.5)]).astype(dtype)
-    basis[~y] *= -1
-    caps = (C * subsets).astype(dtype)
-    outputs, split, alpha, earlier_split, earlier_alpha = np.zeros((5, *caps.shape), dtype)
-    penalty, wait, due = 0.1 * C, 10.0, 10.0
+    # Orthonormal directions, the last for the intercept, with each instance signed so that outputs are margins.
+    directions = np.full((len(eigenvalues) + 1, n), n**-0.5)
+    np.matmul(to_weights.T, centred.T, out=directions[:-1])
+    directions *= 2.0 * y - 1
+    count = -(-n // max(64, TILE_CELLS // max(d, 100)))
+    basis, caps, sides = (_tiled(rows, count, dtype) for rows in (directions, C * subsets, np.array([y, ~y])))
+    split, alpha, earlier_split, earlier_alpha = np.zeros((4, *caps.shape), dtype)
+    coordinates, penalty, wait, n_iter = np.zeros((len(subsets), len(directions)), dtype), 0.1 * C, 10.0, 0
     shrinkage = np.append(1 - 1 / (1 + penalty * eigenvalues), 1).astype(dtype)
-    for n_iter in range(1, MAX_ITER + 1):
-        _proximal_step(outputs.ravel(), split.ravel(), alpha.ravel(), caps.ravel(), penalty, 1.8)
-        checking = n_iter >= due
-        if checking:
-            moved = np.linalg.norm(alpha - earlier_alpha), np.linalg.norm(split - earlier_split)
-            penalty *= float(np.clip(0.35 * moved[0] / (penalty * moved[1]), 0.1, 10)) ** 0.5 if all(moved) else 1
-            shrinkage[:-1] = 1 - 1 / (1 + penalty * eigenvalues)
-            outputs[:], earlier_alpha[:], earlier_split[:] = split + alpha / penalty, alpha, split
-            wait *= 1.1
-            due += wait
-        coordinates = (outputs @ basis) * shrinkage
-        np.matmul(coordinates, basis.T, out=outputs)
-        if checking:
-            primal = coordinates[:, :-1] ** 2 @ (0.5 / eigenvalues) + (caps * np.maximum(1 - outputs, 0)).sum(axis=1)
-            gap = 1 - _dual_values(alpha, y, basis, eigenvalues).sum() / primal.sum()
-            if gap <= tol:
-                break
-    else:  # as when far-apart classes leave an objective below single precision
-        return _by_libsvm(X + mean, y, subsets, C, tol)
-    weights = coordinates[:, :-1] @ to_weights.T
-    return weights, coordinates[:, -1] * len(X) ** -0.5 - weights @ mean
+    while n_iter < MAX_ITER:
+        coordinates = _iterate(basis, caps, split, alpha, coordinates, shrinkage, penalty, int(wait))
+        n_iter, wait = n_iter + int(wait), wait * 1.1
+        hinge = np.vdot(caps, np.maximum(1 - coordinates @ basis, 0))
+        primal = (coordinates[:, :-1] ** 2 @ (0.5 / eigenvalues)).sum() + hinge
+        if primal - _dual_value(alpha, sides, basis, eigenvalues) <= tol * primal:
+            weights = coordinates[:, :-1] @ to_weights.T
+            return weights, coordinates[:, -1] * n**-0.5 - weights @ mean
+        moved = np.linalg.norm(alpha - earlier_alpha), np.linalg.norm(split - earlier_split)
+        penalty *= float(min(max(0.35 * moved[0] / (penalty * moved[1]), 0.1), 10)) ** 0.5 if all(moved) else 1
+        earlier_alpha[:], earlier_split[:] = alpha, split
+        shrinkage[:-1] = 1 - 1 / (1 + penalty * eigenvalues)
+        coordinates = ((split + alpha / penalty) @ basis.transpose(0, 2, 1)).sum(axis=0) * shrinkage
+    return _by_libsvm(X, y, subsets, C, tol)  # as when far-apart classes leave an objective below single precision
 
 
 def _by_libsvm(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +120,17 @@ def _by_libsvm(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: flo
     return np.array(weights), np.array(intercepts)
 
 
+def _by_ascent(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
+    packed, fits = X if is_sparse(X) else sparse.csr_matrix(X), []
+    # Each fold starts cold: a start from the full fit would leak its held-out rows into the calibration.
+    for rows in map(np.flatnonzero, subsets):
+        if (fit := fit_rows(packed, y, rows, C, min(tol, 1e-3))) is None:
+            return _by_libsvm(X, y, subsets, C, tol)
+        fits.append(fit)
+    return np.array([weights for weights, _ in fits]), np.array([intercept for _, intercept in fits])
+
+
 def fit_subsets(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """Return a w and a b for each row of the true/false matrix `subsets`. Each must hold both classes."""
     narrow = not is_sparse(X) and X.shape[1] <= X.shape[0]
-    return (_by_admm if narrow else _by_libsvm)(X, y, subsets, C, tol)
+    return (_by_admm if narrow else _by_ascent)(X, y, subsets, C, tol)

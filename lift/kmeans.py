@@ -1,11 +1,13 @@
 """k-means for many small runs on dense or CSR rows.
 
-It is scikit-learn's algorithm (greedy k-means++, then Lloyd), with vectorised sparse products, no set-up
-per run, and distances recomputed only for centres that moved.
+It is scikit-learn's algorithm (greedy k-means++, then Lloyd), with no set-up per run. It keeps each row's inner
+product with each cluster's sum, and updates those only through the features in which a sum has changed.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
-from scipy import sparse
 
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse
@@ -13,13 +15,23 @@ from prompt_opt.common.products import product
 from prompt_opt.common.types import Matrix
 
 MAX_ITER = 300
+AddInner = Callable[[np.ndarray, np.ndarray, np.ndarray], None]  # (vectors, to, inner): inner[to] += vectors Xᵀ
+
+
+@compiled
+def _add_squares(starts: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(sums)):
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            sums[i] += values[entry] ** 2
 
 
 def squared_norms(X: Matrix) -> np.ndarray:
     """‖x‖² for each row."""
     if not is_sparse(X):
         return np.einsum("ij,ij->i", X, X)
-    return sparse.csr_matrix((X.data**2, X.indices, X.indptr), X.shape) @ np.ones(X.shape[1])
+    norms = np.zeros(X.shape[0])
+    _add_squares(X.indptr, X.data, norms)
+    return norms
 
 
 def squared_distances(X: Matrix, norms: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -48,50 +60,120 @@ def _add_dense_rows(X: np.ndarray, rows: np.ndarray, to: np.ndarray, sums: np.nd
             target[feature] += source[feature]
 
 
-def group_means(X: Matrix, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """The mean of X[rows] in each group, for groups numbered from 0 with none empty."""
-    sizes = np.bincount(group)
-    sums = np.zeros((len(sizes), X.shape[1]))
+def _group_sums(X: Matrix, rows: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
+    sums = np.zeros((count, X.shape[1]))
     if is_sparse(X):
         _add_sparse_rows(X.indptr, X.indices, X.data, rows, group, sums)
     else:
         _add_dense_rows(X, rows, group, sums)
-    return sums / sizes[:, None]
+    return sums
 
 
-def _seed_centres(X: Matrix, norms: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    centres, distances = np.empty((count, X.shape[1])), np.empty((X.shape[0], count))
-    nearest, trials = np.full(X.shape[0], np.inf), rng.integers(X.shape[0], size=1)
+def group_means(X: Matrix, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """The mean of X[rows] in each group, for groups numbered from 0 with none empty."""
+    sizes = np.bincount(group)
+    return _group_sums(X, rows, group, len(sizes)) / sizes[:, None]
+
+
+@compiled
+def _add_through_columns(
+    starts: np.ndarray, rows: np.ndarray, values: np.ndarray, vectors: np.ndarray, to: np.ndarray, inner: np.ndarray
+) -> None:
+    for j in range(len(to)):
+        target = inner[to[j]]
+        for feature in range(vectors.shape[1]):
+            factor = vectors[j, feature]
+            if factor != 0:
+                for entry in range(np.uint64(starts[feature]), np.uint64(starts[feature + 1])):
+                    target[np.uint32(rows[entry])] += factor * values[entry]
+
+
+def _add_through_rows(X: np.ndarray, vectors: np.ndarray, to: np.ndarray, inner: np.ndarray) -> None:
+    inner[to] += vectors @ X.T
+
+
+def _inner_adder(X: Matrix) -> AddInner:
+    if not is_sparse(X):
+        return partial(_add_through_rows, X)
+    columns = X.tocsc()
+    return partial(_add_through_columns, columns.indptr, columns.indices, columns.data)
+
+
+@compiled
+def _best_candidate(inner: np.ndarray, candidates: np.ndarray, norms: np.ndarray, nearest: np.ndarray) -> int:
+    """The candidate that leaves the least total of `nearest`, the squared distances to a centre; these are updated."""
+    best, least = 0, np.inf
+    for j in range(len(candidates)):
+        total, own = 0.0, norms[candidates[j]]
+        for i in range(len(norms)):
+            distance = norms[i] + own - 2 * inner[j, i]
+            total += distance if distance < nearest[i] else nearest[i]
+        if total < least:
+            best, least = j, total
+    for i in range(len(norms)):
+        nearest[i] = min(max(norms[i] + norms[candidates[best]] - 2 * inner[best, i], 0), nearest[i])
+    return best
+
+
+def _seed_centres(
+    X: Matrix, add_inner: AddInner, norms: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows chosen as centres, and their inner products with every row."""
+    centres, inner = np.empty((count, X.shape[1])), np.empty((count, len(norms)))
+    nearest, trials = np.full(len(norms), np.inf), rng.integers(len(norms), size=1)
     for j in range(count):
-        candidates = group_means(X, trials, np.arange(len(trials)))
-        to_candidates = squared_distances(X, norms, candidates).T.copy()
-        best = np.minimum(to_candidates, nearest).sum(axis=1).argmin()
-        centres[j], distances[:, j] = candidates[best], to_candidates[best]
-        nearest = np.minimum(nearest, to_candidates[best])
+        places, with_candidates = np.arange(len(trials)), np.zeros((len(trials), len(norms)))
+        candidates = _group_sums(X, trials, places, len(trials))
+        add_inner(candidates, places, with_candidates)
+        best = _best_candidate(with_candidates, trials, norms, nearest)
+        centres[j], inner[j] = candidates[best], with_candidates[best]
         reach = nearest.cumsum()
         trials = np.searchsorted(reach, rng.random(2 + int(np.log(count))) * reach[-1])
-    return centres, distances
+    return centres, inner
+
+
+@compiled
+def _reassign(
+    inner: np.ndarray, sums: np.ndarray, sizes: np.ndarray, norms: np.ndarray, cluster: np.ndarray
+) -> np.ndarray:
+    """Move each row to its nearest centre, and return which clusters gained or lost a row."""
+    least, nearest = np.full(len(norms), np.inf), np.zeros(len(norms), np.int64)
+    squares, changed = np.zeros(len(sums)), np.zeros(len(sums), np.bool_)
+    for j in range(len(sums)):
+        square, factor = 0.0, 2 / sizes[j]
+        for feature in range(sums.shape[1]):
+            square += sums[j, feature] ** 2
+        squares[j] = square = square / sizes[j] ** 2
+        for i in range(len(norms)):
+            distance = square - factor * inner[j, i]
+            closer = distance < least[i]
+            nearest[i], least[i] = j if closer else nearest[i], distance if closer else least[i]
+    for i in range(len(norms)):
+        j = cluster[i]
+        # A gain within rounding would send duplicate rows back and forth between equal centres.
+        if j != nearest[i] and squares[j] - 2 / sizes[j] * inner[j, i] - least[i] > 1e-13 * norms[i]:
+            changed[j] = changed[nearest[i]] = True
+            cluster[i] = nearest[i]
+    return changed
 
 
 def kmeans(X: Matrix, count: int, seed: int) -> np.ndarray:
     """Return `count` centres. With fewer distinct rows than that, some centres repeat."""
+    cluster = np.zeros(X.shape[0], dtype=np.intp)
     if count == 1:
-        return group_means(X, np.arange(X.shape[0]), np.zeros(X.shape[0], dtype=np.intp))
-    norms = squared_norms(X)
-    centres, distances = _seed_centres(X, norms, count, np.random.default_rng(seed))
-    cluster, stale = distances.argmin(axis=1), np.ones(count, dtype=bool)
+        return group_means(X, np.arange(X.shape[0]), cluster)
+    norms, add_inner, sizes = squared_norms(X), _inner_adder(X), np.ones(count)
+    sums, inner = _seed_centres(X, add_inner, norms, count, np.random.default_rng(seed))
+    _reassign(inner, sums, sizes, norms, cluster)
+    stale = np.ones(count, dtype=bool)
     for _ in range(MAX_ITER):
-        rows = np.flatnonzero(stale[cluster])
-        moved, group = np.unique(cluster[rows], return_inverse=True)
-        centres[moved] = group_means(X, rows, group)
-        distances[:, moved] = squared_distances(X, norms, centres[moved])
-        nearest = distances.argmin(axis=1)
-        rows = np.flatnonzero(nearest != cluster)
-        # A gain within rounding would send duplicate rows back and forth between equal centres.
-        rows = rows[distances[rows, cluster[rows]] - distances[rows, nearest[rows]] > 1e-13 * norms[rows]]
-        if not rows.size:
+        members = np.bincount(cluster, minlength=count)
+        stale &= members > 0  # an emptied cluster keeps its centre
+        moved, rows = np.flatnonzero(stale), np.flatnonzero(stale[cluster])
+        new = _group_sums(X, rows, (stale.cumsum() - 1)[cluster[rows]], len(moved))
+        add_inner(new - sums[moved], moved, inner)
+        sums[moved], sizes[moved] = new, members[moved]
+        stale = _reassign(inner, sums, sizes, norms, cluster)
+        if not stale.any():
             break
-        stale[:] = False
-        stale[cluster[rows]] = stale[nearest[rows]] = True
-        cluster[rows] = nearest[rows]
-    return centres
+    return sums / sizes[:, None]

@@ -1,9 +1,6 @@
 """A linear SVM with Platt-calibrated outputs: LIFT's default learner."""
 
-from typing import Self
-
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
@@ -11,9 +8,7 @@ from sklearn.utils.metaestimators import available_if
 from lift.hinge import fit_subsets
 from prompt_opt.common.binary import BinaryClassifier
 from prompt_opt.common.checks import check_count, check_positive
-from prompt_opt.common.estimator import all_or_nothing
-from prompt_opt.common.matrices import compact
-from prompt_opt.common.types import MatrixLike, Seed
+from prompt_opt.common.types import Matrix, MatrixLike, Seed
 
 # Calibration may flatten the margins but never reverse them, as held-out noise on a rare label would.
 LEAST_SLOPE = 1e-3
@@ -77,11 +72,8 @@ class LinearSVM(BinaryClassifier):
     ) -> None:
         self.C, self.calibrate, self.cv, self.tol, self.random_state = C, calibrate, cv, tol, random_state
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        X, y = self._training_data(X, y)
-        X, n = compact(X), len(y)
-        cross_validated = self.calibrate and min(y.sum(), (~y).sum()) > 1
+    def _fit(self, X: Matrix, y: np.ndarray) -> None:
+        n, cross_validated = len(y), self.calibrate and min(y.sum(), (~y).sum()) > 1
         n_folds = min(check_count("cv", self.cv, 2), n) if cross_validated else 0
         fold = np.zeros(n, dtype=np.intp)  # fit 0 uses every row, and fit f leaves fold f out
         if n_folds:
@@ -90,10 +82,9 @@ class LinearSVM(BinaryClassifier):
         weights, intercepts = fit_subsets(X, y, subsets, check_positive("C", self.C), check_positive("tol", self.tol))
         slope, offset = platt((X @ weights.T + intercepts)[np.arange(n), fold], y) if self.calibrate else (1, 0)
         self.coef_, self.intercept_ = slope * weights[:1], slope * intercepts[:1] + offset
-        return self
 
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
-        return self._new_features(X) @ self.coef_[0] + self.intercept_[0]
+    def _margins(self, X: Matrix) -> np.ndarray:
+        return X @ self.coef_[0] + self.intercept_[0]
 
     @available_if(lambda self: self.calibrate)
     def predict_proba(self, X: MatrixLike) -> np.ndarray:

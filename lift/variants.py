@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import xlogy
 from sklearn.metrics import pairwise_distances
 from sklearn.utils import gen_batches
@@ -19,15 +20,23 @@ def _entropy_sum(positives: Any, size: Any) -> Any:
     return xlogy(size, size) - xlogy(positives, positives) - xlogy(size - positives, size - positives)
 
 
-def information_gain(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def information_gain(X: Matrix, y: np.ndarray) -> np.ndarray:
     """H(y) − H(y | x ≤ t) in nats, for each column's best threshold t."""
-    n, total = len(y), y.sum()
-    order = np.argsort(X, axis=0, kind="stable")
-    place, column = np.nonzero(np.diff(np.take_along_axis(X, order, axis=0), axis=0))
-    below, size = y[order].cumsum(axis=0)[place, column], place + 1
+    (n, d), total, entries = X.shape, y.sum(), sparse.coo_matrix(X)
+    # A column's zeros are sorted as one entry that weighs as much as all of them.
+    column, value = np.r_[entries.col, np.arange(d)], np.r_[entries.data, np.zeros(d)]
+    weights = [
+        np.r_[each, whole - np.bincount(entries.col, each, d)]
+        for each, whole in ((np.ones(entries.nnz), n), (1.0 * y[entries.row], total))
+    ]
+    order = np.lexsort((value, column))
+    column, value = column[order], value[order]
+    cuts = np.flatnonzero((np.diff(value) > 0) & (np.diff(column) == 0))
+    size = weights[0][order].cumsum()[cuts] - n * column[cuts].astype(np.float64)
+    below = weights[1][order].cumsum()[cuts] - total * column[cuts].astype(np.float64)
     gain = _entropy_sum(total, n) - _entropy_sum(below, size) - _entropy_sum(total - below, n - size)
-    best = np.zeros(X.shape[1])
-    np.maximum.at(best, column, gain / n)
+    best = np.zeros(d)
+    np.maximum.at(best, column[cuts], gain / n)
     return best
 
 
@@ -75,7 +84,7 @@ class InformationGainFeatures(BlockTransformer):
             return np.empty(0, dtype=np.intp)
         rows = np.r_[positives, negatives]
         known, y = X[rows].tocsc() if is_sparse(X) else X[rows], np.arange(len(rows)) < len(positives)
-        gains = [information_gain(dense(known[:, batch]), y) for batch in gen_batches(X.shape[1], 256)]
+        gains = [information_gain(known[:, batch], y) for batch in gen_batches(X.shape[1], 256)]
         return np.argsort(-np.concatenate(gains).round(12), kind="stable")[:count]
 
     def apply(self, X: Matrix, learned: np.ndarray, positives: np.ndarray | None = None) -> np.ndarray:

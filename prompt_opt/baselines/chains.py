@@ -1,6 +1,7 @@
 """Ensembles of classifier chains (Read, Pfahringer, Holmes and Frank, 2011)."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
@@ -9,9 +10,18 @@ from prompt_opt.baselines.base import Baseline
 from prompt_opt.common.binary import binary_scores, fit_binary
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import draw_seeds
-from prompt_opt.common.matrices import side_by_side
+from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.processes import map_labels
 from prompt_opt.common.types import Matrix, Seed
+
+
+def _with_label(X: Matrix, label: np.ndarray) -> Matrix:
+    """X with one more column, of 0 and 1."""
+    if not is_sparse(X):
+        return np.column_stack([X, label])
+    ends = X.indptr[1:][label]
+    parts = np.insert(X.data, ends, 1), np.insert(X.indices, ends, X.shape[1]), X.indptr + np.r_[0, label.cumsum()]
+    return sparse.csr_matrix(parts, (X.shape[0], X.shape[1] + 1))
 
 
 def _fit_chain(
@@ -21,8 +31,11 @@ def _fit_chain(
     order = rng.permutation(q)
     # Each drawn row is kept once: a copy in a held-out fold would spoil a learner's calibration.
     rows = np.unique(rng.integers(n, size=n)) if bootstrap else np.arange(n)
-    X, chained = X[rows], relevant[rows][:, order]
-    return order, [fit_binary(estimator, side_by_side(X, 1.0 * chained[:, :j]), chained[:, j], seed) for j in range(q)]
+    seen, links = X[rows], []
+    for label in relevant[rows].T[order]:
+        links.append(fit_binary(estimator, seen, label, seed))
+        seen = _with_label(seen, label)
+    return order, links
 
 
 class EnsembleOfChains(Baseline):
@@ -76,8 +89,9 @@ class EnsembleOfChains(Baseline):
     def _scores(self, X: Matrix) -> np.ndarray:
         total = np.zeros((X.shape[0], len(self.classes_)))
         for order, links in self.chains_:
-            scores = np.empty_like(total)
-            for j, link in enumerate(links):
-                scores[:, j] = binary_scores(link, side_by_side(X, 1.0 * (scores[:, :j] > 0)))
-            total[:, order] += expit(scores)
+            seen = X
+            for label, link in zip(order, links, strict=True):
+                scores = binary_scores(link, seen)
+                total[:, label] += expit(scores)
+                seen = _with_label(seen, scores > 0)
         return total / len(self.chains_) - 0.5

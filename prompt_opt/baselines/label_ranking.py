@@ -1,7 +1,6 @@
 """Calibrated label ranking (Fürnkranz, Hüllermeier, Loza Mencía and Brinker, 2008)."""
 
-from itertools import combinations
-from typing import Any
+from itertools import chain, combinations, islice
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -14,9 +13,10 @@ from prompt_opt.common.processes import map_labels
 from prompt_opt.common.types import Matrix, Seed
 
 
-def _fit_pair(estimator: BaseEstimator, X: Matrix, first: np.ndarray, second: np.ndarray | None, seed: int) -> Any:
-    rows = np.arange(len(first)) if second is None else np.flatnonzero(first != second)
-    return fit_binary(estimator, X[rows], first[rows], seed)
+def _fit_pairs(estimator: BaseEstimator, X: Matrix, first: np.ndarray, later: np.ndarray, seeds: list[int]) -> list:
+    """One label against each later one, on the rows where they differ, and then against the calibration label."""
+    subsets = [*map(np.flatnonzero, first != later.T), np.arange(len(first))]
+    return [fit_binary(estimator, X[rows], first[rows], seed) for rows, seed in zip(subsets, seeds, strict=True)]
 
 
 class CalibratedLabelRanking(Baseline):
@@ -54,19 +54,21 @@ class CalibratedLabelRanking(Baseline):
 
     def _fit(self, X: Matrix, relevant: np.ndarray, grades: np.ndarray) -> None:
         learner = LinearSVM(calibrate=False) if self.estimator is None else self.estimator
-        columns = [*relevant.T, None]  # the calibration label is last
-        pairs = list(combinations(range(len(columns)), 2))
-        seeds = draw_seeds(self.random_state, len(pairs))
-        tasks = [(learner, X, columns[j], columns[k], seed) for (j, k), seed in zip(pairs, seeds, strict=True)]
-        self.estimators_ = dict(zip(pairs, map_labels(_fit_pair, tasks, self.n_jobs, "CLR"), strict=True))
+        q = relevant.shape[1]
+        pairs = list(combinations(range(q + 1), 2))  # the calibration label is last
+        seeds = iter(draw_seeds(self.random_state, len(pairs)))
+        tasks = [(learner, X, relevant[:, j], relevant[:, j + 1 :], list(islice(seeds, q - j))) for j in range(q)]
+        models = chain.from_iterable(map_labels(_fit_pairs, tasks, self.n_jobs, "CLR"))
+        self.estimators_ = dict(zip(pairs, models, strict=True))
 
     def _scores(self, X: Matrix) -> np.ndarray:
         q = len(self.classes_)
         votes, tie_break = np.zeros((q + 1, X.shape[0])), np.zeros((q, X.shape[0]))
         for (j, k), model in self.estimators_.items():
             margin = binary_scores(model, X)
-            votes[j] += (1 + np.sign(margin)) / 2
-            votes[k] += (1 - np.sign(margin)) / 2
+            lead = np.sign(margin) / 2  # over the half vote that every label has from each pair
+            votes[j] += lead
+            votes[k] -= lead
             if k == q:
                 tie_break[j] = margin / (1 + np.abs(margin)) / 4
         return (votes[:q] - votes[q] + tie_break).T

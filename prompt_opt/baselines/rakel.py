@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
-from sklearn.svm import SVC
+from sklearn.multiclass import OneVsOneClassifier
 
+from lift import LinearSVM
 from prompt_opt.baselines.base import Baseline
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import draw_seeds, seeded
@@ -48,7 +49,7 @@ class RAkEL(Baseline):
     """`n_members` (by default 2q) multi-class learners, each of the combinations of `k` random labels.
 
     A label's score is its share of its members' votes, minus ½. Ties are broken by less than half a vote,
-    from the members' confidence. The default `estimator` is LIBSVM with a linear kernel.
+    from the members' confidence. The default `estimator` is a linear SVM for each pair of combinations, as in LIBSVM.
 
     Parameters
     ----------
@@ -96,7 +97,7 @@ class RAkEL(Baseline):
         q, (seed,) = relevant.shape[1], draw_seeds(self.random_state, 1)
         count = 2 * q if self.n_members is None else check_count("n_members", self.n_members)
         self.labelsets_ = draw_labelsets(q, min(check_count("k", self.k), q), count, seed)
-        learner = SVC(kernel="linear") if self.estimator is None else self.estimator
+        learner = OneVsOneClassifier(LinearSVM(calibrate=False)) if self.estimator is None else self.estimator
         seeds = draw_seeds(seed, len(self.labelsets_))
         tasks = [(learner, X, relevant[:, labels], seed) for labels, seed in zip(self.labelsets_, seeds, strict=True)]
         self.members_ = map_labels(_fit_member, tasks, self.n_jobs, "RAkEL")

@@ -49,6 +49,8 @@ def compact(X: Matrix) -> Matrix:
         flat = np.flatnonzero(nonzero)
         starts = np.searchsorted(flat, np.arange(X.shape[0] + 1) * X.shape[1])
         return sparse.csr_matrix((X.ravel()[flat], flat % X.shape[1], starts), shape=X.shape)
+    if isinstance(X, sparse.csr_matrix) and X.dtype == np.float64 and X.has_canonical_format:
+        return X
     X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
     X.sum_duplicates()
     return X

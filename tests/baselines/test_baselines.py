@@ -5,8 +5,10 @@ import pytest
 from scipy import linalg
 from scipy.special import expit
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.multioutput import ClassifierChain
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 from prompt_opt.baselines import (
     MLLS,
@@ -81,6 +83,20 @@ def test_chains_by_hand():
     for order, links in model.chains_:
         assert (links[2].seen_ == np.hstack([POINTS, BY_HAND[:, order[:2]]])).all()
         assert links[2].asked_.tolist() == [[7, *np.array([1, 1, 0])[order[:2]]]]
+
+
+def test_sparse_chains_see_what_dense_ones_do():
+    rng = np.random.default_rng(0)
+    X, Y = rng.poisson(0.1, (80, 12)).astype(float), rng.integers(2, size=(80, 4))
+    model = EnsembleOfChains(LogisticRegression(tol=1e-10), 1, bootstrap=False, random_state=0).fit(X, Y)
+    chain = ClassifierChain(LogisticRegression(tol=1e-10), order=model.chains_[0][0]).fit(X, Y)
+    assert model.sparse_ and model.decision_function(X) + 0.5 == pytest.approx(chain.predict_proba(X), abs=1e-6)
+
+
+def test_rakels_default_learner_votes_as_libsvm_does(data):
+    X, Y = data
+    ours, libsvm = (RAkEL(each, random_state=0).fit(X, Y).predict(X) for each in (None, SVC(kernel="linear")))
+    assert (ours == libsvm).mean() > 0.98
 
 
 def test_rakel_by_hand():

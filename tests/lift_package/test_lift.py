@@ -9,11 +9,14 @@ from sklearn.metrics import mutual_info_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
-from lift import LIFT, InformationGainFeatures, LIFTFeatures, LinearSVM, MetaLevelFeatures
+from lift import LIFT, BinaryLIFT, InformationGainFeatures, LIFTFeatures, LinearSVM, MetaLevelFeatures
 from lift.features import cluster_count
 from lift.kmeans import kmeans
+from lift.sparse_hinge import fit_rows
 from lift.svm import platt
 from lift.variants import information_gain
+from prompt_opt.common.binary import binary_scores, fit_binary
+from prompt_opt.common.estimator import seeded
 from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import HIGHER_IS_BETTER, LIFT_METRICS
 from prompt_opt.study import half_splits
@@ -95,6 +98,78 @@ def test_the_svm_is_libsvms(data, form):
     )
 
 
+def svm_objective(X, y, w, b, C):
+    return w @ w / 2 + C * np.maximum(0, 1 - (2 * y - 1) * (X @ w + b)).sum()
+
+
+def words(seed, n=700, d=60, rate=0.05):
+    """Sparse counts with empty and repeated rows, and a rare label."""
+    rng = np.random.default_rng(seed)
+    X = rng.poisson(0.08, (n, d)).astype(float)
+    X[:20], X[20:40] = 0, X[40:60]
+    signal = X @ rng.normal(size=d) + rng.normal(size=n)
+    return sparse.csr_matrix(X), signal > np.quantile(signal, 1 - rate)
+
+
+@pytest.mark.parametrize("seed, rate, C", [(0, 0.01, 1), (1, 0.05, 0.1), (2, 0.5, 1), (3, 0.97, 1)])
+def test_coordinate_ascent_reaches_libsvms_objective_on_a_subset(seed, rate, C):
+    (X, y), rows = words(seed, 2000, rate=rate), np.arange(300, 2000)
+    w, b = fit_rows(X, y, rows, C, 1e-3)
+    best = SVC(kernel="linear", C=C, tol=1e-6).fit(X[rows].toarray(), y[rows])
+    optimum = svm_objective(X[rows], y[rows], best.coef_[0], best.intercept_[0], C)
+    assert optimum * (1 - 1e-5) <= svm_objective(X[rows], y[rows], w, b, C) <= optimum / (1 - 1e-3)
+
+
+def test_what_coordinate_ascent_leaves_is_still_solved():
+    X, y = words(0, 200, rate=0.3)
+    X = sparse.csr_matrix(X.toarray() * np.geomspace(1, 300, 60))
+    assert fit_rows(X, y, np.arange(200), 1.0, 1e-3) is None
+    ours, best = LinearSVM(calibrate=False).fit(X, y), SVC(kernel="linear").fit(X.toarray(), y)
+    assert ours.decision_function(X) == pytest.approx(best.decision_function(X.toarray()), abs=0.02)
+
+
+@pytest.mark.parametrize("n", [17, 1001, 2500])
+def test_admm_reaches_libsvms_objective_whatever_the_tiles(n):
+    rng = np.random.default_rng(n)
+    X = rng.normal(5, 1, (n, 4))
+    y = X[:, 0] + rng.normal(size=n) > 5
+    ours, best = LinearSVM(calibrate=False).fit(X, y), SVC(kernel="linear", tol=1e-6).fit(X, y)
+    found, optimum = (svm_objective(X, y, model.coef_[0], model.intercept_[0], 1) for model in (ours, best))
+    assert optimum * (1 - 1e-5) <= found <= optimum / (1 - 5e-3)
+
+
+@pytest.mark.parametrize(
+    "learner", [LinearSVM(), BinaryLIFT(estimator=LinearSVM()), BinaryLIFT(estimator=RidgeClassifier())]
+)
+def test_a_learner_inside_another_is_the_learner_by_itself(learner):
+    X, y = words(0, 200, rate=0.3)
+    inside, alone = fit_binary(learner, X, y, 7), seeded(learner, 7).fit(X, y)
+    assert (binary_scores(inside, X) == alone.decision_function(X)).all() and repr(inside) == repr(alone)
+    assert not hasattr(learner, "classes_")
+    with pytest.raises(ValueError, match="NaN"):
+        binary_scores(inside, X * np.nan)
+    with pytest.raises(ValueError, match="features"):
+        binary_scores(inside, X[:, :5])
+
+
+def test_a_subclass_keeps_its_own_fit():
+    class Flipped(LinearSVM):
+        def fit(self, X, y):
+            return super().fit(X, 1 - y)
+
+    X, y = words(0, 200, rate=0.3)
+    plain, flipped = (binary_scores(fit_binary(kind(), X, y, 0), X) for kind in (LinearSVM, Flipped))
+    assert np.corrcoef(plain, flipped)[0, 1] < -0.99
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_kmeans_ends_where_each_centre_is_the_mean_of_its_nearest_rows(form):
+    X = sparse.random(400, 30, 0.15, rng=0).toarray()
+    centres = kmeans(form(X), 9, 0)
+    nearest = cdist(X, centres).argmin(axis=1)
+    assert centres == pytest.approx(np.array([X[nearest == j].mean(axis=0) for j in range(9)]))
+
+
 def test_platt_scaling_is_a_logistic_fit_to_soft_targets():
     rng = np.random.default_rng(0)
     margins = rng.normal(size=200)
@@ -110,6 +185,7 @@ def test_information_gain_is_the_best_splits_mutual_information(data):
     X, y = data[0].round(), data[1][:, 0] > 0
     expected = [max(mutual_info_score(y, x <= t) for t in x) for x in X.T]
     assert information_gain(X, y) == pytest.approx(expected)
+    assert information_gain(sparse.csc_matrix(X), y) == pytest.approx(expected)
     (block,) = InformationGainFeatures(0.01).fit(X, y).transform_blocks(X)
     assert (block == X[:, np.argsort(expected)[::-1][:2]]).all()
 
