@@ -20,6 +20,8 @@ from prompt_opt.solvers.splitting import PenaltySplit, first_sigma
 from prompt_opt.solvers.sweeps import admm_pass, scratch
 
 MAX_ITER = 20_000
+# A label whose best weights are 0 has outputs that stop moving, so its ρ would rise until rounding swamps its flows.
+PENALTY_RANGE = 100
 
 
 def _first_penalty(problem: Problem) -> np.ndarray:
@@ -135,6 +137,7 @@ class ADMM(Solver):
         carried = problem.regulariser.is_ridge and task.memory.get("penalty")
         last_lam, penalty = carried or (lam, _first_penalty(problem))
         penalty = penalty * (lam / last_lam) ** 0.7
+        ceiling = PENALTY_RANGE * _first_penalty(problem)
         task.memory.update(ridge=ridge, penalty=(lam, penalty))
         copy = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))
         shards = task.shards(ridge.work + 2 * problem.loss.work * problem.n_constraints)
@@ -158,7 +161,7 @@ class ADMM(Solver):
                 centre = copy.centre
             projection = total(partial(_OutputStep.advance, relaxation=relaxation, sweeps=sweeps, centre=centre), steps)
             if n_iter >= rebalance_at:
-                penalty[:] = _rebalanced(penalty, *np.sqrt(total(_OutputStep.movement, steps)))
+                penalty[:] = np.minimum(_rebalanced(penalty, *np.sqrt(total(_OutputStep.movement, steps))), ceiling)
                 if copy:
                     copy.rebalance()
                 centre, projection = reset()

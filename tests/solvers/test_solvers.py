@@ -15,13 +15,18 @@ import pytest
 from hypothesis import given, settings
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import StandardScaler
 
 from prompt_opt import Problem, solve, solve_path
+from prompt_opt.baselines import BinaryRelevance
 from prompt_opt.common import workers
 from prompt_opt.common.workers import worker_count
+from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import pro_loss
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.solvers import auto, best
+from prompt_opt.solvers.paths import DEFAULT_LAMS
+from prompt_opt.study import half_splits
 
 ECOS = pytest.param(
     "ecos", marks=pytest.mark.skipif(not importlib.util.find_spec("ecos"), reason="ecos is an extra here")
@@ -248,3 +253,12 @@ def test_a_timestamp_column_is_solved_or_named(shape):
         found = solve(Problem.from_data(table, Y))
     assert found.n_iter < 2000 and found.objective < 1.02 * solve(Problem.from_data(X, Y)).objective
     assert found.converged or ("column 'opened'" in str(caught[0].message) and "'auto'" not in str(caught[0].message))
+
+
+def test_admm_keeps_its_precision_where_a_label_is_best_left_at_zero(shared):
+    """One SVM a label on these rows of yeast: with no ceiling on its penalty, admm stays at a gap of 1."""
+    data = load_dataset("yeast")
+    rows = half_splits(len(data.Y), 1)[0][0][:805]
+    X, Y = StandardScaler().fit_transform(data.X[rows]), data.Y[rows]
+    scores = list(BinaryRelevance(solver="admm", max_iter=2000).score_path(X, Y, X, DEFAULT_LAMS))
+    assert ((scores[-1] > 0) == (Y > 0)).mean() > 0.8
