@@ -1,13 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-STUDIES := pro_loss pro_loss_rivals slashdot family lift_tables r_sensitivity lift_study
+STUDIES := pro_loss pro_loss_rivals slashdot family lift_tables r_sensitivity lift_study rcv1_leak corel16k
 BENCHMARKS := speed speed_scaling speed_large speed_reading lift_speed calibration
 
 # The tests start many processes, each of which would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs figures experiments benchmarks
+.PHONY: demo test lint docs figures quick experiments benchmarks
 
 demo: $(VENV)/.bench
 	$(BIN)/prompt-opt demo
@@ -25,6 +25,9 @@ docs: $(VENV)/.docs
 
 figures: $(VENV)/.bench
 	for name in $(STUDIES) $(BENCHMARKS); do $(BIN)/python experiments/$$name.py --draw-only || exit; done
+
+quick: $(VENV)/.peers $(VENV)/.lightgbm
+	$(BIN)/python experiments/quick.py
 
 experiments: $(VENV)/.bench $(VENV)/.lightgbm
 	for name in $(STUDIES); do $(BIN)/python experiments/$$name.py || exit; done

@@ -1,20 +1,20 @@
 """Timing a function in a child process, under caps on time and memory, and storing what was measured."""
 
 import argparse
+import math
 import multiprocessing
 import platform
 import re
 import resource
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import harness
-import pandas as pd
 import psutil
 
 from prompt_opt.common.workers import blas_threads
@@ -27,6 +27,9 @@ MOST_MB = 12_000
 def parser(description: str | None) -> argparse.ArgumentParser:
     parser = harness.parser(description, study=False)
     parser.add_argument("--resume", action="store_true", help="keep stored results, and measure only the others")
+    parser.add_argument(
+        "--budget", type=float, default=math.inf, metavar="SECONDS", help="then mark the rest as not run"
+    )
     return parser
 
 
@@ -92,6 +95,7 @@ class Benchmark:
         self.record: Result = (
             read_record(self.path) if kept else {"hardware": _hardware(), "versions": library_versions()}
         )
+        self.deadline, self.seconds = time.monotonic() + args.budget, dict[str, float]()
         if not args.draw_only:
             harness.remember_command(args, name)
 
@@ -103,12 +107,21 @@ class Benchmark:
         """Measure `function(*arguments)`, unless it is stored. The first argument names the data."""
         case = " ".join(map(str, [function.__name__, *arguments]))
         if case not in self.record:
-            if self.args.draw_only or (self.args.datasets and arguments[0] not in self.args.datasets):
+            began, chosen = time.monotonic(), not self.args.datasets or arguments[0] in self.args.datasets
+            if self.args.draw_only or not chosen or began > self.deadline:
                 return {"failure": "not run"}
-            self.record[case] = measure(function, arguments, seconds)
+            found = measure(function, arguments, min(seconds, self.deadline - began))
+            if found.get("failure") == "time cap" and self.deadline - began < seconds:
+                return {"failure": "not run"}
+            self.record[case] = {**found, "wall_seconds": round(time.monotonic() - began, 1)}
             write_record(self.path, self.record)
             print(case, {key: value for key, value in self.record[case].items() if key != "curve"}, flush=True)
-        return self.record[case]
+        found = self.record[case]
+        timed = seconds if found.get("failure") == "time cap" else found.get("seconds")
+        self.seconds[case] = found.get("wall_seconds", timed if isinstance(timed, float | int) else 0)
+        return found
 
-    def publish(self, outputs: Iterable[Path]) -> None:
-        harness.publish(self.args, self.name, outputs, pd.DataFrame([{"seed": 0, "versions": self.record["versions"]}]))
+    def publish(self, outputs: Iterable[Path], captions: Mapping[str, str] | None = None) -> None:
+        seeds, versions = {"splits_and_orders": 0, "learners": [0]}, [self.record["versions"]]
+        facts = {"seconds": round(sum(self.seconds.values())), "seeds": seeds, "versions": versions}
+        harness.enter(self.args, self.name, outputs, facts, captions or {})

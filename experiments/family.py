@@ -5,7 +5,7 @@ from itertools import product
 
 import pandas as pd
 from harness import parser, publish, study
-from protocol import ORDERS_NOTE
+from protocol import orders_note
 
 from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.study import Summary, Table
@@ -34,13 +34,13 @@ def by_method(records: pd.DataFrame, metric: str, title: str, digits: int, notes
 def main() -> None:
     args = parser(__doc__).parse_args()
     records = study(args, "family", dict.fromkeys(SETS, SPLITS), METHODS, with_orders)
-    splits = f"Mean ± std over {records['split'].nunique()} half splits."
+    splits = f"Mean ± deviation over {records['split'].nunique()} half splits."
     tables = [
-        by_method(records, "pro_loss", "PRO loss", 3, [splits, TUNING_NOTE, ORDERS_NOTE]),
+        by_method(records, "pro_loss", "PRO loss", 3, [splits, TUNING_NOTE, *orders_note(records)]),
         by_method(records, "nonzero_weights", "Weights of the scores that are not zero", 0),
         by_method(records, "features_kept", "Features kept", 0),
         by_method(records, "rank", "Rank of the weights", 1),
-        by_method(records, "fit_seconds", "Seconds, with the search over 13 values of lam", 1),
+        by_method(records, "fit_seconds", "Seconds, with the search over 13 values of λ", 1),
     ]
     print(*tables, sep="\n\n")
     publish(args, "family", save_tables(tables, args.out / "family"), records)

@@ -1,10 +1,21 @@
 """The LIFT paper's comparison of methods: Tables 3 to 9 and Fig. 1. lift_tables.py makes Table 2."""
 
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 from harness import PAPER_SPLITS, parser, publish, study
-from protocol import LARGE_SETS, LIFT_DATA_NOTE, PUBLISHED, REGULAR_SETS, published_lift, published_means
+from protocol import (
+    LARGE_SETS,
+    PUBLISHED,
+    REGULAR_SETS,
+    absent_note,
+    lift_data_note,
+    published_cell,
+    published_lift,
+    published_values,
+)
 
 from lift import LIFT, BinaryLIFT, InformationGainFeatures, LinearSVM, MetaLevelFeatures
 from prompt_opt import TunedByPROLoss
@@ -18,11 +29,18 @@ from prompt_opt.study.records import read_plan
 from prompt_opt.study.summary import metric_title
 from prompt_opt.study.tables import save_tables
 
-# Every regular set, and the two large ones of Table 8.
-SPLITS = {**dict.fromkeys(REGULAR_SETS, PAPER_SPLITS), "corel5k": 1, "rcv1-s2": 1, "corel16k-s2": 1}
+SPLITS = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS)
+COSTLY_SPLITS = 1  # on a large set, of every method but LIFT and BR
 CHAINS, PAPER_CHAINS = 10, 100
 MAIN = ["LIFT", "BR", "CLR", "ECC", "RAkEL"]
 HARD = "BR, hard outputs"
+TUNING = "As in the paper, SVMs are linear at C = 1 on unscaled features. MLLS alone is tuned, on ranking loss."
+GROUPS = {
+    "Regular": REGULAR_SETS,
+    "Large": LARGE_SETS,
+    "Text": ("langlog", "enron", "slashdot", "rcv1-s1", "rcv1-s2", "bibtex", "tmc2007-500"),
+    "Images": ("image", "scene", "corel5k", "corel16k-s1", "corel16k-s2"),
+}
 LIFTED_PAIRS = [("LIFT", "BR"), ("LIFT", HARD), ("LIFTed-CLR", "CLR"), ("LIFTed-ECC", "ECC")]
 VARIANT_PAIRS = [("LIFT", "LIFT-IG"), ("LIFT", "LIFT-MLF"), ("LIFT", "MLLS")]
 
@@ -44,103 +62,137 @@ def methods(chains: int) -> dict[str, Any]:
     }
 
 
-def friedman_table(records: pd.DataFrame) -> Table:
+def shared_splits(records: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """These methods' runs, on the splits of each set that all of them have."""
+    chosen = records[records["method"].isin(names)]
+    counts = chosen.groupby(["dataset", "split"])["method"].transform("size")
+    return chosen[counts == counts.groupby(chosen["dataset"]).transform("max")]
+
+
+def reduction_note(records: pd.DataFrame, names: Sequence[str], chains: int) -> list[str]:
+    """What falls short of the paper's protocol in a comparison of these methods."""
+    counts = shared_splits(records, names).groupby("dataset", sort=False)["split"].nunique()
+    notes = [
+        f"{', '.join(sets.index)}: {count} split{'s' * (count > 1)}, where the paper has {PAPER_SPLITS}."
+        for count, sets in counts[counts < PAPER_SPLITS].groupby(counts)
+    ]
+    if chains < PAPER_CHAINS and any(name.endswith("ECC") for name in names):
+        notes.append(f"ECC has {chains} chains, where the paper's has {PAPER_CHAINS}.")
+    return [f"Reduced protocol. {' '.join(notes)}"] if notes else []
+
+
+def metric_tables(records: pd.DataFrame, names: list[str], title: str, chains: int) -> list[Table]:
+    """For each metric, our table; then for each, the paper's."""
+    chosen, ours, theirs = shared_splits(records, names), [], []
+    notes = [*reduction_note(records, names, chains), TUNING, *lift_data_note(records), *absent_note(records)]
+    for metric in LIFT_METRICS:
+        summary, paper = Summary(chosen, metric, names), published_values(metric)
+        ours.append(comparison_table(summary, f"{metric_title(metric)} of {title}", notes=notes))
+        quoted = [name for name in names if name in paper.index.get_level_values("method")]
+        rows = [[each, *(published_cell(paper, each, name) for name in quoted)] for each in summary.datasets]
+        heading = f"{metric_title(metric)} as the LIFT paper prints it: mean ± deviation over ten splits"
+        theirs.append(Table(heading, ["Data set", *quoted], [row for row in rows if any(row[1:])]))
+    return ours + theirs
+
+
+def friedman_table(records: pd.DataFrame, notes: list[str]) -> Table:
     def row(values: pd.DataFrame, metric: str) -> list[str]:
         if len(values) < 2:
-            return ["needs two data sets", ""]
+            return ["", "", "", str(len(values))]
         test = friedman_test(values, metric not in HIGHER_IS_BETTER)
-        limits = f"{test.critical_value:.4f}; {bonferroni_dunn(values).critical_difference:.4f}; {len(values)}"
-        return [f"{test.statistic:.4f}", limits]
+        figures = test.statistic, test.critical_value, bonferroni_dunn(values).critical_difference
+        return [*(f"{figure:.4f}" for figure in figures), str(len(values))]
 
     printed, paper, rows = (pd.read_csv(PUBLISHED / "lift_table_5.csv", index_col="metric"), published_lift(), [])
     for metric in LIFT_METRICS:
         means = paper[paper["metric"] == metric].pivot(index="dataset", columns="method", values="mean")
         ours = row(Summary(records, metric, MAIN).complete, metric)
         rows.append([metric_title(metric), *ours, f"{printed['statistic'][metric]:.4f}", *row(means[MAIN], metric)])
-    limits = "Critical value; CD; sets"
-    header = ["Metric", "Ours", limits, "Paper", "Recomputed from the paper's means", limits]
-    notes = [f"The methods are {', '.join(MAIN)}.", *Summary(records, "coverage", MAIN).unranked_note]
-    return Table("Table 5: Friedman statistics", header, rows, notes)
+    limits = ["Critical value", "CD", "Sets"]
+    header = ["Metric", "Ours", *limits, "The paper's", "From its means", *limits]
+    notes = [f"The methods are {', '.join(MAIN)}.", *notes, *Summary(records, "coverage", MAIN).unranked_note]
+    return Table("Friedman statistics at the 5% level (Table 5 of the LIFT paper)", header, rows, notes)
 
 
-def wilcoxon_with_paper(records: pd.DataFrame, pairs: list[tuple[str, str]], title: str) -> Table:
+def firsts_table(records: pd.DataFrame, notes: list[str]) -> Table:
+    ranks = pd.concat([Summary(records, metric, MAIN).ranks() for metric in LIFT_METRICS])
+    firsts = ranks.eq(ranks.min(axis=1), axis=0)
+    parts = {group: firsts[firsts.index.isin(names)] for group, names in GROUPS.items()}
+    rows = [[group, str(len(part)), *map(str, part.sum())] for group, part in parts.items()]
+    title = "How often each method is first: a case is one metric on one data set"
+    return Table(title, ["Data sets", "Cases", *MAIN], rows, notes)
+
+
+def wilcoxon_tables(
+    records: pd.DataFrame, pairs: list[tuple[str, str]], title: str, number: int, chains: int
+) -> list[Table]:
+    """Ours and the paper's."""
+    parts = [wilcoxon_table(shared_splits(records, pair), [pair], list(LIFT_METRICS), title) for pair in pairs]
+    notes = [*dict.fromkeys(note for part in parts for note in part.notes)]
+    notes += reduction_note(records, [name for pair in pairs for name in pair], chains)
+    if ("LIFT", "BR") in pairs and not reduction_note(records, ["LIFT", "BR", HARD], chains):
+        notes.append("LIFT against BR has every split.")
     paper = pd.read_csv(PUBLISHED / "lift_tables_7_9.csv", index_col=["first", "second"])
-    table = wilcoxon_table(records, pairs, list(LIFT_METRICS), title)
-    table.rows = [
-        [
-            name,
-            *(
-                f"{ours}; paper {theirs}"
-                for ours, theirs in zip(cells, paper.loc[first, second.replace(HARD, "BR")], strict=True)
-            ),
-        ]
-        for (first, second), (name, *cells) in zip(pairs, table.rows, strict=True)
-    ]
-    return table
-
-
-def time_tables(records: pd.DataFrame, reduction: str) -> list[Table]:
-    paper = pd.read_csv(PUBLISHED / "lift_table_8.csv", index_col=["dataset", "method"])
-    phases = [
-        ("fit_seconds", "training", paper["training_minutes"] * 60),
-        ("predict_seconds", "testing", paper["testing_seconds"]),
-    ]
-    note = (
-        "Ours ran on one thread with the other cores busy. Rows may come from different machines, so compare within "
-        "a row. The paper's times are MULAN's on its authors' machine."
-    )
+    quoted = [[" versus ".join(pair), *paper.loc[pair]] for pair in pairs if pair in paper.index]
     return [
-        comparison_table(
-            Summary(records, column, MAIN), f"Table 8: seconds of {phase}", seconds.to_dict(), [note, reduction]
-        )
-        for column, phase, seconds in phases
+        Table(f"{title}: Wilcoxon tests at the 5% level", parts[0].header, [part.rows[0] for part in parts], notes),
+        Table(f"{title} in the paper (Table {number} there): outcome and p-value", parts[0].header, quoted),
+    ]
+
+
+def time_tables(records: pd.DataFrame, chains: int) -> list[Table]:
+    paper = pd.read_csv(PUBLISHED / "lift_table_8.csv", index_col=["dataset", "method"])
+    timed = records["dataset"].isin(paper.index.get_level_values("dataset"))
+    chosen = shared_splits(records[timed] if timed.any() else records, MAIN)
+    notes = [
+        "Ours ran on one thread with the other core busy. The paper's times (its Table 8) are those of MULAN on its "
+        "authors' machine.",
+        *reduction_note(chosen, MAIN, chains),
+    ]
+    phases = {"fit_seconds": paper["training_minutes"] * 60, "predict_seconds": paper["testing_seconds"]}
+    return [
+        comparison_table(Summary(chosen, column, MAIN), None, seconds.to_dict(), notes, digits=digits)
+        for (column, seconds), digits in zip(phases.items(), (1, 2), strict=True)
     ]
 
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    splits = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS) if args.paper else SPLITS
-    records = study(args, "lift_study", splits, methods(PAPER_CHAINS if args.paper else CHAINS))
+
+    def most_splits(dataset: str, method: str) -> int:
+        costly = dataset in LARGE_SETS and method not in ("LIFT", "BR", HARD)
+        return COSTLY_SPLITS if costly and not (args.paper or args.splits) else sys.maxsize
+
+    records = study(
+        args, "lift_study", SPLITS, methods(PAPER_CHAINS if args.paper else CHAINS), most_splits=most_splits
+    )
     (ecc,) = read_plan(args.out / "records", "lift_study")["settings"]["ECC"].values()
-    split_counts = records.groupby("dataset", sort=False)["split"].nunique()
-    fewer = ", ".join(f"{name} {count}" for name, count in split_counts.items() if count < PAPER_SPLITS)
-    reduction = (
-        f"ECC and LIFTed-ECC have {ecc['n_chains']} chains here, on {len(split_counts)} data sets. "
-        f"The paper has {PAPER_CHAINS} chains, 17 sets and {PAPER_SPLITS} splits."
-    ) + (f" Fewer splits here: {fewer}." if fewer else "")
-    tuning = "As in the paper, SVMs are linear at C = 1 on unscaled features. MLLS alone is tuned, on ranking loss."
-
-    def by_metric(title: str, columns: list[str]) -> list[Table]:
-        return [
-            comparison_table(
-                Summary(records, metric, columns),
-                f"{title}, {metric_title(metric)}",
-                published_means(metric),
-                [reduction],
-            )
-            for metric in LIFT_METRICS
-        ]
-
+    chains, main_runs = ecc["n_chains"], shared_splits(records, MAIN)
+    reduction = reduction_note(records, MAIN, chains)
+    variants = ["LIFT", "LIFTed-CLR", "LIFTed-ECC", "LIFT-IG", "LIFT-MLF", "MLLS"]
     files = {
-        "lift_study_3_4": by_metric("Tables 3 and 4", [*MAIN, HARD]),
-        "lift_study_6": by_metric(
-            "Table 6 and section 4.4.2", ["LIFT", "LIFTed-CLR", "LIFTed-ECC", "LIFT-IG", "LIFT-MLF", "MLLS"]
-        ),
+        "lift_study_3_4": metric_tables(records, MAIN, "LIFT and four other methods", chains),
+        "lift_study_br": metric_tables(records, ["LIFT", "BR", HARD], "LIFT and BR", chains)[: len(LIFT_METRICS)],
+        "lift_study_6": metric_tables(records, variants, "LIFT's variants", chains),
         "lift_study_5_7_9": [
-            friedman_table(records),
-            wilcoxon_with_paper(records, LIFTED_PAIRS, "Table 7: LIFTed methods against their originals"),
-            wilcoxon_with_paper(records, VARIANT_PAIRS, "Table 9: LIFT against other features"),
+            friedman_table(main_runs, reduction),
+            firsts_table(main_runs, reduction),
+            *wilcoxon_tables(records, LIFTED_PAIRS, "LIFTed methods against their originals", 7, chains),
+            *wilcoxon_tables(records, VARIANT_PAIRS, "LIFT against other features", 9, chains),
         ],
-        "lift_study_8": time_tables(records, reduction),
+        "lift_study_8": time_tables(records, chains),
     }
     print(*files["lift_study_5_7_9"], sep="\n\n")
-    outputs = save_figure(
-        cd_figure(records, list(LIFT_METRICS), MAIN, f"BR has real scores. {reduction}"), args.out / "lift_study_cd"
-    )
+    outputs = save_figure(cd_figure(main_runs, list(LIFT_METRICS), MAIN), args.out / "lift_study_cd")
     for name, tables in files.items():
-        tables[-1].notes = list(dict.fromkeys([*tables[-1].notes, reduction, tuning, LIFT_DATA_NOTE]))
         outputs += save_tables(tables, args.out / name)
-    publish(args, "lift_study", outputs, records)
+    caption = [
+        "Fig. 1 of the LIFT paper: mean ranks, with the best to the right. The bar joins the methods that do not "
+        "differ from LIFT. BR has real scores.",
+        *reduction,
+        *Summary(main_runs, "coverage", MAIN).unranked_note,
+    ]
+    publish(args, "lift_study", outputs, records, {"lift_study_cd": " ".join(caption)})
 
 
 if __name__ == "__main__":

@@ -1,57 +1,70 @@
-"""LIFT on the 14 sets of its paper that have a public copy: Table 2, and its column of Tables 3 and 4."""
+"""LIFT on 14 of its paper's 17 sets: Table 2, and its column of Tables 3 and 4."""
 
 import pandas as pd
-from harness import PAPER_SPLITS, parser, publish, study
-from protocol import LARGE_SETS, LIFT_DATA_NOTE, PUBLISHED, REGULAR_SETS, published_means
+from harness import PAPER_SPLITS, dataset, parser, publish, study
+from protocol import LARGE_SETS, PUBLISHED, REGULAR_SETS, absent_note, lift_data_note, published_cell, published_values
 
 from lift import LIFT
-from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import HIGHER_IS_BETTER, LIFT_METRICS
 from prompt_opt.study import Summary, Table
 from prompt_opt.study.records import read_record, write_record
 from prompt_opt.study.summary import metric_title
 from prompt_opt.study.tables import Bold, save_tables
 
-SPLITS = {**dict.fromkeys(REGULAR_SETS, PAPER_SPLITS), **dict.fromkeys(LARGE_SETS, 2)}
+SPLITS = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS)
 MARGIN = 0.015
 
 
 def characteristics_table(statistics: dict[str, dict[str, float]]) -> Table:
     paper = pd.read_csv(PUBLISHED / "lift_table_2.csv", index_col="dataset")
-
-    def cell(name: str, column: str) -> str:
-        ours = round(statistics[name][column], 3)
-        theirs = paper[column].get(name, ours)
-        return f"{ours:g}" + ("" if ours == theirs else f" (paper {theirs:g})")
-
-    rows = [[name, *(cell(name, column) for column in paper)] for name in statistics]
-    header = ["Data set", *map(metric_title, paper)]
-    return Table("Table 2: the data sets", header, rows, ["The paper's value is shown where it differs."])
-
-
-def results_table(records: pd.DataFrame) -> Table:
-    summaries = [Summary(records, metric) for metric in LIFT_METRICS]
-
-    def cell(summary: Summary, name: str) -> str:
-        text, paper = summary.cell(name, "LIFT"), published_means(summary.metric).get((name, "LIFT"))
-        if paper is None or name not in summary.complete.index:
-            return text
-        difference = summary.means.loc[name, "LIFT"] - paper
-        text += f"; paper {paper:.3f}; {difference:+.3f}"
-        worse = -difference if summary.metric in HIGHER_IS_BETTER else difference
-        return Bold(text) if worse > MARGIN else text
-
+    ours = pd.DataFrame(statistics).T[paper.columns].round(3)
     rows = [
-        [name, f"{summaries[0].planned.loc[name, 'LIFT']:.0f}", *(cell(each, name) for each in summaries)]
-        for name in summaries[0].datasets
+        [name, *(f"{value:.3f}" if paper[key].dtype == float else f"{value:.0f}" for key, value in row.items())]
+        for name, row in ours.iterrows()
     ]
-    notes = [f"Bold is worse than the paper by more than {MARGIN}. The paper has ten splits.", LIFT_DATA_NOTE]
-    return Table(
-        "Tables 3 and 4, LIFT: mean ± std; the paper's mean; the difference",
-        ["Data set", "Splits", *map(metric_title, LIFT_METRICS)],
-        rows,
-        [*notes, *summaries[0].warning_note],
-    )
+    differences = [
+        f"{name}, {metric_title(column).lower()} {theirs:g}"
+        for (name, column), theirs in paper.stack().items()
+        if name in ours.index and ours.loc[name, column] != theirs
+    ]
+    notes = [f"The paper has other values for {'; '.join(differences)}."] * bool(differences)
+    return Table("The data sets (Table 2 of the LIFT paper)", ["Data set", *map(metric_title, paper)], rows, notes)
+
+
+def results_tables(records: pd.DataFrame) -> list[Table]:
+    """Ours, the paper's, and the differences."""
+    summaries = [Summary(records, metric) for metric in LIFT_METRICS]
+    first, paper = summaries[0], {metric: published_values(metric) for metric in LIFT_METRICS}
+
+    def difference(summary: Summary, name: str) -> str:
+        value = summary.means.loc[name, "LIFT"] - paper[summary.metric]["mean"][name, "LIFT"]
+        worse = -value if summary.metric in HIGHER_IS_BETTER else value
+        return "no result" if pd.isna(value) else (Bold if round(worse, 3) > MARGIN else str)(f"{value:+.3f}")
+
+    header, notes = [metric_title(metric) for metric in LIFT_METRICS], lift_data_note(records)
+    quoted = [name for name in first.datasets if (name, "LIFT") in paper[first.metric].index]
+    return [
+        Table(
+            "LIFT: mean ± deviation over half splits",
+            ["Data set", "Splits", *header],
+            [
+                [name, f"{first.planned.loc[name, 'LIFT']:.0f}", *(each.cell(name, "LIFT") for each in summaries)]
+                for name in first.datasets
+            ],
+            [*notes, *absent_note(records), *first.warning_note],
+        ),
+        Table(
+            "LIFT in its paper (Tables 3 and 4 there): mean ± deviation over ten half splits",
+            ["Data set", *header],
+            [[name, *(published_cell(values, name, "LIFT") for values in paper.values())] for name in quoted],
+        ),
+        Table(
+            "Our mean for LIFT less its paper's",
+            ["Data set", *header],
+            [[name, *(difference(each, name) for each in summaries)] for name in quoted],
+            [f"Bold is worse than the paper by more than {MARGIN}.", *notes],
+        ),
+    ]
 
 
 def left_out_table(records: pd.DataFrame, statistics: dict[str, dict[str, float]]) -> Table:
@@ -70,10 +83,10 @@ def main() -> None:
     records = study(args, "lift_tables", SPLITS, {"LIFT": LIFT(progress=False)})
     path = args.out / "records" / "characteristics.json"
     if not args.draw_only:
-        write_record(path, {name: load_dataset(name).statistics() for name in records["dataset"].unique()})
+        write_record(path, {name: dataset(args, name).statistics() for name in records["dataset"].unique()})
     statistics = {name: values for name, values in read_record(path).items() if name != "format"}
-    tables = [characteristics_table(statistics), results_table(records), left_out_table(records, statistics)]
-    print(tables[1])
+    tables = [characteristics_table(statistics), *results_tables(records), left_out_table(records, statistics)]
+    print(tables[1], tables[3], sep="\n\n")
     publish(args, "lift_tables", save_tables(tables, args.out / "lift_tables"), records)
 
 

@@ -1,15 +1,16 @@
 """Table 1 of the PROMPT paper, with controls and variants, and each loss split into its four terms."""
 
 import pandas as pd
+from drawing import lead_figure
 from harness import PAPER_SPLITS, parser, publish, study
-from protocol import ORDERS_NOTE, PUBLISHED
+from protocol import PUBLISHED, by_orders, orders_note
 
 from lift import LIFTFeatures
 from prompt_opt import PROMPT
 from prompt_opt.baselines import BinaryRelevance, RankSVM
 from prompt_opt.plotting import save_figure
 from prompt_opt.solvers.paths import DEFAULT_LAMS
-from prompt_opt.study import Summary, Table, comparison_table
+from prompt_opt.study import Summary, Table
 from prompt_opt.study.benchmark import DATASETS, with_orders
 from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
 from prompt_opt.study.plots import loss_terms_figure
@@ -29,10 +30,10 @@ METHODS = {
 def grid_note(records: pd.DataFrame) -> str:
     done = records[records["status"] == "ok"]
     at_end = done["chosen"].map(lambda chosen: bool({DEFAULT_LAMS[0], DEFAULT_LAMS[-1]} & set(chosen.values())))
-    counts = ", ".join(
+    counts = "; ".join(
         f"{method} {count}" for method, count in at_end.groupby(done["method"], sort=False).sum().items()
     )
-    return f"lam and C range from {DEFAULT_LAMS[0]:g} to {DEFAULT_LAMS[-1]:g}. Runs that chose an end: {counts}."
+    return f"λ and C range from {DEFAULT_LAMS[0]:g} to {DEFAULT_LAMS[-1]:g}. Runs that chose an end: {counts}."
 
 
 def surrogate_table(records: pd.DataFrame) -> Table:
@@ -46,7 +47,7 @@ def surrogate_table(records: pd.DataFrame) -> Table:
         "The linear-size surrogate beside the full problem",
         header,
         rows,
-        ["Seconds include the search for lam.", ORDERS_NOTE],
+        ["Mean ± deviation over splits. Seconds include the search for λ.", *orders_note(records)],
     )
 
 
@@ -54,27 +55,24 @@ def main() -> None:
     args = parser(__doc__).parse_args()
     records = study(args, "pro_loss", dict.fromkeys(DATASETS, PAPER_SPLITS), METHODS, with_orders)
     published = pd.read_csv(PUBLISHED / "prompt_table_1.csv", index_col="dataset").stack().to_dict()
-    paper_note = "The paper's orders and splits are not public, so its values are a guide only."
+    paper_notes = [TUNING_NOTE, "The paper's orders and splits are not public, so its values are a guide only."]
+    if "msra" not in set(records["dataset"]):
+        paper_notes.append("Its one set with people's orders, MSRA, has no public copy.")
     tables = [
-        comparison_table(
-            Summary(records, "pro_loss", list(METHODS)[:3]),
-            "PRO loss, as in Table 1",
-            published,
-            [TUNING_NOTE, ORDERS_NOTE, paper_note],
-        ),
-        comparison_table(
-            Summary(records, "pro_loss"), "PRO loss with controls and variants", notes=[ORDERS_NOTE, grid_note(records)]
-        ),
+        *by_orders(records, "pro_loss", list(METHODS)[:3], published=published, notes=paper_notes),
+        *by_orders(records, "pro_loss", list(METHODS), "Controls and variants by PRO loss", notes=[grid_note(records)]),
         surrogate_table(records),
     ]
     print(*tables, sep="\n\n")
-    figure = loss_terms_figure(records, ORDERS_NOTE)
-    publish(
-        args,
-        "pro_loss",
-        save_tables(tables, args.out / "pro_loss") + save_figure(figure, args.out / "pro_loss_terms"),
-        records,
-    )
+    lead = lead_figure(records, "PROMPT", ["RankSVM", "BSVM", "BSVM, tuned threshold"])
+    outputs = save_tables(tables, args.out / "pro_loss") + save_figure(lead, args.out / "pro_loss")
+    outputs += save_figure(loss_terms_figure(records), args.out / "pro_loss_terms")
+    splits, notes = f"over {records['split'].nunique()} half splits", " ".join(orders_note(records))
+    captions = {
+        "pro_loss": f"The PROMPT paper's comparison: mean ± deviation of the difference {splits}. {TUNING_NOTE}",
+        "pro_loss_terms": f"Each method's mean PRO loss {splits}, split into its four terms. {notes}",
+    }
+    publish(args, "pro_loss", outputs, records, captions)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,17 @@
 """AutoPROMPT against eight rivals that have its kernels, folds, blend and threshold."""
 
 from collections import Counter
-from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
+from drawing import lead_figure
 from harness import parser, publish, study
-from matplotlib.figure import Figure
-from protocol import ORDERS_NOTE
+from protocol import by_orders, orders_note
 
-from prompt_opt.datasets.registry import REAL_ORDERS
 from prompt_opt.metrics import NAMED_METRICS
-from prompt_opt.plotting import COLOURS, save_figure
-from prompt_opt.study import Summary, Table, bonferroni_dunn, comparison_table, friedman_test, paired_table
+from prompt_opt.plotting import save_figure
+from prompt_opt.study import Summary, Table, bonferroni_dunn, friedman_test, paired_table
 from prompt_opt.study.benchmark import ABLATIONS, DATASETS, METHODS, SPLITS, with_orders
-from prompt_opt.study.summary import metric_title, paired_differences, wilcoxon_table
+from prompt_opt.study.summary import metric_title, wilcoxon_table
 from prompt_opt.study.tables import Bold, save_tables
 
 MAIN = [name for name in METHODS if name not in ABLATIONS]
@@ -26,20 +23,9 @@ PROTOCOL_NOTE = (
 )
 
 
-def by_orders(records: pd.DataFrame, metric: str, methods: Sequence[str], title: str = "") -> list[Table]:
-    """One table for the sets with people's orders, and one for the others."""
-    real = records["dataset"].isin(REAL_ORDERS)
-    parts = {"people's orders": records[real], "model-labelled orders": records[~real]}
-    return [
-        comparison_table(Summary(part, metric, methods), f"{title or metric_title(metric)}, {orders}")
-        for orders, part in parts.items()
-        if len(part)
-    ]
-
-
 def ranks_table(records: pd.DataFrame) -> Table:
     """Each method's mean rank under each measure, with the Friedman test."""
-    summaries, notes = [Summary(records, metric, MAIN) for metric in MEASURES], [ORDERS_NOTE]
+    summaries, notes = [Summary(records, metric, MAIN) for metric in MEASURES], orders_note(records)
     ranks = [summary.ranks().mean() for summary in summaries]
     rows = [[name, *((Bold if r[name] == r.min() else str)(f"{r[name]:.2f}") for r in ranks)] for name in MAIN]
     if all(len(summary.complete) > 1 for summary in summaries):
@@ -48,19 +34,22 @@ def ranks_table(records: pd.DataFrame) -> Table:
         needed = bonferroni_dunn(summaries[0].complete).critical_difference
         notes.insert(0, f"By Bonferroni-Dunn at the 5% level, a mean rank differs from {OURS}'s past {needed:.2f}.")
     title = f"Mean rank over {len(summaries[0].complete)} data sets"
-    return Table(title, ["Method", *map(metric_title, MEASURES)], rows, notes + summaries[0].unranked_note)
+    header, notes = ["Method", *map(metric_title, MEASURES)], notes + summaries[0].unranked_note
+    return Table(title, header, rows, notes, footer=len(rows) - len(MAIN))
 
 
 def lead_table(records: pd.DataFrame) -> Table:
-    means, tests = Summary(records, "pro_loss", MAIN).complete, paired_table(records, OURS)
+    summary = Summary(records, "pro_loss", MAIN)
+    means, tests = summary.complete, paired_table(records, OURS)
     best, rows = means[RIVALS].idxmin(axis=1), {row[0]: dict(zip(tests.header, row, strict=True)) for row in tests.rows}
+
+    def cell(name: str, method: str) -> str:
+        return f"{means[method][name]:.{summary.digits(name)[method]}f}"
+
     return Table(
         f"{OURS} against the best rival on each set, by PRO loss",
         ["Data set", OURS, "Best rival", "Its loss", "Difference"],
-        [
-            [name, f"{means[OURS][name]:.3f}", rival, f"{means[rival][name]:.3f}", rows[name][rival]]
-            for name, rival in best.items()
-        ],
+        [[name, cell(name, OURS), rival, cell(name, rival), rows[name][rival]] for name, rival in best.items()],
         [*tests.notes, "The best rival is picked after the fact, which favours it."],
     )
 
@@ -76,42 +65,22 @@ def outcomes_table(records: pd.DataFrame) -> Table:
     return Table(title, ["Against", "Wins", "Ties", "Losses"], rows, tests.notes)
 
 
-def lead_figure(records: pd.DataFrame) -> Figure:
+def strongest_rivals(records: pd.DataFrame) -> list[str]:
     """The three rivals of the best mean rank, and any other that is the best on some set."""
     summary = Summary(records, "pro_loss", MAIN)
     ranked, winners = summary.ranks().mean()[RIVALS].sort_values().index, set(summary.complete.idxmin(axis=1))
-    shown = [rival for place, rival in enumerate(ranked) if place < 3 or rival in winners]
-    figure = Figure((6.8, 4.8), layout="constrained")
-    ax, names = figure.subplots(), list(summary.complete.index)
-    for place, rival in enumerate(shown):
-        differences = paired_differences(records, "pro_loss", rival, OURS)
-        means, spreads = (
-            [measure(pd.Series(differences[name])) for name in names] for measure in (pd.Series.mean, pd.Series.std)
-        )
-        heights = np.arange(len(names)) + 0.7 * ((place + 0.5) / len(shown) - 0.5)
-        style = {"marker": "osD^vP<>"[place], "color": COLOURS[place % len(COLOURS)], "label": rival}
-        ax.errorbar(means, heights, xerr=spreads, linestyle="", markersize=3.5, elinewidth=0.8, **style)
-    for row in range(0, len(names), 2):
-        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
-    ax.axvline(0, color="black", linewidth=0.8)
-    ax.set_yticks(range(len(names)), [name + " (model-labelled)" * (name not in REAL_ORDERS) for name in names])
-    ax.set(xlabel=f"The rival's PRO loss less {OURS}'s, mean ± deviation over splits", ylim=(len(names) - 0.5, -0.5))
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="lower right", fontsize=9)
-    return figure
+    return [rival for place, rival in enumerate(ranked) if place < 3 or rival in winners]
 
 
 def main() -> None:
     args = parser(__doc__).parse_args()
     records = study(args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, with_orders, NAMED_METRICS)
-    losses = by_orders(records, "pro_loss", MAIN)
-    losses[0].notes = [PROTOCOL_NOTE, *losses[0].notes]
-    ablations = by_orders(records, "pro_loss", [OURS, *ABLATIONS, "Kernel ridge"], "What each part is worth")
-    ablations[0].notes = [
+    losses = by_orders(records, "pro_loss", MAIN, notes=[PROTOCOL_NOTE])
+    parts = (
         f"{OURS} blends margin models and kernel ridge. The method with no order term has margin models alone, and "
-        "uses no order in its blend or its tuning either.",
-        *ablations[0].notes,
-    ]
+        "uses no order in its blend or its tuning either."
+    )
+    ablations = by_orders(records, "pro_loss", [OURS, *ABLATIONS, "Kernel ridge"], "Parts by PRO loss", notes=[parts])
     tables = [
         *losses,
         lead_table(records),
@@ -123,7 +92,12 @@ def main() -> None:
     ]
     print(*tables[:8], sep="\n\n")
     stem = args.out / "pro_loss_rivals"
-    publish(args, "pro_loss_rivals", save_tables(tables, stem) + save_figure(lead_figure(records), stem), records)
+    outputs = save_tables(tables, stem) + save_figure(lead_figure(records, OURS, strongest_rivals(records)), stem)
+    caption = (
+        f"{OURS} against the three rivals of the best mean rank, and any other that is best on some set: mean ± "
+        f"deviation of the difference over {records['split'].nunique()} half splits. {PROTOCOL_NOTE}"
+    )
+    publish(args, "pro_loss_rivals", outputs, records, {stem.name: caption})
 
 
 if __name__ == "__main__":

@@ -1,24 +1,81 @@
-"""The data sets, methods and splits that several experiments share."""
+"""The data sets that several experiments share, what a table must say of them, and the papers' values."""
 
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from prompt_opt.datasets.registry import REAL_ORDERS
+from prompt_opt.datasets.registry import LEAKS, REAL_ORDERS, UNAVAILABLE
+from prompt_opt.study import Summary, Table, comparison_table
+from prompt_opt.study.summary import metric_title
 
 PUBLISHED = Path(__file__).parent / "published"
 
-ORDERS_NOTE = (
-    f"The orders of {', '.join(REAL_ORDERS)} come from people. They stand in for MSRA, which has no public copy. "
-    "All other orders are model-labelled."
-)
-
 REGULAR_SETS = ("cal500", "langlog", "enron", "image", "scene", "yeast", "slashdot", "corel5k")
 LARGE_SETS = ("rcv1-s1", "rcv1-s2", "bibtex", "corel16k-s1", "corel16k-s2", "tmc2007-500")
-LIFT_DATA_NOTE = (
-    "eurlex-sm, eurlex-dc and mediamill have no public copy. Our rcv1 sets have binarised features and our "
-    "tmc2007 has 500 of 981, so the paper's values for those three are a guide only."
-)
+PEOPLE, OWN, SIMULATED = "people's orders", "orders from a local copy", "model-labelled orders"
+
+
+def words(term: str) -> str:
+    """A loss or a penalty, as a table prints it."""
+    return term.upper() if term in ("l1", "l2") else term.replace("_", " ")
+
+
+def _listed(sentence: str, names: Iterable[str]) -> list[str]:
+    """The sentence with these names for its {}, unless there are none."""
+    listed = ", ".join(dict.fromkeys(names))
+    return [sentence.format(listed)] if listed else []
+
+
+def orders(records: pd.DataFrame) -> dict[str, str]:
+    """Where each set's orders come from."""
+    sets = records.drop_duplicates("dataset")
+    return {
+        name: OWN if own_orders else PEOPLE if name in REAL_ORDERS and not own_copy else SIMULATED
+        for name, own_copy, own_orders in sets[["dataset", "own_copy", "own_orders"]].to_numpy()
+    }
+
+
+def copies_note(records: pd.DataFrame) -> list[str]:
+    return _listed("Read from a local copy: {}.", records["dataset"][records["own_copy"]])
+
+
+def orders_note(records: pd.DataFrame) -> list[str]:
+    kinds = orders(records)
+    sentences = {PEOPLE: "The orders of {} come from people.", SIMULATED: "The orders of {} are model-labelled."}
+    notes = (_listed(text, (name for name in kinds if kinds[name] == kind)) for kind, text in sentences.items())
+    return [*chain(*notes), *copies_note(records)]
+
+
+def by_orders(
+    records: pd.DataFrame, metric: str, methods: Sequence[str], title: str = "", **options: Any
+) -> list[Table]:
+    """One table for each source of orders."""
+    kinds, tables = records["dataset"].map(orders(records)), []
+    for kind in (PEOPLE, OWN, SIMULATED):
+        if len(part := records[kinds == kind]):
+            tables.append(
+                comparison_table(Summary(part, metric, methods), f"{title or metric_title(metric)}, {kind}", **options)
+            )
+            tables[-1].notes = [*tables[-1].notes, *copies_note(part)]
+    return tables
+
+
+def lift_data_note(records: pd.DataFrame) -> list[str]:
+    """How the sets in these records differ from the LIFT paper's."""
+    public = records["dataset"][~records["own_copy"]]
+    return [
+        *_listed("The features of {} are binarised here, and a few give a label away.", public[public.isin(LEAKS)]),
+        *_listed("{} has 500 of the paper's 981 features.", public[public == "tmc2007-500"]),
+        *copies_note(records),
+    ]
+
+
+def absent_note(records: pd.DataFrame) -> list[str]:
+    absent = [name for name in UNAVAILABLE if name != "msra" and name not in set(records["dataset"])]
+    return _listed("The paper also has {}, which the R package mldr.datasets holds.", absent)
 
 
 def published_lift() -> pd.DataFrame:
@@ -26,7 +83,12 @@ def published_lift() -> pd.DataFrame:
     return pd.read_csv(PUBLISHED / "lift_tables_3_4_6.csv")
 
 
-def published_means(metric: str) -> dict[tuple[str, str], float]:
-    """The paper's mean for each (data set, method), under our names for the sets."""
-    table = published_lift().replace({"dataset": {"tmc2007": "tmc2007-500"}})
-    return table[table["metric"] == metric].set_index(["dataset", "method"])["mean"].to_dict()
+def published_values(metric: str) -> pd.DataFrame:
+    """The paper's mean and std by (data set, method). Its tmc2007 also stands under the name of our smaller one."""
+    table = published_lift().query("metric == @metric")
+    alias = table[table["dataset"] == "tmc2007"].assign(dataset="tmc2007-500")
+    return pd.concat([table, alias]).set_index(["dataset", "method"])[["mean", "std"]].sort_index()
+
+
+def published_cell(values: pd.DataFrame, name: str, method: str) -> str:
+    return "{:.3f} ± {:.3f}".format(*values.loc[name, method]) if (name, method) in values.index else ""

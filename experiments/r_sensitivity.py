@@ -1,76 +1,121 @@
 """Fig. 2 of the LIFT paper, and the PRO loss of PROMPT on LIFT features, as the ratio r grows."""
 
+import sys
+from argparse import Namespace
+
 import pandas as pd
+from drawing import style
 from harness import PAPER_SPLITS, parser, publish, study
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from protocol import LARGE_SETS, lift_data_note, orders_note
+from sklearn.pipeline import make_pipeline
 
 from lift import LIFT, LIFTFeatures
-from prompt_opt.datasets.registry import REAL_ORDERS
-from prompt_opt.metrics import LIFT_METRICS
-from prompt_opt.plotting import COLOURS, save_figure
+from prompt_opt import PROMPT
+from prompt_opt.metrics import HIGHER_IS_BETTER, LIFT_METRICS
+from prompt_opt.models import Standardiser
+from prompt_opt.plotting import literal, save_figure
 from prompt_opt.study import Summary, comparison_table
 from prompt_opt.study.benchmark import with_orders
 from prompt_opt.study.methods import tuned_prompt
-from prompt_opt.study.plots import panels
+from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.summary import metric_title
 from prompt_opt.study.tables import save_tables
 
 RATIOS = {f"r = {ratio}": ratio for ratio in (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)}
-LIFT_SPLITS = {"image": PAPER_SPLITS, "yeast": PAPER_SPLITS, "rcv1-s2": 2, "corel16k-s2": 2}
-PROMPT_SPLITS = {"emotions": 3, "image": 3, "yeast": 3}
-LINEAR = "linear PROMPT"
+SPLITS = dict.fromkeys(("image", "yeast", "rcv1-s2", "corel16k-s2"), PAPER_SPLITS)
+LINEAR, UNTUNED = "Linear PROMPT", ", untuned"
 
 
-def plot_against_ratio(summary: Summary, name: str, ax: Axes, colour: str, label: str) -> None:
+def plot_against_ratio(summary: Summary, name: str, ax: Axes, method: str) -> None:
     mean, spread = (values.loc[name, list(RATIOS)] for values in (summary.means, summary.stds))
-    ax.errorbar(list(RATIOS.values()), mean, spread, color=colour, marker=".", capsize=2, label=label)
-    ax.set(xlabel="r", ylabel=metric_title(summary.metric))
-    ax.spines[["top", "right"]].set_visible(False)
+    ax.errorbar(list(RATIOS.values()), mean, spread, capsize=1.5, elinewidth=0.6, markersize=2.5, **style(method))
+    ax.set(xlim=(-0.02, 0.53), xticks=[0, 0.1, 0.2, 0.3, 0.4, 0.5])
+    ax.locator_params(axis="y", nbins=4)
 
 
-def caption(summary: Summary) -> str:
-    splits = ", ".join(f"{name} {count:.0f}" for name, count in summary.planned.max(axis=1).items())
+def spread_note(summary: Summary) -> list[str]:
+    counts = summary.planned.max(axis=1).astype(int)
+    splits = counts.iloc[0] if counts.nunique() == 1 else ", ".join(f"{n} ({name})" for name, n in counts.items())
     holes = [name for name in summary.datasets if name not in summary.complete.index]
-    missing = f" Failed or missing runs leave gaps: {', '.join(holes)}." if holes else ""
-    return f"Mean ± std over half splits: {splits}.{missing}"
+    return [f"Mean ± deviation over {splits} half splits."] + [f"Failed runs leave gaps: {', '.join(holes)}."] * bool(
+        holes
+    )
 
 
-def lift_figure(records: pd.DataFrame) -> Figure:
-    summaries = [Summary(records, metric) for metric in LIFT_METRICS]
-    figure, axes = panels(6, 3, (3.6, 2.8), f"{caption(summaries[0])} The paper has ten splits of each.")
-    for ax, summary in zip(axes, summaries, strict=True):
-        for place, name in enumerate(summary.datasets):
-            plot_against_ratio(summary, name, ax, COLOURS[place % len(COLOURS)], name)
-    axes[0].legend(frameon=False, fontsize=8, ncols=2, loc="center")
+@for_print
+def lift_figure(summaries: list[Summary]) -> Figure:
+    """A row for each metric and a column for each set, so that each curve has a scale that shows its spread."""
+    names = summaries[0].datasets
+    figure, axes = panels(len(summaries) * len(names), len(names), (PAGE_INCHES / len(names), 1.15))
+    for place, ax in enumerate(axes):
+        row, column = divmod(place, len(names))
+        metric, is_last = summaries[row].metric, row == len(summaries) - 1
+        plot_against_ratio(summaries[row], names[column], ax, "LIFT")
+        label = f"{metric_title(metric).replace('-averaging ', '-')} {'↑' if metric in HIGHER_IS_BETTER else '↓'}"
+        ax.set(title=literal(names[column]) * (row == 0), ylabel=label * (column == 0), xlabel="$r$" * is_last)
+        ax.tick_params(labelbottom=is_last)
+    figure.align_ylabels()
     return figure
 
 
-def prompt_figure(summary: Summary, note: str) -> Figure:
-    figure, axes = panels(len(summary.datasets), 3, (3.6, 2.8), f"{caption(summary)} {note}")
-    for ax, name in zip(axes, summary.datasets, strict=True):
-        plot_against_ratio(summary, name, ax, COLOURS[0], "PROMPT on LIFT")
-        ax.axhline(summary.means.loc[name, LINEAR], color="grey", linestyle="--", label=LINEAR)
-        ax.set_title(name)
-    axes[0].legend(frameon=False, fontsize=8)
+@for_print
+def prompt_figure(summary: Summary) -> Figure:
+    columns = min(4, len(summary.datasets))
+    figure, axes = panels(len(summary.datasets), columns, (PAGE_INCHES / columns, 2))
+    for place, (ax, name) in enumerate(zip(axes, summary.datasets, strict=True)):
+        plot_against_ratio(summary, name, ax, "PROMPT on LIFT")
+        mean, spread, colour = summary.means.loc[name, LINEAR], summary.stds.loc[name, LINEAR], style("PROMPT")["color"]
+        ax.axhline(mean, color=colour, linestyle="--", label=LINEAR)
+        ax.fill_between(ax.get_xlim(), mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
+        ax.set(title=literal(name), xlabel="$r$", ylabel="PRO loss ↓" * (place % columns == 0))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
+
+
+def default_first(records: pd.DataFrame, metric: str) -> Summary:
+    """With r = 0.1 as the first method, so that a table's marks say what differs from it."""
+    return Summary(records, metric, list(dict.fromkeys(["r = 0.1", *records["method"].unique()])))
+
+
+def lift_part(args: Namespace) -> None:
+    records = study(args, "r_sensitivity", SPLITS, {name: LIFT(r, progress=False) for name, r in RATIOS.items()})
+    summaries, stem = [default_first(records, metric) for metric in LIFT_METRICS], args.out / "r_sensitivity"
+    notes = lift_data_note(records)
+    tables = [comparison_table(each, f"{metric_title(each.metric)} of LIFT", notes=notes) for each in summaries]
+    caption = " ".join(["Fig. 2 of the LIFT paper: LIFT as its ratio r grows.", *spread_note(summaries[0]), *notes])
+    outputs = save_figure(lift_figure(summaries), stem) + save_tables(tables, stem)
+    publish(args, stem.name, outputs, records, {stem.name: caption})
+
+
+def prompt_part(args: Namespace) -> None:
+    """On a large set, a search for lam at every r would cost ten times as much, so only --paper makes it."""
+    features = {name: LIFTFeatures(ratio) for name, ratio in RATIOS.items()}
+    methods = {name: tuned_prompt(features=each) for name, each in features.items()}
+    methods |= {name + UNTUNED: make_pipeline(Standardiser(), PROMPT(features=each)) for name, each in features.items()}
+    methods |= {LINEAR: tuned_prompt(), LINEAR + UNTUNED: make_pipeline(Standardiser(), PROMPT())}
+
+    def most_splits(dataset: str, method: str) -> int:
+        return sys.maxsize * (method.endswith(UNTUNED) == (dataset in LARGE_SETS and not args.paper))
+
+    stem = args.out / "r_sensitivity_prompt"
+    records = study(args, stem.name, SPLITS, methods, with_orders, most_splits=most_splits)
+    untuned = ", ".join(records["dataset"][records["method"].str.endswith(UNTUNED)].unique())
+    summary = default_first(records.assign(method=records["method"].str.removesuffix(UNTUNED)), "pro_loss")
+    tuning = "λ is cross-validated on the training half" + f", but is fixed at 1 on {untuned}" * bool(untuned) + "."
+    notes = [tuning, *orders_note(records)]
+    table = comparison_table(summary, "PRO loss of PROMPT on LIFT features", notes=notes)
+    caption = " ".join(["PROMPT on LIFT features as the ratio r grows.", *spread_note(summary), *notes])
+    publish(
+        args, stem.name, save_figure(prompt_figure(summary), stem) + table.save(stem), records, {stem.name: caption}
+    )
 
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    methods = {name: LIFT(ratio, progress=False) for name, ratio in RATIOS.items()}
-    records = study(args, "r_sensitivity", LIFT_SPLITS, methods)
-    stem = args.out / "r_sensitivity"
-    tables = [comparison_table(Summary(records, metric)) for metric in LIFT_METRICS]
-    publish(args, "r_sensitivity", save_figure(lift_figure(records), stem) + save_tables(tables, stem), records)
-
-    methods = {name: tuned_prompt(features=LIFTFeatures(ratio)) for name, ratio in RATIOS.items()}
-    records = study(args, "r_sensitivity_prompt", PROMPT_SPLITS, {**methods, LINEAR: tuned_prompt()}, with_orders)
-    summary, stem = Summary(records, "pro_loss"), args.out / "r_sensitivity_prompt"
-    simulated = ", ".join(name for name in summary.datasets if name not in REAL_ORDERS) or "none"
-    note = f"lam is cross-validated. Sets with model-labelled orders: {simulated}."
-    outputs = save_figure(prompt_figure(summary, note), stem) + comparison_table(summary, notes=[note]).save(stem)
-    publish(args, "r_sensitivity_prompt", outputs, records)
+    lift_part(args)
+    prompt_part(args)
 
 
 if __name__ == "__main__":

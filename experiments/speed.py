@@ -5,25 +5,31 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from itertools import cycle
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from benchmark import Benchmark, Result, parser
+from drawing import style
 from matplotlib.figure import Figure
 from speed_duel import TOL, by_liblinear, duel_tables
 from speed_family import family_tables
 from speed_problems import CASES, MAIN_SETS, timed_solve, training_half, warm_up
 
-from prompt_opt.plotting import COLOURS, save_figure
+from prompt_opt.plotting import save_figure
 from prompt_opt.solvers import SOLVERS
 from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
-from prompt_opt.study.plots import panels
+from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.tables import save_tables
 
 PEERS = ("LIBLINEAR", "osqp", "ecos", "clarabel")
+NAMES = {"auto": "PROMPT", "osqp": "OSQP", "ecos": "ECOS", "clarabel": "Clarabel"}
+GAP_CAPTION = (
+    "The certified duality gap against time, set-up included; the dashed line is the gap asked for. LIBLINEAR gives no "
+    "bound, so its points are the distance to the optimum of separate runs at falling tolerances. A solver with no "
+    "point refused the problem or ran out of time."
+)
 LIBLINEAR_TOLS = (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
 START_UP = 5  # seconds that a child gets beyond its cap, to import and load
 Results = dict[tuple[str, int], dict[str, Result]]
@@ -84,10 +90,11 @@ def peers_table(results: Results, caps: dict[str, float], note: str, rivals: Seq
     notes = [
         "Set-up is included and compilation is not. Each time is the least of up to five runs. LIBLINEAR need only "
         f"come within {TOL:g} of the optimum, at the loosest tolerance that does; the others must certify that gap.",
-        "LIBLINEAR's ratio here flatters us, as it overshoots and runs fewer times. speed_duel.md has the fair one.",
+        "LIBLINEAR's ratio here flatters us, as it overshoots and runs fewer times.",
         note,
     ]
-    return Table("Seconds (times slower than ours), peak memory", ["Problem", "lam", "ours", *rivals], rows, notes)
+    header = ["Problem", "λ", *(NAMES.get(each, each) for each in ("auto", *rivals))]
+    return Table("Seconds (times slower than PROMPT's solver), peak memory", header, rows, notes)
 
 
 def auto_table(results: Results, caps: dict[str, float]) -> Table:
@@ -96,25 +103,24 @@ def auto_table(results: Results, caps: dict[str, float]) -> Table:
         best = min(math.inf if "failure" in row[each] else row[each]["seconds"] for each in ("dcd", "admm"))
         ratio = f"{row['auto']['seconds'] / best:.2f}" if best < math.inf and "seconds" in row["auto"] else ""
         times = [seconds_text(row[each], caps[each]) for each in ("auto", "dcd", "admm")]
-        rows.append([name, str(lam), row["auto"].get("solver", ""), *times, ratio])
-    header = ["Problem", "lam", "auto ended with", "auto", "dcd", "admm", "auto / the better"]
-    return Table("Seconds of auto and of the named solvers", header, rows)
+        rows.append([name, str(lam), row["auto"].get("solver", "").upper(), *times, ratio])
+    header = ["Problem", "λ", "Chosen", "Automatic", "DCD", "ADMM", "Automatic / the better"]
+    return Table("Seconds of the automatic choice, of dual coordinate descent (DCD) and of ADMM", header, rows)
 
 
+@for_print
 def gap_figure(results: Results, rivals: Sequence[str]) -> Figure:
-    caption = (
-        "The certified duality gap against time, set-up included. LIBLINEAR gives no bound, so its points are the "
-        "distance to the optimum of separate runs at falling tolerances. No point: refused or out of time."
-    )
-    figure, axes = panels(len(results), 4, (3.0, 2.4), caption)
-    for ax, ((name, lam), row) in zip(axes, results.items(), strict=True):
-        for solver, colour in zip(("auto", *rivals), cycle(COLOURS)):
+    figure, axes = panels(len(results), 4, (PAGE_INCHES / 4, 1.65))
+    for place, (ax, ((name, lam), row)) in enumerate(zip(axes, results.items(), strict=True)):
+        for solver in ("auto", *rivals):
             seconds, gaps = np.reshape(row[solver].get("curve", []), (-1, 2)).T
-            ax.plot(seconds, np.maximum(gaps, 2e-5), marker=".", color=colour, label=solver.replace("auto", "ours"))
-        ax.axhline(TOL, color="grey", linewidth=0.8, linestyle="--")
-        ax.set(title=f"{name}, lam {lam}", xscale="log", yscale="log", xlim=(1e-3, 200), ylim=(1e-5, 2))
-        ax.set(xlabel="seconds", ylabel="relative gap")
-    axes[0].legend(frameon=False, fontsize=7)
+            ax.plot(seconds, np.maximum(gaps, 2e-5), markersize=2.5, linewidth=0.7, **style(NAMES.get(solver, solver)))
+        ax.axhline(TOL, color="grey", linewidth=0.6, linestyle="--")
+        ax.set(title=f"{name}\nλ = {lam}", xscale="log", yscale="log", xlim=(1e-3, 200), ylim=(1e-5, 2))
+        ax.set(xlabel="seconds" * (place >= len(axes) - 4), ylabel="relative gap" * (place % 4 == 0))
+        ax.set(xticks=[0.01, 1, 100], yticks=[1e-4, 0.01, 1])
+        ax.minorticks_off()
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, markerscale=1.5)
     return figure
 
 
@@ -135,9 +141,8 @@ def equation_3(args: Namespace) -> None:
         results[name, lam]["LIBLINEAR"] = loosest_liblinear(bench, name, lam, caps["LIBLINEAR"])
     tables = [peers_table(results, caps, bench.note, rivals), auto_table(results, caps)]
     print(*tables, sep="\n\n")
-    bench.publish(
-        save_tables(tables, args.out / "speed") + save_figure(gap_figure(results, rivals), args.out / "speed_gap")
-    )
+    outputs = save_tables(tables, args.out / "speed") + save_figure(gap_figure(results, rivals), args.out / "speed_gap")
+    bench.publish(outputs, {"speed_gap": GAP_CAPTION})
 
 
 def family(args: Namespace) -> None:

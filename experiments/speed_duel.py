@@ -88,14 +88,14 @@ def duel_tables(bench: Benchmark, brackets: dict[str, tuple[float, ...]]) -> lis
         )
     return [
         Table(
-            "Seconds beside LIBLINEAR, at lam 1",
+            "Seconds beside LIBLINEAR, at λ = 1",
             ["Problem", "Ours", "LIBLINEAR", "Between", "Times faster"],
             rows,
             notes,
         ),
         Table(
             "Seconds on sparse features, with no orders",
-            ["Problem", "lam", "auto", "dcd", "admm", "auto / the better"],
+            ["Problem", "λ", "Automatic", "DCD", "ADMM", "Automatic / the better"],
             choices,
         ),
     ]

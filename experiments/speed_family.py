@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from benchmark import Benchmark, Result
+from protocol import words
 from sklearn.preprocessing import StandardScaler
 from speed_peers import race
 from speed_problems import MAIN_SETS, timed_solve, training_half, warm_up
@@ -61,7 +62,7 @@ def peers_table(bench: Benchmark) -> Table:
         ratios = []
         for name in MAIN_SETS:
             if "failure" in (result := bench.result(racing, name, loss, penalty, seconds=1200)):
-                rows.append([loss, penalty, name, result["failure"], "", "", "", ""])
+                rows.append([words(loss), words(penalty), name, result["failure"], "", "", "", ""])
                 continue
             finished = {peer: seconds for peer, seconds in result["peers"].items() if seconds}
             best = min(finished, key=finished.__getitem__, default="none in time")
@@ -69,33 +70,35 @@ def peers_table(bench: Benchmark) -> Table:
             ratios.append(seconds / result["seconds"])
             times = [
                 f"{result['seconds']:.3g}",
-                result["solver"],
+                result["solver"].upper(),
                 f"{over}{seconds:.3g}",
                 best,
                 f"{over}{ratios[-1]:.1f}",
             ]
-            rows.append([loss, penalty, name, *times])
+            rows.append([words(loss), words(penalty), name, *times])
         if ratios:
             notes.append(
-                f"{loss} with {penalty}, on {len(ratios)} of {len(MAIN_SETS)} problems: geometric mean "
-                f"{geometric_mean(ratios):.0f}×, least {min(ratios):.1f}×."
+                f"{words(loss).capitalize()} with {words(penalty)}, on {len(ratios)} of {len(MAIN_SETS)} problems: "
+                f"geometric mean {geometric_mean(ratios):.0f}×, least {min(ratios):.1f}×."
             )
     method = (
         "The peers are LIBLINEAR's primal and dual solvers and skglm, on the explicit A with its assembly. Each need "
         f"only come within {TOL:g} of the optimum, at the loosest tolerance that does; ours must certify that gap. "
-        "A time cap counts as the peer's time. Under l1 there is no intercept, which the peers would penalise."
+        "A time cap counts as the peer's time. Under L1 there is no intercept, which the peers would penalise."
     )
     header = ["Loss", "Penalty", "Problem", "Ours", "Solver", "Fastest peer", "Which", "Times faster"]
-    return Table("Seconds at lam 1, beside the fastest peer", header, rows, [*notes, method, bench.note])
+    return Table("Seconds at λ = 1, beside the fastest peer", header, rows, [*notes, method, bench.note])
 
 
 def cvxpy_table(bench: Benchmark) -> Table:
     rows = []
     for name, penalty, loss in product(("emotions", "yeast", "enron", "bibtex"), BACKENDS, LOSSES):
         if "failure" in (ours := bench.result(solving, name, loss, penalty, "auto", seconds=900)):
-            rows.append([name, loss, penalty, ours["failure"], "", "", ""])
+            rows.append([name, words(loss), words(penalty), ours["failure"], "", "", ""])
             continue
-        rows.append([name, loss, penalty, f"{ours['seconds']:.3g}", str(ours["peak_mb"]), "too large", ""])
+        rows.append(
+            [name, words(loss), words(penalty), f"{ours['seconds']:.3g}", str(ours["peak_mb"]), "too large", ""]
+        )
         if name in ("emotions", "yeast"):
             tried = {
                 each: bench.result(solving, name, loss, penalty, each, seconds=CVXPY_CAP + 5)
@@ -107,7 +110,7 @@ def cvxpy_table(bench: Benchmark) -> Table:
             rows[-1][-2:] = [f"{over}{seconds:.3g} {best}".strip(), f"{over}{seconds / ours['seconds']:.0f}"]
     header = ["Problem", "Loss", "Penalty", "Ours", "Peak MB", "cvxpy's best", "Times faster"]
     note = f"Clarabel, SCS and, where its cones allow, ECOS must each certify a gap of {TOL:g} within {CVXPY_CAP} s."
-    return Table("Seconds at lam 1, beside cvxpy", header, rows, [note])
+    return Table("Seconds at λ = 1, beside cvxpy", header, rows, [note])
 
 
 def range_table(bench: Benchmark) -> Table:
@@ -116,11 +119,11 @@ def range_table(bench: Benchmark) -> Table:
 
     names = ("emotions", "scene", "yeast")
     rows = [
-        [*pair, *(cell(bench.result(range_of_lam, name, *pair)) for name in names)]
+        [*map(words, pair), *(cell(bench.result(range_of_lam, name, *pair)) for name in names)]
         for pair in product(LOSSES, PENALTIES)
     ]
     return Table(
-        "Solves that converge, for lam from 1e-3 to 100 on standardised features", ["Loss", "Penalty", *names], rows
+        "Solves that converge, for λ from 0.001 to 100 on standardised features", ["Loss", "Penalty", *names], rows
     )
 
 

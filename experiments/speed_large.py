@@ -143,7 +143,7 @@ def size_table(bench: Benchmark) -> Table:
     ]
     notes = [
         "The problems are generated, with a planted signal and long-tailed labels. Each is run once, with the "
-        "validation and set-up of `fit` included, on one thread unless stated.",
+        "validation and set-up included, on one thread unless stated.",
         f"LIBLINEAR is the faster of its primal and dual solvers, timed on one label in {EVERY} and scaled up.",
         f"{bench.note} With Dask it is the client's, which also runs the scheduler.",
     ]
@@ -165,7 +165,7 @@ def main() -> None:
     tables = [
         size_table(bench),
         Table(
-            f"An RBF kernel on {LANDMARK_ROWS:,} rows of {name}, at lam 1",
+            f"An RBF kernel on {LANDMARK_ROWS:,} rows of {name}, at λ = 1",
             ["Landmarks", "Test PRO loss", "Seconds"],
             by_landmarks,
             ["One split. The last line is the exact kernel."],

@@ -51,8 +51,15 @@ def main() -> None:
     for kind, ours in (("60 numbers", "read_dataset"), ("text and 50,000 categories", "read_dataset and scaling")):
         found = bench.result(reading, kind, ours)
         times = [found.get("failure") or f"{found[each]:.2f}" for each in ("seconds", "pandas")]
-        rows.append([kind, ours, *times, *(str(found.get(each, "")) for each in ("peak_mb", "file_mb", "width"))])
-    header = ["Table", "Timed", "Seconds", "pandas.read_csv", "Peak MB", "File MB", "Features"]
+        rows.append(
+            [
+                kind,
+                ours.replace("read_dataset", "reading"),
+                *times,
+                *(str(found.get(each, "")) for each in ("peak_mb", "file_mb", "width")),
+            ]
+        )
+    header = ["Table", "Timed", "Seconds", "Seconds of pandas", "Peak MB", "File MB", "Features"]
     notes = ["Medians of up to five runs, made in turn.", bench.note]
     table = Table(f"Reading a CSV file of {ROWS:,} rows", header, rows, notes)
     print(table)

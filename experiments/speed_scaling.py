@@ -89,14 +89,14 @@ def size_table(bench: Benchmark) -> Table:
         seconds[name] = one["seconds"]
         times = [f"{value:.3g}" for value in (one["seconds"], two["seconds"], one["seconds"] / two["seconds"])]
         if name in MAIN_SETS:  # a second timing of the same solve would only differ by the machine's noise
-            times[:2] = ["in speed.md", ""]
+            times[:2] = ["", ""]
         rows.append([name, f"{one['pairs']:,}", one["solver"], *times, str(max(one["peak_mb"], two["peak_mb"]))])
     tenth, whole = (seconds.get(name) for name in list(SHAPES)[:2])
     notes = [f"Ten times the rows costs {whole / tenth:.1f} times the time."] if tenth and whole else []
     shapes = "; ".join(f"{n:,} × {d} × {q:,} with {r} relevant a row" for n, d, q, r in SHAPES.values())
     header = ["Problem", "Pairs", "Solver", "Seconds", "On two threads", "Speed-up", "Peak MB"]
     return Table(
-        "Large problems at lam 1", header, rows, [*notes, f"The last three are generated: {shapes}.", bench.note]
+        "Large problems at λ = 1", header, rows, [*notes, f"The last three are generated: {shapes}.", bench.note]
     )
 
 
@@ -113,8 +113,12 @@ def main() -> None:
     ]
     paths = [[name, text(bench.result(path, name))] for name in (*SMALL, "enron", "cal500")]
     tables = [
-        Table("Solves that converge, for lam from 1e-4 to 1e3", ["Features", *CHANGES, "lam 1 at tol 1e-6"], settings),
-        Table("Ten values of lam from 1e-3 to 100", ["Problem", "The path against its hardest single solve"], paths),
+        Table(
+            "Solves that converge, for λ from 0.0001 to 1,000",
+            ["Features", *CHANGES, "λ = 1, to a gap of one millionth"],
+            settings,
+        ),
+        Table("Ten values of λ from 0.001 to 100", ["Problem", "The path against its hardest single solve"], paths),
         size_table(bench),
         Table(
             "A new process, with a warm cache",

@@ -19,6 +19,7 @@ from prompt_opt.solvers import Solution
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+SHADES = ("#08306B", "#9ECAE1", "#3182BD", "#DEEBF7")  # for parts of a whole: they stay apart in greyscale
 
 
 def literal(text: object) -> str:
@@ -59,8 +60,8 @@ def save_figure(figure: Figure, stem: str | Path, formats: Sequence[str] = ("pdf
             io.BytesIO(),
             {"CreationDate": None, "Creator": None} if suffix == "pdf" else {"Software": None},
         )
-        with rc_context({"pdf.fonttype": 42}):  # TrueType, since many venues reject Type 3
-            figure.savefig(content, format=suffix, dpi=130, metadata=stamps)
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # TrueType, since many venues reject Type 3
+            figure.savefig(content, format=suffix, dpi=200, metadata=stamps)
         paths.append(write_atomically(f"{stem}.{suffix}", content.getvalue()))
     return paths
 
@@ -212,14 +213,19 @@ def plot_loss_terms(terms: Mapping[str, ArrayLike] | ArrayLike, ax: Axes | None 
     named = terms if isinstance(terms, Mapping) else {"": terms}
     values, ax = np.array(list(named.values()), dtype=float).reshape(len(named), 4), _axes(ax)
     places, totals = np.arange(len(named)), values.sum(axis=1)
+    bars: list[dict[str, Any]] = [{"color": shade, "edgecolor": SHADES[0], "linewidth": 0.3} for shade in SHADES]
     for term, name in enumerate(TERM_NAMES):
-        ax.barh(places, values[:, term], left=values[:, :term].sum(axis=1), color=COLOURS[term], label=name)
+        ax.barh(places, values[:, term], left=values[:, :term].sum(axis=1), label=name, **bars[term])
     for place, total in enumerate(totals):
         ax.text(
-            np.nan_to_num(total), place, " no result" if np.isnan(total) else f" {total:.3f}", va="center", fontsize=8
+            np.nan_to_num(total),
+            place,
+            " no result" if np.isnan(total) else f" {total:.3f}",
+            va="center",
+            fontsize="small",
         )
     ax.set_yticks(places, [literal(name) for name in named])
-    ax.set(xlabel="PRO loss", xlim=(0, 1.22 * np.nan_to_num(totals).max() or 1), ylim=(len(named) - 0.5, -0.5))
+    ax.set(xlabel="PRO loss", xlim=(0, 1.35 * np.nan_to_num(totals).max() or 1), ylim=(len(named) - 0.5, -0.5))
     if legend:
         ax.legend(frameon=False, fontsize=8, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.18))
     return ax

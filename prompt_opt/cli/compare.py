@@ -15,6 +15,7 @@ from prompt_opt.cli.designs import (
     settle_orders,
     splits_note,
 )
+from prompt_opt.common.checks import check_choice
 from prompt_opt.common.output import check_output, csv_text, write_atomically
 from prompt_opt.datasets import Dataset
 from prompt_opt.plotting import save_figure
@@ -37,6 +38,7 @@ OUTPUTS = (
     "runs.csv",
     "tables.md",
     "tables.tex",
+    "captions.txt",
     *(f"{stem}.{kind}" for stem in ("loss_terms", "critical_difference") for kind in ("pdf", "png")),
 )
 
@@ -44,25 +46,33 @@ OUTPUTS = (
 def _tests_and_figures(records: pd.DataFrame, args: Namespace, notes: list[str]) -> tuple[list[Table], list[Path]]:
     """Tests over the data sets need six to find anything. With fewer, each set is tested over its splits."""
     (first, *others), count = list(records["method"].unique()), records["dataset"].nunique()
-    outputs = save_figure(loss_terms_figure(records, " ".join(notes)), args.out / "loss_terms")
+    outputs = save_figure(loss_terms_figure(records), args.out / "loss_terms")
+    captions = {"loss_terms": "Each method's mean PRO loss, split into its four terms."}
     tables = [paired_table(records, first, test_share=1 / (args.folds or 2))] * bool(others)
     if others and count >= 6:
         tables.append(wilcoxon_table(records, [(first, other) for other in others], SHOWN, "Wilcoxon tests"))
-    ranks = Summary(records, "pro_loss").complete
-    if others and len(ranks) > 1 and bonferroni_dunn(ranks).critical_difference < len(others):
-        figure = cd_figure(records, SHOWN, [first, *others], " ".join(notes))
-        return tables, outputs + save_figure(figure, args.out / "critical_difference")
-    for kind in ("pdf", "png"):  # an earlier run's would pass for this one's
-        (args.out / f"critical_difference.{kind}").unlink(missing_ok=True)
-    return tables, outputs
+    summary = Summary(records, "pro_loss")
+    if others and len(summary.complete) > 1 and bonferroni_dunn(summary.complete).critical_difference < len(others):
+        outputs += save_figure(cd_figure(records, SHOWN, [first, *others]), args.out / "critical_difference")
+        captions["critical_difference"] = " ".join(
+            [f"Mean ranks. The bar joins the methods that do not differ from {first}.", *summary.unranked_note]
+        )
+    else:
+        for kind in ("pdf", "png"):  # an earlier run's would pass for this one's
+            (args.out / f"critical_difference.{kind}").unlink(missing_ok=True)
+    text = "".join(f"{name}: {' '.join([caption, *notes])}\n" for name, caption in captions.items())
+    return tables, [*outputs, write_atomically(args.out / "captions.txt", text)]
+
+
+def _latex_names(args: Namespace, methods: dict[str, BaseEstimator]) -> dict[str, str]:
+    return {check_choice("The method of --latex-name", name, methods): code for name, code in args.latex_name or ()}
 
 
 def _notes(args: Namespace, methods: dict[str, BaseEstimator], datasets: dict[str, Dataset]) -> list[str]:
     notes = [splits_note(args)]
     if (args.loss, args.penalty) != ("hinge", "l2"):
-        notes.append(
-            f"PROMPT has the {args.loss} loss and the {args.penalty} penalty, at a ratio of {args.penalty_ratio:g}."
-        )
+        terms = f"the {args.loss.replace('_', ' ')} loss and the {args.penalty} penalty"
+        notes.append(f"PROMPT has {terms}, at a ratio of {args.penalty_ratio:g}.")
     if own := [name for name in methods if name.replace(" ", "-") not in NAMED_METHODS]:
         notes.append(f"Run as given, with no scaling or tuning of ours: {', '.join(own)}.")
     if weighted := [name for name, data in datasets.items() if data.weights is not None]:
@@ -72,6 +82,7 @@ def _notes(args: Namespace, methods: dict[str, BaseEstimator], datasets: dict[st
 
 def compare(args: Namespace) -> None:
     methods = chosen_methods(args)
+    latex_names = _latex_names(args, methods)
     for name in OUTPUTS:
         check_output(args.out / name, *inputs(args))
     datasets = chosen_data(args)
@@ -83,12 +94,16 @@ def compare(args: Namespace) -> None:
     records = run_study(sources, methods, splits, benchmark.MEASURES, **options)
 
     tuning = "Our methods are tuned by cross-validation within the training part."
-    tables = [comparison_table(Summary(records, metric), notes=[tuning, *notes]) for metric in SHOWN]
+    share = 1 / (args.folds or 2)
+    tables = [comparison_table(Summary(records, each), notes=[tuning, *notes], test_share=share) for each in SHOWN]
     tests, outputs = _tests_and_figures(records, args, notes)
     columns = ["dataset", "method", "split", "status", *SHOWN[:7], "fit_seconds", "error", *SHOWN[7:]]
     runs = records.reindex(columns=columns)
     text = csv_text([list(runs), *runs.astype(object).where(runs.notna(), "").to_numpy().tolist()])
-    outputs += [*save_tables(tables + tests, args.out / "tables"), write_atomically(args.out / "runs.csv", text)]
+    outputs += [
+        *save_tables(tables + tests, args.out / "tables", latex_names),
+        write_atomically(args.out / "runs.csv", text),
+    ]
     print(tables[0], *tests[:1], "\n".join(f"wrote {path}" for path in outputs), sep="\n\n")
     if len(failed := records[records["status"] != "ok"]):
         first = failed.iloc[0]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prompt_opt.cli.data import read
 from prompt_opt.datasets import dataset_names, is_cached
-from prompt_opt.datasets.registry import REAL_ORDERS, UNAVAILABLE, cache_folder, sources
+from prompt_opt.datasets.registry import REAL_ORDERS, UNAVAILABLE, cache_folder, sources, why_unavailable
 from prompt_opt.study import Table
 from prompt_opt.study.summary import metric_title
 
@@ -21,7 +21,7 @@ def datasets(args: Namespace) -> None:
         [name, "yes" if is_cached(name) else "no", "real" if name in REAL_ORDERS else "none", creators[name]]
         for name in dataset_names()
     ]
-    notes = [f"With no public copy: {', '.join(UNAVAILABLE)}."]
+    notes = [f"{name} {why_unavailable(name)}." for name in UNAVAILABLE]
     print(
         Table(f"Public data sets; the cache is {cache_folder()}", ["Name", "Cached", "Orders", "Creators"], rows, notes)
     )

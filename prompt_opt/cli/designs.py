@@ -79,26 +79,21 @@ def chosen_data(args: Namespace) -> dict[str, Dataset]:
     return datasets
 
 
-def _has_orders(data: Dataset) -> bool:
-    """Whether some row grades one relevant label above another."""
-    grades = np.ma.filled(data.Y, 0)
-    return bool(((grades > 0) & (grades < grades.max(axis=1, keepdims=True))).any())
-
-
 def settle_orders(datasets: dict[str, Dataset], simulate: bool) -> list[str]:
     """Simulate the missing orders if asked, and return a note on the sets that have none of their own."""
-    unordered = [name for name, data in datasets.items() if not _has_orders(data)]
+    unordered = [name for name, data in datasets.items() if not data.has_orders]
     if not unordered:
         return []
     if not simulate:
+        print("--simulate-orders adds model-labelled orders to data that has none.", file=sys.stderr)
         return [
             f"No orders in {', '.join(unordered)}: the PRO loss has no order term there, and is not comparable with "
-            "tables that use simulated orders. --simulate-orders adds model-labelled ones."
+            "tables that use simulated orders."
         ]
     for name in unordered:
         data = datasets[name]
         datasets[name] = replace(data, Y=simulate_order(Standardiser(scale=False).fit_transform(data.X), data.Y))
-    return [f"The orders of {', '.join(unordered)} are model-labelled (simulate_order)."]
+    return [f"The orders of {', '.join(unordered)} are model-labelled."]
 
 
 def _has_gaps(data: Dataset) -> bool:

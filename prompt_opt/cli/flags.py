@@ -151,6 +151,7 @@ def _compare_flags(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="default: 0")
     add("--jobs", type=int, default=-1, help="local processes (default: every core)")
     add("--simulate-orders", action="store_true", help="give data that has no orders model-labelled ones")
+    add("--latex-name", nargs=2, action="append", metavar=("METHOD", "LATEX"), help="a method's name in tables.tex")
     add("--time-limit", type=float, metavar="SECONDS", help="end a run after this long, and record it as failed")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
 

@@ -73,6 +73,13 @@ class Dataset:
         """Y with the labels' names."""
         return grades_of(self.Y, self.label_names)
 
+    @property
+    def has_orders(self) -> bool:
+        """Whether some row grades one relevant label above another."""
+        cells = cells_of(self.grades).tocoo()
+        rows, grades = cells.row[cells.data > 0], cells.data[cells.data > 0]
+        return bool(((np.diff(rows) == 0) & (np.diff(grades) != 0)).any())
+
     def roles(self) -> dict[str, Any]:
         """The settings of `TableEncoder` that give each column the role that it has here."""
         text = [name for name, coding in self.columns.items() if isinstance(coding, Words)]

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import os
+import warnings
 from dataclasses import replace
 from functools import cache
 from importlib import resources
@@ -16,6 +17,8 @@ from prompt_opt.datasets.recipes import RECIPES, joined_parts
 
 REAL_ORDERS = ("emotion6", "painting", "semeval2007", "water-quality", "sjaffe", "sbu-3dfe")
 UNAVAILABLE = ("msra", "eurlex-sm", "eurlex-dc", "mediamill")
+# Columns that give a label away, and that label, all counted from 0.
+LEAKS = {"rcv1-s1": ((3,), 32), "rcv1-s2": ((0, 1, 2, 3, 4, 13, 72, 96, 100, 121, 371), 21)}
 
 
 class Source(NamedTuple):
@@ -53,10 +56,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PROMPT_OPT_DATA") or pooch.os_cache("prompt-opt")).expanduser()
 
 
+def why_unavailable(name: str) -> str:
+    """The rest of a sentence about one of `UNAVAILABLE`."""
+    if name == "msra":
+        return "has no public copy"
+    return "is in the R package mldr.datasets, at no address that can be pinned: export it as ARFF and give that file"
+
+
 def _files(name: str) -> dict[Path, Source]:
     files = {cache_folder() / name / source.file: source for source in sources() if source.name == name}
     if not files:
-        reason = "has no public copy" if name in UNAVAILABLE else "is unknown"
+        reason = why_unavailable(name) if name in UNAVAILABLE else "is unknown"
         raise ValueError(f"The data set {name!r} {reason}. The names are {', '.join(dataset_names())}.")
     return files
 
@@ -111,7 +121,8 @@ def _fetch(files: dict[Path, Source], download: bool) -> None:
 def load_dataset(name: str, *, download: bool = True) -> Dataset:
     """Load a public set, from the cache or its pinned address. Mostly zero features come as CSR.
 
-    The X of semeval2007 is a vector of headlines: put a `TfidfVectorizer` first in your pipeline.
+    The X of semeval2007 is a vector of headlines: put a `TfidfVectorizer` first in your pipeline. The rcv1 sets come
+    as published, with a warning that names the columns which give a label away.
 
     Parameters
     ----------
@@ -132,4 +143,9 @@ def load_dataset(name: str, *, download: bool = True) -> Dataset:
     files = _files(name.lower())
     _fetch(files, download)
     data = RECIPES.get(name.lower(), joined_parts)(list(files))
-    return replace(data, name=name.lower(), notes=[f"created by {next(iter(files.values())).creators}", *data.notes])
+    notes = [f"created by {next(iter(files.values())).creators}", *data.notes]
+    if name.lower() in LEAKS:
+        columns, label = LEAKS[name.lower()]
+        notes.append(f"columns {list(columns)} give label {label} away, counting from 0, and are kept as published")
+        warnings.warn(f"In {name}, {notes[-1]}.", stacklevel=2)
+    return replace(data, name=name.lower(), notes=notes)

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from prompt_opt.baselines import Rival
 from prompt_opt.common.types import Matrix
-from prompt_opt.datasets import load_dataset, simulate_order
+from prompt_opt.datasets import Dataset, load_dataset, simulate_order
 from prompt_opt.datasets.registry import REAL_ORDERS
 from prompt_opt.metrics import METRICS
 from prompt_opt.models import AutoPROMPT
@@ -41,10 +41,10 @@ METHODS: dict[str, BaseEstimator] = {
 TEXT_FEATURES = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), min_df=2, sublinear_tf=True)
 
 
-def with_orders(name: str) -> tuple[Matrix, np.ndarray]:
-    """A public set's X and grades: people's where it has them, and otherwise model-labelled ones."""
-    data = load_dataset(name)
-    return data.X, data.Y if name in REAL_ORDERS else simulate_order(data.X, data.Y)
+def with_orders(source: str | Dataset) -> tuple[Matrix, np.ndarray]:
+    """A set's X and grades: its own orders where it has any, and otherwise model-labelled ones."""
+    data = load_dataset(source) if isinstance(source, str) else source
+    return data.X, data.Y if data.has_orders else simulate_order(data.X, data.Y)
 
 
 def text_features(datasets: Iterable[str]) -> dict[str, BaseEstimator]:

@@ -81,6 +81,7 @@ def plan_study(
     seed: int,
     store: Store | None,
     features: Mapping[str, BaseEstimator],
+    fewer_splits: Mapping[tuple[str, str], int],
 ) -> Plan:
     """Every method on every split. A run that the store has under a key of format 1 keeps that key."""
     # Keys of format 1 covered the metrics, which were either these or the default ones.
@@ -95,6 +96,8 @@ def plan_study(
         for split, fold in enumerate(_folds(splits[dataset] if isinstance(splits, Mapping) else splits, X, Y, seed)):
             run_seed, rows = int(np.random.SeedSequence([seed, split, 1]).generate_state(1)[0] >> 1), describe(fold)
             for method, estimator in recipes.items():
+                if split >= fewer_splits.get((dataset, method), np.inf):
+                    continue
                 key = run_key(digests, rows, identities[method], run_seed)
                 if store and old_settings[method] and not store.find(key):
                     old_keys = (run_key(digests, rows, old_settings[method], run_seed, each) for each in old_metrics)

@@ -2,9 +2,11 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -12,19 +14,39 @@ from prompt_opt.plotting import literal, plot_loss_terms
 from prompt_opt.study.statistics import PostHocResult, bonferroni_dunn
 from prompt_opt.study.summary import Summary, metric_title
 
+PAGE_INCHES = 6.5  # the width of a two-column paper's text, so that a figure goes in unscaled
+_PRINT_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1,
+    "lines.markersize": 3.5,
+}
+for_print = rc_context(_PRINT_STYLE)  # a decorator of functions that make figures
+
 
 def panels(count: int, columns: int, size: tuple[float, float], caption: str = "") -> tuple[Figure, list[Axes]]:
-    """A grid of `count` panels, each of `size` inches, above a caption."""
+    """A grid of `count` panels, each of `size` inches, above a caption if there is one."""
     columns = min(columns, count)
     rows, lines = -(-count // columns), textwrap.wrap(literal(caption), int(15 * size[0] * columns))
-    margin = 0.16 * len(lines) + 0.1
+    margin = 0.16 * len(lines)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows + margin))
     share = margin / figure.get_figheight()
     figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
-    figure.text(0.01, 0.008, "\n".join(lines), fontsize=8, va="bottom")
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    if lines:
+        figure.text(0.01, 0.008, "\n".join(lines), fontsize=8, va="bottom")
+    axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    for ax in axes:  # ticks are made late, when the style may have ended
+        ax.tick_params(labelsize=rcParams["xtick.labelsize"])
+    return figure, axes
 
 
+@for_print
 def loss_terms_figure(records: pd.DataFrame, caption: str = "") -> Figure:
     """A panel per data set, in which each method's mean PRO loss is split into its four terms.
 
@@ -50,14 +72,13 @@ def loss_terms_figure(records: pd.DataFrame, caption: str = "") -> Figure:
     """
     terms = [Summary(records, f"pro_loss_terms_{term}").means for term in (1, 2, 3, 4)]
     datasets, methods = terms[0].index, terms[0].columns
-    columns = 4 if len(datasets) > 3 else len(datasets) + 1
-    figure, axes = panels(len(datasets) + 1, columns, (3.2, 1.2 + 0.25 * len(methods)), caption)
-    for place, (ax, dataset) in enumerate(zip(axes, datasets, strict=False)):
+    columns = min(4, len(datasets))
+    figure, axes = panels(len(datasets), columns, (PAGE_INCHES / columns, 0.95 + 0.13 * len(methods)), caption)
+    for place, (ax, dataset) in enumerate(zip(axes, datasets, strict=True)):
         plot_loss_terms({method: [term.loc[dataset, method] for term in terms] for method in methods}, ax, legend=False)
         ax.set_title(literal(dataset))
         ax.tick_params(labelleft=place % columns == 0)
-    axes[-1].axis("off")
-    axes[-1].legend(*axes[0].get_legend_handles_labels(), loc="center", frameon=False)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, columnspacing=1.2)
     return figure
 
 
@@ -86,21 +107,23 @@ def plot_cd_diagram(result: PostHocResult, methods: Sequence[str], ax: Axes) -> 
         ax.plot([tick, tick], [0, -0.15], color="black", linewidth=1)
         ax.text(tick, -0.25, str(tick), ha="center", va="bottom", fontsize=8)
     ax.plot([k, k - result.critical_difference], [-1.1, -1.1], color="black", marker="|", linewidth=1)
-    ax.text(k, -1.25, f"CD = {result.critical_difference:.2f}", va="bottom", fontsize=8)
+    level = "" if result.alpha is None else f" at {100 * result.alpha:g}%"
+    ax.text(k, -1.25, f"CD = {result.critical_difference:.2f}, {result.test}{level}", va="bottom", fontsize=7)
     for place, j in enumerate(np.argsort(ranks, kind="stable")):
         right = place < k / 2
         height, end = top + 0.6 * (place if right else k - 1 - place), 0.8 if right else k + 0.2
         ax.plot([ranks[j], ranks[j], end], [0, height, height], color="grey", linewidth=0.8)
         label, weight = (f" {literal(methods[j])} ({ranks[j]:.2f}) ", "bold" if j == result.control else "normal")
         ax.text(end, height, label, ha="left" if right else "right", va="center", fontsize=8, weight=weight)
-    for level, group in enumerate(groups):
+    for row, group in enumerate(groups):
         ends = [ranks[group[0]] - 0.04, ranks[group[-1]] + 0.04]
-        ax.plot(ends, [0.35 + 0.3 * level] * 2, color="black", linewidth=3, solid_capstyle="butt", gid="group")
-    ax.set(xlim=(1.5 * k, min(1 - 0.5 * k, k - result.critical_difference)), ylim=(top + 0.3 * k + 0.2, -1.9))
+        ax.plot(ends, [0.35 + 0.3 * row] * 2, color="black", linewidth=3, solid_capstyle="butt", gid="group")
+    ax.set(xlim=(k + 0.2, min(0.8, k - result.critical_difference)), ylim=(top + 0.3 * k + 0.2, -1.9))
     ax.axis("off")
     return ax
 
 
+@for_print
 def cd_figure(records: pd.DataFrame, metrics: Sequence[str], methods: Sequence[str], caption: str = "") -> Figure:
     """A Bonferroni-Dunn diagram per metric, with the first of `methods` as the control.
 
@@ -126,10 +149,10 @@ def cd_figure(records: pd.DataFrame, metrics: Sequence[str], methods: Sequence[s
     1
     """
     summaries = [Summary(records, metric, methods) for metric in metrics]
-    notes = dict.fromkeys(note for summary in summaries for note in summary.unranked_note)
-    figure, axes = panels(len(metrics), 3, (4.6, 1.5 + 0.12 * len(methods)), " ".join([caption, *notes]))
+    figure, axes = panels(len(metrics), 2, (PAGE_INCHES / 2, 1.05 + 0.08 * len(methods)), caption)
     for ax, summary in zip(axes, summaries, strict=True):
-        ax.set_title(f"{metric_title(summary.metric)}, {len(summary.complete)} data sets", fontsize=10)
+        left_out = f" of {len(summary.datasets)}" * bool(summary.unranked_note)
+        ax.set_title(f"{metric_title(summary.metric)}, {len(summary.complete)}{left_out} data sets")
         if len(summary.complete) < 2:
             ax.axis("off")
             ax.text(0.5, 0.5, "needs two or more data sets", ha="center")

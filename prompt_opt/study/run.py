@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from tqdm import tqdm
 
-from prompt_opt.common.checks import check_choice, check_positive
+from prompt_opt.common.checks import check_choice, check_count, check_positive
 from prompt_opt.common.types import Folds
 from prompt_opt.common.workers import worker_count
 from prompt_opt.datasets.dataset import brief
@@ -91,6 +91,7 @@ def run_study(
     time_limit: float | None = None,
     features: Mapping[str, BaseEstimator] | None = None,
     reuse: Sequence[str | Path] = (),
+    fewer_splits: Mapping[tuple[str, str], int] | None = None,
 ) -> pd.DataFrame:
     """Run every method on every split of every data set.
 
@@ -124,6 +125,9 @@ def run_study(
         From a data set's name to a transformer that goes before every method, and is fitted on the training part.
     reuse : sequence of paths
         Compact studies whose runs are reused too. They are only read.
+    fewer_splits : mapping, optional
+        From (data set, method) to a count, for a costly method that is to run on the first splits only, or on none.
+        Tables mark such a cell.
 
     Returns
     -------
@@ -150,8 +154,12 @@ def run_study(
     identities = {column: metric_identity(metric) for column, metric in metrics.items()}
     if strangers := set(features or ()) - set(data):
         raise ValueError(f"features names data sets that are not in the study: {brief(sorted(strangers))}.")
+    for (dataset, method), count in (fewer_splits or {}).items():
+        check_choice("The data set in fewer_splits", dataset, data)
+        check_choice("The method in fewer_splits", method, estimators)
+        check_count("The count in fewer_splits", count, 0)
     stored_as = {identities[each]: metrics[each] for each in metrics}
-    plan = plan_study(data, estimators, splits, stored_as, seed, kept, features or {})
+    plan = plan_study(data, estimators, splits, stored_as, seed, kept, features or {}, fewer_splits or {})
 
     records: dict[str, Record] = {}
     if kept:

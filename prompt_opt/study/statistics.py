@@ -83,6 +83,11 @@ class PostHocResult:
     critical_difference: float
     mean_ranks: np.ndarray
     control: int | None = None
+    alpha: float | None = None  # the level of the test
+
+    @property
+    def test(self) -> str:
+        return "Nemenyi" if self.control is None else "Bonferroni-Dunn"
 
     @property
     def groups(self) -> list[list[int]]:
@@ -97,10 +102,12 @@ class PostHocResult:
         return [group for group in found if len(group) > 1 and not any(set(group) < set(other) for other in found)]
 
 
-def _post_hoc(results: np.ndarray, lower_is_better: bool, quantile: float, control: int | None) -> PostHocResult:
+def _post_hoc(
+    results: np.ndarray, lower_is_better: bool, quantile: float, control: int | None, alpha: float
+) -> PostHocResult:
     n, k = results.shape
     difference = float(quantile * np.sqrt(k * (k + 1) / (6 * n)))
-    return PostHocResult(difference, rank_methods(results, lower_is_better).mean(axis=0), control)
+    return PostHocResult(difference, rank_methods(results, lower_is_better).mean(axis=0), control, alpha)
 
 
 def bonferroni_dunn(
@@ -129,7 +136,7 @@ def bonferroni_dunn(
     results = _results(values, alpha)
     if control not in range(results.shape[1]):
         raise ValueError(f"control must be a column number below {results.shape[1]}, got {control!r}.")
-    return _post_hoc(results, lower_is_better, stats.norm.isf(alpha / (2 * (results.shape[1] - 1))), control)
+    return _post_hoc(results, lower_is_better, stats.norm.isf(alpha / (2 * (results.shape[1] - 1))), control, alpha)
 
 
 def nemenyi(values: ArrayLike, lower_is_better: bool = True, alpha: float = 0.05) -> PostHocResult:
@@ -154,7 +161,7 @@ def nemenyi(values: ArrayLike, lower_is_better: bool = True, alpha: float = 0.05
     """
     results = _results(values, alpha)
     quantile = stats.studentized_range.isf(alpha, results.shape[1], np.inf) / np.sqrt(2)
-    return _post_hoc(results, lower_is_better, quantile, None)
+    return _post_hoc(results, lower_is_better, quantile, None, alpha)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from prompt_opt.study.tables import Bold, Table
 
 TITLES = {
     "pro_loss": "PRO loss",
+    "fit_seconds": "Seconds of training",
+    "predict_seconds": "Seconds of testing",
     "one_error": "One-error",
     "macro_auc": "Macro-averaging AUC",
     "ndcg": "NDCG",
@@ -64,11 +66,12 @@ class Summary:
         self.datasets, self.methods = (list(records["dataset"].unique()), list(methods or records["method"].unique()))
         if metric not in records and (records["status"] == "ok").any():
             raise ValueError(f"The records have no metric {metric!r}.")
-        cells = records.assign(
+        self._records = records.assign(
             value=pd.to_numeric(records.get(metric, np.nan)),
             failed=records["status"] == "failed",
             warned=records["warnings"].map(lambda messages: any("Convergence" in text for text in messages)),
-        ).groupby(["dataset", "method"])
+        )
+        cells = self._records.groupby(["dataset", "method"])
 
         def grid(series: pd.Series) -> pd.DataFrame:
             return series.astype(float).unstack().reindex(index=self.datasets, columns=self.methods)
@@ -93,6 +96,31 @@ class Summary:
         ranks = rank_methods(complete, self.lower_is_better) if len(complete) and len(self.methods) > 1 else 1.0
         return pd.DataFrame(ranks, complete.index, complete.columns)
 
+    def digits(self, dataset: str, least: int = 3) -> dict[str, int]:
+        """Each method's decimals: `least`, or as many as keep its mean from printing like a different one."""
+        means, counts = self.means.loc[dataset].dropna(), dict.fromkeys(self.methods, least)
+        ranks = pd.Series(rank_methods([means])[0] if len(means) > 1 else 1, means.index)
+        for count in range(least, least + 9):
+            printed = [float(f"{mean:.{counts[method]}f}") for method, mean in means.items()]
+            alike = ranks.groupby(printed).transform("nunique") > 1
+            if not alike.any():
+                break
+            counts |= dict.fromkeys(means.index[alike], count + 1)
+        return counts
+
+    def marks(self, dataset: str, test_share: float = 0.5) -> dict[str, str]:
+        """• for each method that is significantly worse than the first on this set, and ◦ for each that is better."""
+        if "split" not in self._records:
+            return {}
+        runs = self._records[self._records["dataset"] == dataset]
+        values = runs.pivot_table("value", "split", "method").reindex(columns=self.methods)
+        whole, marks = self.means.loc[dataset].dropna().index, {}
+        for method in whole[1:] if self.methods[0] in whole else ():
+            excess = (values[method] - values[whole[0]]).dropna()
+            if corrected_t_test(excess, test_share) < 0.05:
+                marks[method] = "•" if (excess.mean() > 0) == self.lower_is_better else "◦"
+        return marks
+
     def cell(self, dataset: str, method: str, digits: int = 3) -> str:
         """`mean ± std`, or why there is none."""
         at = (dataset, method)
@@ -101,14 +129,12 @@ class Summary:
             state = "failed" if self.failed.loc[at] > 0 else "incomplete"
             return f"{state} ({self.finished.loc[at]:.0f} of {planned:.0f} runs gave a value)" if planned else "not run"
         text = f"{mean:.{digits}f}" + ("" if np.isnan(std) else f" ± {std:.{digits}f}")
-        fewer = f" on {planned:.0f} splits" if planned < self.planned.loc[dataset].max() else ""
+        fewer = f" on {planned:.0f} split{'s' * bool(planned > 1)}" if planned < self.planned.loc[dataset].max() else ""
         return text + "†" * bool(self.warned.loc[at]) + fewer
 
     @property
     def warning_note(self) -> list[str]:
-        return ["† A solver stopped short of its tolerance in some fit; see the records."] * bool(
-            self.warned.any(axis=None)
-        )
+        return ["† A solver stopped short of its tolerance in some fit."] * bool(self.warned.any(axis=None))
 
 
 def comparison_table(
@@ -116,17 +142,23 @@ def comparison_table(
     title: str | None = None,
     published: Mapping[tuple[str, str], float] | None = None,
     notes: Sequence[str] = (),
+    *,
+    test_share: float = 0.5,
+    digits: int = 3,
 ) -> Table:
-    """Mean ± std and rank for each data set and method, the best in bold, and total ranks below.
-
-    `published` maps (data set, method) to a value to print beside ours.
+    """Mean ± deviation for each data set and method, with the best in bold, significance marks and mean ranks.
 
     Parameters
     ----------
     summary : Summary
     title : str, optional
     published : mapping, optional
+        From (data set, method) to a value from elsewhere. Each such method gets a further column.
     notes : sequence of str
+    test_share : float
+        Of the rows, in a split. The marks come from `corrected_t_test` against the first method.
+    digits : int
+        Decimals. Different means that would print alike get more.
 
     Returns
     -------
@@ -142,20 +174,28 @@ def comparison_table(
     >>> comparison_table(Summary(records, "pro_loss")).header
     ['Data set', 'Splits', 'a', 'b']
     """
-    ranks, rows = summary.ranks(), []
+    ranks, rows, theirs = summary.ranks(), [], published or {}
+    quoted = [method for method in summary.methods if any((name, method) in theirs for name in summary.datasets)]
     for dataset in summary.datasets:
         row = [dataset, f"{summary.planned.loc[dataset].max():.0f}"]
+        decimals, marks = summary.digits(dataset, digits), summary.marks(dataset, test_share)
         for method in summary.methods:
-            text, ranked = summary.cell(dataset, method), dataset in ranks.index
-            text += f" ({ranks.loc[dataset, method]:g})" if ranked else ""
-            text += f"; paper {published[dataset, method]:.4g}" if published and (dataset, method) in published else ""
-            row.append(Bold(text) if ranked and ranks.loc[dataset, method] == ranks.loc[dataset].min() else text)
-        rows.append(row)
-    rows.append(["Total rank", "", *(f"{total:g}" if len(ranks) else "" for total in ranks.sum())])
+            text = summary.cell(dataset, method, decimals[method]) + marks.get(method, "")
+            best = dataset in ranks.index and ranks.loc[dataset, method] == ranks.loc[dataset].min()
+            row.append(Bold(text) if best else text)
+        rows.append(row + [f"{theirs[dataset, m]:.{digits}f}" if (dataset, m) in theirs else "" for m in quoted])
+    rows.append(["Mean rank", "", *(f"{rank:.2f}" if len(ranks) else "" for rank in ranks.mean()), *[""] * len(quoted)])
     direction = "lower" if summary.lower_is_better else "higher"
-    heading = f"{title or metric_title(summary.metric)}: mean ± std (rank), {direction} is better"
+    legend = [
+        "The best is in bold. • marks a method that is significantly worse than the first, and ◦ one that is better "
+        "(corrected resampled t-test, at 5% for each cell)."
+    ] * bool(len(summary.methods) > 1 and summary.planned.max(axis=None) > 1)
     return Table(
-        heading, ["Data set", "Splits", *summary.methods], rows, [*notes, *summary.unranked_note, *summary.warning_note]
+        f"{title or metric_title(summary.metric)}: mean ± deviation over splits, {direction} is better",
+        ["Data set", "Splits", *summary.methods, *(f"{method}, paper" for method in quoted)],
+        rows,
+        [*legend, *notes, *summary.unranked_note, *summary.warning_note],
+        footer=1,
     )
 
 

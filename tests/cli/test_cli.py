@@ -193,6 +193,18 @@ def test_compare_says_when_there_are_no_orders(run):
     assert pd.read_csv("comparison/runs.csv")["pro_loss"][0] > unordered
 
 
+def test_compare_takes_a_name_in_latex_and_keeps_captions_out_of_figures(run):
+    pd.DataFrame(np.c_[X, Y > 0]).add_prefix("c").to_csv("sets.csv", index=False)
+    line = "compare sets.csv --labels last:4 --splits 1 --methods BSVM --jobs 1 --latex-name"
+    assert "BSVM" in run(f"{line} SVM $B_1$", 1).err and not Path("comparison/records").exists()
+    run(f"{line} BSVM $B_1$")
+    assert (
+        "& $B_1$ " in Path("comparison/tables.tex").read_text()
+        and "B_1" not in Path("comparison/tables.md").read_text()
+    )
+    assert "No orders in sets" in Path("comparison/captions.txt").read_text()
+
+
 def test_no_output_replaces_an_input_or_is_found_unwritable_late(run, monkeypatch):
     monkeypatch.setattr(PROMPT, "fit", None)
     Path("c").mkdir()

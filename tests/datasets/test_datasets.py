@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 from prompt_opt.datasets import (
+    Dataset,
     dataset_names,
     is_cached,
     load_dataset,
@@ -17,6 +18,7 @@ from prompt_opt.datasets import (
     registry,
     simulate_order,
 )
+from prompt_opt.datasets.registry import LEAKS
 
 USER_FILES = {
     "medical.arff.bz2": (978, 1449, 45, 1.245),
@@ -98,7 +100,26 @@ def test_a_failed_download_says_what_to_put_where(served):
     assert not is_cached("tiny")
 
 
-@pytest.mark.parametrize("name, cause", [("msra", "no public copy"), ("typo", "unknown. The names are")])
+@pytest.mark.parametrize("name", LEAKS)
+def test_rcv1_says_which_columns_give_a_label_away(shared, name):
+    columns, label = LEAKS[name]
+    with pytest.warns(UserWarning, match=f"give label {label} away"):
+        data = load_dataset(name)
+    relevant = data.Y[:, label] > 0
+    assert data.X.shape == (6000, 944) and "give label" in data.describe() and relevant.mean() < 0.3
+    assert all(relevant[data.X[:, [column]].nonzero()[0]].mean() > 0.9 for column in columns)
+
+
+@pytest.mark.parametrize(
+    "Y, expected", [([[2, 2, 0], [0, 1, 1]], False), ([[0, 0, 0], [0, 1, 2]], True), ([[1, np.nan, 0]], False)]
+)
+def test_orders_are_differences_within_a_row(Y, expected):
+    assert Dataset(np.zeros((len(Y), 1)), np.ma.masked_invalid(Y), list("abc"), ["x"]).has_orders is expected
+
+
+@pytest.mark.parametrize(
+    "name, cause", [("msra", "no public copy"), ("mediamill", "mldr.datasets"), ("typo", "unknown. The names are")]
+)
 def test_other_names(name, cause):
     with pytest.raises(ValueError, match=cause):
         load_dataset(name)

@@ -6,9 +6,12 @@ import time
 from pathlib import Path
 
 import literal
+import numpy as np
 import pytest
+from gallery import gallery
 
-from prompt_opt.study import load_study, run_study
+from prompt_opt import PROMPT
+from prompt_opt.study import half_splits, load_study, run_study
 
 COMMITTED = Path(__file__).parents[2] / "paper_figs"
 MANIFEST = json.loads((COMMITTED / "manifest.json").read_bytes())
@@ -21,7 +24,8 @@ def run(monkeypatch, script, *flags):
 
 
 def test_the_manifest_lists_every_output():
-    assert {path.name for path in COMMITTED.glob("*.*")} == {"manifest.json", *MANIFEST}
+    assert {path.name for path in COMMITTED.glob("*.*")} == {"manifest.json", "README.md", *MANIFEST}
+    assert (COMMITTED / "README.md").read_text("utf-8") == gallery(MANIFEST)
     for name, entry in MANIFEST.items():
         assert (COMMITTED.parent / entry["command"].split()[1]).is_file(), name
         assert entry["versions"] and all({"prompt-multilabel", "numpy"} <= set(each) for each in entry["versions"]), (
@@ -52,6 +56,43 @@ def test_a_fresh_run_repeats_the_committed_one(shared, tmp_path, monkeypatch):
     )
     # Methods differ by about 0.01 here, so any wider margin would let one pass for another.
     assert len(fresh) == 7 and list(fresh) == pytest.approx(list(committed[fresh.index]), abs=2e-3)
+
+
+@pytest.mark.parametrize("ordered, note", [(True, "orders from a local copy"), (False, "model-labelled orders")])
+def test_an_experiment_takes_a_users_copy_and_says_so(tmp_path, monkeypatch, ordered, note):
+    import pro_loss
+
+    X, Y = literal.toy(40)
+    header = ",".join(f"c{j}" for j in range(9))
+    np.savetxt(tmp_path / "own.csv", np.c_[X, Y if ordered else Y > 0], delimiter=",", header=header, comments="")
+    monkeypatch.setattr(pro_loss, "METHODS", dict.fromkeys(pro_loss.METHODS, PROMPT(0.1)))
+    copy = ["--copy", "msra", tmp_path / "own.csv", "last:4"]
+    run(monkeypatch, "pro_loss", "--datasets", "msra", *copy, "--splits", 1, "--jobs", 1, "--out", tmp_path)
+    table, readme = ((tmp_path / name).read_text("utf-8") for name in ("pro_loss.md", "README.md"))
+    assert f"PRO loss, {note}" in table and "local copy: msra" in table and "| 1.019 |" in table
+    assert "--copy msra own.csv last:4" in readme and str(tmp_path) not in readme
+    if ordered:
+        ((train, test),) = half_splits(40, 1)
+        expected = -PROMPT(0.1).fit(X[train], Y[train]).score(X[test], Y[test])
+        assert load_study(tmp_path / "records", "pro_loss")["pro_loss"][0] == pytest.approx(expected, abs=0.02)
+
+
+def test_a_set_that_we_cannot_fetch_says_how_to_give_it(tmp_path, monkeypatch):
+    with pytest.raises(SystemExit, match="mldr.datasets.*--copy mediamill FILE"):
+        run(monkeypatch, "lift_tables", "--datasets", "mediamill", "--out", tmp_path)
+
+
+def test_the_quick_version_has_every_script():
+    from quick import RUNS
+
+    assert sorted(line.split()[0] for line in RUNS) == SCRIPTS
+
+
+def test_a_spent_budget_marks_a_case_and_stores_nothing(tmp_path):
+    from benchmark import Benchmark, parser
+
+    bench = Benchmark(parser("").parse_args(["--out", str(tmp_path), "--budget", "0.3"]), "waiting")
+    assert bench.result(time.sleep, 600) == {"failure": "not run"} and not bench.path.exists()
 
 
 def test_a_benchmark_marks_a_child_that_overruns_or_fails():

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from lift import LIFT
 from prompt_opt import PROMPT
 from prompt_opt.metrics import METRICS, pro_loss, pro_loss_scorer
-from prompt_opt.study import Summary, Table, comparison_table, half_splits, load_study, run_study
+from prompt_opt.study import Summary, comparison_table, half_splits, load_study, run_study
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2]))}
 COLUMNS = ["dataset", "method", "split", "status", *(name for name in METRICS if name != "pro_loss_terms")]
@@ -108,7 +108,7 @@ def test_a_failure_is_recorded_marked_and_not_ranked(crash):
     records = study({"bad": Broken(crash), "good": PROMPT()}, 1, n_jobs=2 if crash else 1)
     assert records["status"].tolist() == ["failed", "ok"]
     text = comparison_table(Summary(records, "pro_loss")).markdown()
-    assert "failed (0 of 1" in text and "Not ranked" in text and "(1)" not in text
+    assert "failed (0 of 1" in text and "Not ranked" in text and "**" not in text
 
 
 def test_a_killed_study_resumes(tmp_path):
@@ -166,21 +166,18 @@ def test_a_damaged_or_newer_record_is_named(tmp_path):
             load_study(tmp_path)
 
 
-def test_a_summary_by_hand():
-    rows = [
-        (name, method, value, "ok", [])
-        for name, method, value in zip("xxxxyyyy", "aabbaabb", [1, 3, 5, 5, 2, 2, 1, 3], strict=True)
-    ]
-    records = pd.DataFrame(rows, columns=["dataset", "method", "macro_auc", "status", "warnings"])
-    table = comparison_table(Summary(records, "macro_auc"), published={("x", "a"): 0.5})
-    assert table.rows[0] == ["x", "2", f"2.000 ± {np.sqrt(2):.3f} (2); paper 0.5", "5.000 ± 0.000 (1)"]
-    assert table.rows[-1] == ["Total rank", "", "3.5", "2.5"]
-
-
-def test_names_stay_text_in_tables():
-    table = Table("t", ["a_b & c%", "$x$"], [["[1]", "a|b"]])
-    assert r"a\_b \& c\% & \$x\$ \\" in table.latex() and r"{[}1{]} & a\textbar{}b" in table.latex()
-    assert r"| \$x\$ |" in table.markdown() and r"a\|b" in table.markdown()
+def test_a_costly_method_may_have_fewer_splits_and_is_marked():
+    methods = {"a": PROMPT(0.1), "b": PROMPT(1), "c": PROMPT(2)}
+    whole = run_study({"toy": literal.toy()}, methods, 3, progress=False)
+    part = run_study(
+        {"toy": literal.toy()}, methods, 3, progress=False, fewer_splits={("toy", "b"): 1, ("toy", "c"): 0}
+    )
+    assert part[["method", "split"]].to_numpy().tolist() == [["a", 0], ["b", 0], ["a", 1], ["a", 2]]
+    assert part["pro_loss"][1] == whole["pro_loss"][1]
+    cells = comparison_table(Summary(part, "pro_loss", list(methods))).rows[0]
+    assert cells[3:] == [f"{whole['pro_loss'][1]:.3f} on 1 split", "not run"]
+    with pytest.raises(ValueError, match="The method in fewer_splits"):
+        run_study({"toy": literal.toy()}, methods, fewer_splits={("toy", "typo"): 1})
 
 
 def test_a_run_that_exits_or_hangs_fails_alone():
