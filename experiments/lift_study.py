@@ -30,7 +30,8 @@ from prompt_opt.study.summary import metric_title
 from prompt_opt.study.tables import save_tables
 
 SPLITS = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS)
-COSTLY_SPLITS = 1  # on a large set, of every method but LIFT and BR
+# On the large sets, every method but LIFT and BR gets one split of the two sets of Table 8, and none of the others.
+COSTLY_SPLITS = {**dict.fromkeys(LARGE_SETS, 0), "rcv1-s2": 1, "corel16k-s2": 1}
 CHAINS, PAPER_CHAINS = 10, 100
 MAIN = ["LIFT", "BR", "CLR", "ECC", "RAkEL"]
 HARD = "BR, hard outputs"
@@ -71,11 +72,14 @@ def shared_splits(records: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def reduction_note(records: pd.DataFrame, names: Sequence[str], chains: int) -> list[str]:
     """What falls short of the paper's protocol in a comparison of these methods."""
-    counts = shared_splits(records, names).groupby("dataset", sort=False)["split"].nunique()
+    runs = shared_splits(records, names).groupby("dataset", sort=False)
+    counts, present = runs["split"].nunique(), runs["method"].nunique()
     notes = [
         f"{', '.join(sets.index)}: {count} split{'s' * (count > 1)}, where the paper has {PAPER_SPLITS}."
         for count, sets in counts[counts < PAPER_SPLITS].groupby(counts)
     ]
+    if len(lacking := present[present < len(set(names))]):
+        notes.append(f"{', '.join(lacking.index)}: only LIFT and BR were run.")
     if chains < PAPER_CHAINS and any(name.endswith("ECC") for name in names):
         notes.append(f"ECC has {chains} chains, where the paper's has {PAPER_CHAINS}.")
     return [f"Reduced protocol. {' '.join(notes)}"] if notes else []
@@ -152,7 +156,7 @@ def time_tables(records: pd.DataFrame, chains: int) -> list[Table]:
     phases = {"fit_seconds": paper["training_minutes"] * 60, "predict_seconds": paper["testing_seconds"]}
     return [
         comparison_table(Summary(chosen, column, MAIN), None, seconds.to_dict(), notes, digits=digits)
-        for (column, seconds), digits in zip(phases.items(), (1, 2), strict=True)
+        for (column, seconds), digits in zip(phases.items(), (2, 3), strict=True)
     ]
 
 
@@ -161,7 +165,7 @@ def main() -> None:
 
     def most_splits(dataset: str, method: str) -> int:
         costly = dataset in LARGE_SETS and method not in ("LIFT", "BR", HARD)
-        return COSTLY_SPLITS if costly and not (args.paper or args.splits) else sys.maxsize
+        return COSTLY_SPLITS[dataset] if costly and not (args.paper or args.splits) else sys.maxsize
 
     records = study(
         args, "lift_study", SPLITS, methods(PAPER_CHAINS if args.paper else CHAINS), most_splits=most_splits

@@ -48,7 +48,7 @@ def spread_note(summary: Summary) -> list[str]:
 def lift_figure(summaries: list[Summary]) -> Figure:
     """A row for each metric and a column for each set, so that each curve has a scale that shows its spread."""
     names = summaries[0].datasets
-    figure, axes = panels(len(summaries) * len(names), len(names), (PAGE_INCHES / len(names), 1.15))
+    figure, axes = panels(len(summaries) * len(names), len(names), (PAGE_INCHES / len(names), 1.25))
     for place, ax in enumerate(axes):
         row, column = divmod(place, len(names))
         metric, is_last = summaries[row].metric, row == len(summaries) - 1

@@ -12,6 +12,7 @@ from prompt_opt.common.types import Matrix, MatrixLike, Seed
 
 # Calibration may flatten the margins but never reverse them, as held-out noise on a rare label would.
 LEAST_SLOPE = 1e-3
+MOST_DRIFT = 0.1  # in mean probability, between the fit on all rows and the folds' fits
 
 
 def platt(margins: np.ndarray, y: np.ndarray) -> tuple[float, float]:
@@ -38,6 +39,17 @@ def platt(margins: np.ndarray, y: np.ndarray) -> tuple[float, float]:
         point, value = point - step, trial
     slope, offset = point if point[0] > LEAST_SLOPE else (LEAST_SLOPE, prior)
     return float(slope), float(offset - slope * centre)
+
+
+def _calibration(outputs: np.ndarray, fold: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """Platt's slope and offset from each row's held-out output, for use with fit 0, the first column of `outputs`."""
+    slope, offset = platt(outputs[np.arange(len(y)), fold], y)
+    if fold.any():
+        # Where w is nearly 0, a steep sigmoid can blow up a slight difference between the fits' intercepts.
+        rates = expit(slope * outputs + offset).mean(axis=0)
+        if abs(rates[0] - rates[1:].mean()) > MOST_DRIFT:
+            offset -= slope * float(outputs[:, 0].mean() - outputs[:, 1:].mean())
+    return slope, offset
 
 
 class LinearSVM(BinaryClassifier):
@@ -80,7 +92,7 @@ class LinearSVM(BinaryClassifier):
             fold[np.lexsort((check_random_state(self.random_state).random(n), y))] = 1 + np.arange(n) % n_folds
         subsets = np.vstack([np.ones(n, dtype=bool), fold != np.arange(1, n_folds + 1)[:, None]])
         weights, intercepts = fit_subsets(X, y, subsets, check_positive("C", self.C), check_positive("tol", self.tol))
-        slope, offset = platt((X @ weights.T + intercepts)[np.arange(n), fold], y) if self.calibrate else (1, 0)
+        slope, offset = _calibration(X @ weights.T + intercepts, fold, y) if self.calibrate else (1, 0)
         self.coef_, self.intercept_ = slope * weights[:1], slope * intercepts[:1] + offset
 
     def _margins(self, X: Matrix) -> np.ndarray:

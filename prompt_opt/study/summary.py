@@ -89,7 +89,7 @@ class Summary:
     @property
     def unranked_note(self) -> list[str]:
         left = [name for name in self.datasets if name not in self.complete.index]
-        return [f"Not ranked, since runs failed or are missing: {', '.join(left)}."] if left else []
+        return [f"Not ranked, since runs failed or were not made: {', '.join(left)}."] if left else []
 
     def ranks(self) -> pd.DataFrame:
         complete = self.complete
@@ -135,6 +135,11 @@ class Summary:
     @property
     def warning_note(self) -> list[str]:
         return ["† A solver stopped short of its tolerance in some fit."] * bool(self.warned.any(axis=None))
+
+
+def _quoted(value: float, digits: int) -> str:
+    """A published value keeps a further decimal, if it has one."""
+    return f"{value:.{digits + 1}f}".removesuffix("0").removesuffix(".")
 
 
 def comparison_table(
@@ -183,7 +188,7 @@ def comparison_table(
             text = summary.cell(dataset, method, decimals[method]) + marks.get(method, "")
             best = dataset in ranks.index and ranks.loc[dataset, method] == ranks.loc[dataset].min()
             row.append(Bold(text) if best else text)
-        rows.append(row + [f"{theirs[dataset, m]:.{digits}f}" if (dataset, m) in theirs else "" for m in quoted])
+        rows.append(row + [_quoted(theirs[dataset, m], digits) if (dataset, m) in theirs else "" for m in quoted])
     rows.append(["Mean rank", "", *(f"{rank:.2f}" if len(ranks) else "" for rank in ranks.mean()), *[""] * len(quoted)])
     direction = "lower" if summary.lower_is_better else "higher"
     legend = [

@@ -170,6 +170,13 @@ def test_kmeans_ends_where_each_centre_is_the_mean_of_its_nearest_rows(form):
     assert centres == pytest.approx(np.array([X[nearest == j].mean(axis=0) for j in range(9)]))
 
 
+def test_a_slight_shift_of_a_flat_fits_intercept_does_not_make_a_rare_label_certain(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(500, 1))
+    y = X[:, 0] + np.random.default_rng(1).normal(size=500) > 2
+    monkeypatch.setattr("lift.svm.fit_subsets", lambda *_: (np.full((6, 1), 1e-3), -1 - 0.005 * np.sign(np.arange(6))))
+    assert LinearSVM(random_state=0).fit(X, y).predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
+
+
 def test_platt_scaling_is_a_logistic_fit_to_soft_targets():
     rng = np.random.default_rng(0)
     margins = rng.normal(size=200)
