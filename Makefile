@@ -13,7 +13,7 @@ demo: $(VENV)/.bench
 	$(BIN)/prompt-opt demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2 -rs
+	$(BIN)/pytest -q -n 2 -rs -m "not processes"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -20,6 +20,7 @@ WORK = {
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
 @pytest.mark.parametrize("work", WORK)
+@pytest.mark.processes
 def test_workers_end_with_a_killed_parent(work, tmp_path):
     code = f"""
 import os, pathlib, time

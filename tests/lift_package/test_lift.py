@@ -205,13 +205,13 @@ def test_meta_level_features_by_hand():
 
 
 def test_yeast_is_near_table_3(shared):
-    from protocol import published_means
+    from protocol import published_values
 
     yeast = load_dataset("yeast")
     ((train, test),) = half_splits(len(yeast.Y), 1)
     scores = LIFT(random_state=0).fit(yeast.X[train], yeast.Y[train]).decision_function(yeast.X[test])
     for name, metric in LIFT_METRICS.items():
-        excess = metric(yeast.Y[test], scores) - published_means(name)["yeast", "LIFT"]
+        excess = metric(yeast.Y[test], scores) - published_values(name)["mean"]["yeast", "LIFT"]
         assert (-excess if name in HIGHER_IS_BETTER else excess) < 0.025, name
 
 

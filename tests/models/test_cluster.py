@@ -98,6 +98,7 @@ def a_killed_worker_costs_only_time(client, monkeypatch):
     assert model.lower_bound_ - 1e-7 <= literal.optimum(thin, Y, 0.3) <= model.objective_ + 1e-7
 
 
+@pytest.mark.processes
 def test_on_two_worker_processes(tmp_path, monkeypatch):
     """One test, since each cluster takes seconds to start."""
     with distributed.LocalCluster(n_workers=2, **LOCAL) as cluster, distributed.Client(cluster) as client:

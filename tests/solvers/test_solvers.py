@@ -160,6 +160,7 @@ def test_bad_options(data, option):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("solver", ["dcd", "admm", "osqp", "clarabel"])
+@pytest.mark.processes
 def test_ctrl_c_stops_a_solve(solver):
     code = f"""
 import signal, numpy as np

@@ -123,6 +123,7 @@ def test_a_killed_study_resumes(tmp_path):
     assert before.items() <= stored(tmp_path).items() and len(stored(tmp_path)) == 20
 
 
+@pytest.mark.processes
 def test_dask_survives_a_killed_worker(tmp_path):
     distributed = pytest.importorskip("distributed")
     from concurrent.futures import ThreadPoolExecutor
