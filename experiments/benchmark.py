@@ -122,6 +122,6 @@ class Benchmark:
         return found
 
     def publish(self, outputs: Iterable[Path], captions: Mapping[str, str] | None = None) -> None:
-        seeds, versions = {"splits_and_orders": 0, "learners": [0]}, [self.record["versions"]]
-        facts = {"seconds": round(sum(self.seconds.values())), "seeds": seeds, "versions": versions}
-        harness.enter(self.args, self.name, outputs, facts, captions or {})
+        harness.enter(
+            self.args, self.name, outputs, captions, sum(self.seconds.values()), [0], [self.record["versions"]]
+        )

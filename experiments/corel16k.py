@@ -1,9 +1,7 @@
 """Why LIFT's one-error on corel16k differs from its paper's: each part of the method is changed in turn."""
 
-import sys
-
 import numpy as np
-from harness import dataset, parser, publish, study
+from harness import EVERY_SPLIT, dataset, parser, publish, study
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -46,7 +44,7 @@ def main() -> None:
     args = parser(__doc__).parse_args()
 
     def most_splits(name: str, method: str) -> int:
-        return 1 if method == LIBSVM and not args.paper else sys.maxsize  # it takes fifty times as long
+        return 1 if method == LIBSVM and not args.paper else EVERY_SPLIT  # it takes fifty times as long
 
     records = study(args, "corel16k", SPLITS, METHODS, most_splits=most_splits)
     names, path = records["dataset"].unique(), args.out / "records" / "flat_labels.json"

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from protocol import orders
+from protocol import SIMULATED, orders
 
 from prompt_opt.plotting import literal
-from prompt_opt.study import Summary
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.summary import paired_differences
 
@@ -45,7 +44,8 @@ def style(method: str) -> dict[str, Any]:
 @for_print
 def lead_figure(records: pd.DataFrame, first: str, rivals: Sequence[str]) -> Figure:
     """Each rival's PRO loss less the first method's, as the mean and deviation of that difference over splits."""
-    names, kinds = Summary(records, "pro_loss").datasets, orders(records)
+    kinds = orders(records)
+    names = list(kinds)
     figure, (ax,) = panels(1, 1, (PAGE_INCHES, 0.9 + len(names) * (0.1 + 0.055 * len(rivals))))
     for place, rival in enumerate(rivals):
         found = paired_differences(records, "pro_loss", rival, first)
@@ -56,7 +56,7 @@ def lead_figure(records: pd.DataFrame, first: str, rivals: Sequence[str]) -> Fig
     for row in range(0, len(names), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
     ax.axvline(0, color="black", linewidth=0.8)
-    ticks = [literal(name) + "\n(model-labelled)" * (kinds[name] == "model-labelled orders") for name in names]
+    ticks = [literal(name) + "\n(model-labelled)" * (kinds[name] == SIMULATED) for name in names]
     ax.set_yticks(range(len(names)), ticks)
     ax.set(xlabel=f"The rival's PRO loss less {first}'s: right of 0, {first} is better", ylim=(len(names) - 0.5, -0.5))
     figure.legend(loc="outside upper center", ncols=min(len(rivals), 6), columnspacing=1.2, handletextpad=0.4)

@@ -21,6 +21,7 @@ from prompt_opt.study.planning import DataSource
 from prompt_opt.study.records import read_record, write_record
 
 PAPER_SPLITS = 10
+EVERY_SPLIT = sys.maxsize
 
 
 def parser(description: str | None, study: bool = True) -> argparse.ArgumentParser:
@@ -93,7 +94,7 @@ def study(
     methods: Mapping[str, BaseEstimator],
     prepare: Callable[[Dataset], DataSource] = lambda data: data,
     metrics: Mapping[str, Metric] | None = None,
-    most_splits: Callable[[str, str], int] = lambda dataset, method: sys.maxsize,
+    most_splits: Callable[[str, str], int] = lambda dataset, method: EVERY_SPLIT,
 ) -> pd.DataFrame:
     """Run what is not yet stored, unless only drawing. `splits` gives the default sets and their counts.
 
@@ -121,15 +122,19 @@ def enter(
     args: argparse.Namespace,
     name: str,
     outputs: Iterable[Path],
-    facts: Mapping[str, object],
-    captions: Mapping[str, str],
+    captions: Mapping[str, str] | None,
+    seconds: float,
+    seeds: list[int],
+    versions: list[dict[str, str]],
 ) -> None:
     """Enter each output in the manifest, and write the folder's README from that. `captions` go by a figure's stem."""
     path = args.out / "manifest.json"
     manifest = json.loads(path.read_bytes()) if path.exists() else {}
+    command = read_record(_command_path(args, name))["command"]
+    facts = {"seconds": round(seconds), "seeds": {"splits_and_orders": 0, "learners": seeds}, "versions": versions}
     for output in outputs:
-        caption = {"caption": captions[output.stem]} if output.suffix == ".png" else {}
-        manifest[output.name] = {"command": read_record(_command_path(args, name))["command"], **caption, **facts}
+        caption = {"caption": (captions or {})[output.stem]} if output.suffix == ".png" else {}
+        manifest[output.name] = {"command": command, **caption, **facts}
         print("wrote", output)
     entries = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in sorted(manifest.items()))
     write_atomically(path, "{\n" + ",\n".join(entries) + "\n}\n")
@@ -145,9 +150,6 @@ def publish(
 ) -> None:
     """`enter` a study's outputs, with the time, seeds and versions behind its records."""
     versions = {json.dumps(each) for each in records.get("versions", []) if isinstance(each, dict)}
-    facts = {
-        "seconds": round(float(records.reindex(columns=["fit_seconds", "predict_seconds"]).sum().sum())),
-        "seeds": {"splits_and_orders": 0, "learners": sorted(set(records["seed"].tolist()))},
-        "versions": [json.loads(each) for each in sorted(versions)],
-    }
-    enter(args, name, outputs, facts, captions or {})
+    seconds = float(records.reindex(columns=["fit_seconds", "predict_seconds"]).sum().sum())
+    seeds = sorted(set(records["seed"].tolist()))
+    enter(args, name, outputs, captions, seconds, seeds, [json.loads(each) for each in sorted(versions)])

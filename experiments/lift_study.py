@@ -1,11 +1,10 @@
 """The LIFT paper's comparison of methods: Tables 3 to 9 and Fig. 1. lift_tables.py makes Table 2."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
-from harness import PAPER_SPLITS, parser, publish, study
+from harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
 from protocol import (
     LARGE_SETS,
     PUBLISHED,
@@ -86,17 +85,25 @@ def reduction_note(records: pd.DataFrame, names: Sequence[str], chains: int) -> 
 
 
 def metric_tables(records: pd.DataFrame, names: list[str], title: str, chains: int) -> list[Table]:
-    """For each metric, our table; then for each, the paper's."""
-    chosen, ours, theirs = shared_splits(records, names), [], []
+    """Our table for each metric."""
+    chosen = shared_splits(records, names)
     notes = [*reduction_note(records, names, chains), TUNING, *lift_data_note(records), *absent_note(records)]
+    return [
+        comparison_table(Summary(chosen, metric, names), f"{metric_title(metric)} of {title}", notes=notes)
+        for metric in LIFT_METRICS
+    ]
+
+
+def paper_tables(records: pd.DataFrame, names: list[str]) -> list[Table]:
+    """The paper's table for each metric, on the sets in these records."""
+    tables = []
     for metric in LIFT_METRICS:
-        summary, paper = Summary(chosen, metric, names), published_values(metric)
-        ours.append(comparison_table(summary, f"{metric_title(metric)} of {title}", notes=notes))
+        paper = published_values(metric)
         quoted = [name for name in names if name in paper.index.get_level_values("method")]
-        rows = [[each, *(published_cell(paper, each, name) for name in quoted)] for each in summary.datasets]
+        rows = [[each, *(published_cell(paper, each, name) for name in quoted)] for each in records["dataset"].unique()]
         heading = f"{metric_title(metric)} as the LIFT paper prints it: mean ± deviation over ten splits"
-        theirs.append(Table(heading, ["Data set", *quoted], [row for row in rows if any(row[1:])]))
-    return ours + theirs
+        tables.append(Table(heading, ["Data set", *quoted], [row for row in rows if any(row[1:])]))
+    return tables
 
 
 def friedman_table(records: pd.DataFrame, notes: list[str]) -> Table:
@@ -165,7 +172,7 @@ def main() -> None:
 
     def most_splits(dataset: str, method: str) -> int:
         costly = dataset in LARGE_SETS and method not in ("LIFT", "BR", HARD)
-        return COSTLY_SPLITS[dataset] if costly and not (args.paper or args.splits) else sys.maxsize
+        return COSTLY_SPLITS[dataset] if costly and not (args.paper or args.splits) else EVERY_SPLIT
 
     records = study(
         args, "lift_study", SPLITS, methods(PAPER_CHAINS if args.paper else CHAINS), most_splits=most_splits
@@ -175,9 +182,10 @@ def main() -> None:
     reduction = reduction_note(records, MAIN, chains)
     variants = ["LIFT", "LIFTed-CLR", "LIFTed-ECC", "LIFT-IG", "LIFT-MLF", "MLLS"]
     files = {
-        "lift_study_3_4": metric_tables(records, MAIN, "LIFT and four other methods", chains),
-        "lift_study_br": metric_tables(records, ["LIFT", "BR", HARD], "LIFT and BR", chains)[: len(LIFT_METRICS)],
-        "lift_study_6": metric_tables(records, variants, "LIFT's variants", chains),
+        "lift_study_3_4": metric_tables(records, MAIN, "LIFT and four other methods", chains)
+        + paper_tables(records, MAIN),
+        "lift_study_br": metric_tables(records, ["LIFT", "BR", HARD], "LIFT and BR", chains),
+        "lift_study_6": metric_tables(records, variants, "LIFT's variants", chains) + paper_tables(records, variants),
         "lift_study_5_7_9": [
             friedman_table(main_runs, reduction),
             firsts_table(main_runs, reduction),

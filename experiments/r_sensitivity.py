@@ -1,11 +1,10 @@
 """Fig. 2 of the LIFT paper, and the PRO loss of PROMPT on LIFT features, as the ratio r grows."""
 
-import sys
 from argparse import Namespace
 
 import pandas as pd
 from drawing import style
-from harness import PAPER_SPLITS, parser, publish, study
+from harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from protocol import LARGE_SETS, lift_data_note, orders_note
@@ -97,7 +96,8 @@ def prompt_part(args: Namespace) -> None:
     methods |= {LINEAR: tuned_prompt(), LINEAR + UNTUNED: make_pipeline(Standardiser(), PROMPT())}
 
     def most_splits(dataset: str, method: str) -> int:
-        return sys.maxsize * (method.endswith(UNTUNED) == (dataset in LARGE_SETS and not args.paper))
+        goes_untuned = dataset in LARGE_SETS and not args.paper
+        return EVERY_SPLIT if method.endswith(UNTUNED) == goes_untuned else 0
 
     stem = args.out / "r_sensitivity_prompt"
     records = study(args, stem.name, SPLITS, methods, with_orders, most_splits=most_splits)

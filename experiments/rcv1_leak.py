@@ -1,10 +1,8 @@
 """How much LIFT and BR owe to the columns of rcv1 that give a label away."""
 
-import sys
-
 import numpy as np
 import pandas as pd
-from harness import PAPER_SPLITS, parser, publish, study
+from harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
 
@@ -59,7 +57,7 @@ def main() -> None:
     }
 
     def most_splits(dataset: str, method: str) -> int:
-        return sys.maxsize * (method in METHODS or method.endswith(dataset))
+        return EVERY_SPLIT if method in METHODS or method.endswith(dataset) else 0
 
     records = study(args, "rcv1_leak", dict.fromkeys(LEAKS, PAPER_SPLITS), methods, most_splits=most_splits)
     print(table := changes_table(records))

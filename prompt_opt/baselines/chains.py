@@ -16,7 +16,7 @@ from prompt_opt.common.types import Matrix, Seed
 
 
 def _with_label(X: Matrix, label: np.ndarray) -> Matrix:
-    """X with one more column, of 0 and 1."""
+    """X with one more column, of 0 and 1. Unlike `side_by_side`, it builds no sparse matrix for that column."""
     if not is_sparse(X):
         return np.column_stack([X, label])
     ends = X.indptr[1:][label]

@@ -43,12 +43,16 @@ OUTPUTS = (
 )
 
 
+def _test_share(args: Namespace) -> float:
+    return 1 / (args.folds or 2)
+
+
 def _tests_and_figures(records: pd.DataFrame, args: Namespace, notes: list[str]) -> tuple[list[Table], list[Path]]:
     """Tests over the data sets need six to find anything. With fewer, each set is tested over its splits."""
     (first, *others), count = list(records["method"].unique()), records["dataset"].nunique()
     outputs = save_figure(loss_terms_figure(records), args.out / "loss_terms")
     captions = {"loss_terms": "Each method's mean PRO loss, split into its four terms."}
-    tables = [paired_table(records, first, test_share=1 / (args.folds or 2))] * bool(others)
+    tables = [paired_table(records, first, test_share=_test_share(args))] * bool(others)
     if others and count >= 6:
         tables.append(wilcoxon_table(records, [(first, other) for other in others], SHOWN, "Wilcoxon tests"))
     summary = Summary(records, "pro_loss")
@@ -94,7 +98,7 @@ def compare(args: Namespace) -> None:
     records = run_study(sources, methods, splits, benchmark.MEASURES, **options)
 
     tuning = "Our methods are tuned by cross-validation within the training part."
-    share = 1 / (args.folds or 2)
+    share = _test_share(args)
     tables = [comparison_table(Summary(records, each), notes=[tuning, *notes], test_share=share) for each in SHOWN]
     tests, outputs = _tests_and_figures(records, args, notes)
     columns = ["dataset", "method", "split", "status", *SHOWN[:7], "fit_seconds", "error", *SHOWN[7:]]
