@@ -5,7 +5,6 @@ import math
 import multiprocessing
 import platform
 import re
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -21,7 +20,7 @@ from prompt_opt.common.workers import blas_threads
 from prompt_opt.study.records import library_versions, read_record, write_record
 
 Result = dict[str, Any]
-MOST_MB = 12_000
+MAX_MB = 12_000
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -33,14 +32,21 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _peak_bytes() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource  # Windows has no such module
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def _child(pipe: Connection, function: Callable[..., Result], arguments: tuple) -> None:
     try:
         with blas_threads(1):
             result = function(*arguments)
     except Exception as error:
         result = {"failure": "too large" if "too large" in str(error) else f"failed: {type(error).__name__}"}
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    pipe.send({**result, "peak_mb": round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))})
+    pipe.send({**result, "peak_mb": round(_peak_bytes() / 1e6)})
 
 
 def measure(function: Callable[..., Result], arguments: tuple, seconds: float) -> Result:
@@ -50,12 +56,13 @@ def measure(function: Callable[..., Result], arguments: tuple, seconds: float) -
     child = context.Process(target=_child, args=(theirs, function, arguments))
     child.start()
     theirs.close()
-    deadline, peak = time.monotonic() + seconds, 0
+    deadline = time.monotonic() + seconds
+    peak = 0
     try:
         while not ours.poll(0.25):
             peak = max(peak, round(psutil.Process(child.pid).memory_info().rss / 1e6))
-            if peak > MOST_MB or time.monotonic() > deadline:
-                return {"failure": f"> {MOST_MB} MB" if peak > MOST_MB else "time cap", "peak_mb": peak}
+            if peak > MAX_MB or time.monotonic() > deadline:
+                return {"failure": f"> {MAX_MB} MB" if peak > MAX_MB else "time cap", "peak_mb": peak}
         return ours.recv()
     except (EOFError, psutil.NoSuchProcess):
         return {"failure": "crashed", "peak_mb": peak}
@@ -88,14 +95,17 @@ class Benchmark:
     """Results by case, each stored as it is measured in `records/benchmarks/NAME.json`."""
 
     def __init__(self, args: argparse.Namespace, name: str) -> None:
-        self.args, self.name, self.path = args, name, args.out / "records" / "benchmarks" / f"{name}.json"
+        self.args = args
+        self.name = name
+        self.path = args.out / "records" / "benchmarks" / f"{name}.json"
         if args.draw_only and not self.path.exists():
             sys.exit(f"{self.path} does not exist. Run without --draw-only first.")
         kept = (args.draw_only or args.resume) and self.path.exists()
         self.record: Result = (
             read_record(self.path) if kept else {"hardware": _hardware(), "versions": library_versions()}
         )
-        self.deadline, self.seconds = time.monotonic() + args.budget, dict[str, float]()
+        self.deadline = time.monotonic() + args.budget
+        self.seconds = dict[str, float]()
         if not args.draw_only:
             harness.remember_command(args, name)
 
@@ -107,7 +117,8 @@ class Benchmark:
         """Measure `function(*arguments)`, unless it is stored. The first argument names the data."""
         case = " ".join(map(str, [function.__name__, *arguments]))
         if case not in self.record:
-            began, chosen = time.monotonic(), not self.args.datasets or arguments[0] in self.args.datasets
+            began = time.monotonic()
+            chosen = not self.args.datasets or arguments[0] in self.args.datasets
             if self.args.draw_only or not chosen or began > self.deadline:
                 return {"failure": "not run"}
             found = measure(function, arguments, min(seconds, self.deadline - began))

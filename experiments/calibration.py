@@ -13,13 +13,16 @@ from prompt_opt import PROMPTCV, AutoPROMPT, out_of_fold_scores
 from prompt_opt.baselines import BinaryRelevance
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets import load_dataset
+from prompt_opt.ensemble.blend import Blend
 from prompt_opt.metrics import f1
-from prompt_opt.models import PROMPT, Blend, Standardiser
-from prompt_opt.models.calibration import best_cut
+from prompt_opt.models import PROMPT, Standardiser
+from prompt_opt.selection.cuts import best_cut
 from prompt_opt.study import Table, half_splits
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
-SETS, SPLITS, FOLDS = ("emotions", "scene", "yeast", "enron"), 3, 3
+SETS = ("emotions", "scene", "yeast", "enron")
+SPLITS = 3
+FOLDS = 3
 
 
 class Logistic(BaseEstimator):
@@ -41,7 +44,9 @@ class Logistic(BaseEstimator):
 
 
 def trial(name: str, method: str) -> dict[str, Any]:
-    data, brier, micro = load_dataset(name), [], []
+    data = load_dataset(name)
+    brier = []
+    micro = []
     for train, test in half_splits(len(data.Y), SPLITS):
         model = make_pipeline(Standardiser(), clone(METHODS[method])).fit(data.X[train], data.Y[train])
         brier.append(np.mean((model.predict_proba(data.X[test]) - data.Y[test]) ** 2))

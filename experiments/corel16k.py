@@ -8,9 +8,10 @@ from sklearn.svm import SVC
 
 from lift import LIFT, LIFTFeatures, LinearSVM
 from prompt_opt.datasets import Dataset
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Summary, Table, half_splits
 from prompt_opt.study.records import read_record, write_record
-from prompt_opt.study.summary import metric_title, paired_differences
+from prompt_opt.study.report.summary import paired_differences
 
 SPLITS = {"corel16k-s2": 3}
 SHOWN = ("one_error", "average_precision", "ranking_loss")
@@ -31,7 +32,9 @@ def labels_with_no_weights(data: Dataset) -> list[int]:
     At w = 0 the best intercept leaves a hinge loss of 2 on each row of the smaller class.
     """
     train = half_splits(len(data.Y), 1)[0][0]
-    X, Y, flat = data.X[train], data.Y[train] > 0, []
+    X = data.X[train]
+    Y = data.Y[train] > 0
+    flat = []
     for block, y in zip(LIFTFeatures(random_state=0).fit(X, Y).iter_blocks(X), Y.T, strict=True):
         if block.shape[1]:
             svm = LinearSVM(calibrate=False, tol=1e-4).fit(block, y)
@@ -47,10 +50,13 @@ def main() -> None:
         return 1 if method == LIBSVM and not args.paper else EVERY_SPLIT  # it takes fifty times as long
 
     records = study(args, "corel16k", SPLITS, METHODS, most_splits=most_splits)
-    names, path = records["dataset"].unique(), args.out / "records" / "flat_labels.json"
+    names = records["dataset"].unique()
+    path = args.out / "records" / "flat_labels.json"
     if not args.draw_only:
         write_record(path, {name: labels_with_no_weights(dataset(args, name)) for name in names})
-    summaries, flat, rows = [Summary(records, metric) for metric in SHOWN], read_record(path), []
+    summaries = [Summary(records, metric) for metric in SHOWN]
+    flat = read_record(path)
+    rows = []
     for name in names:
         for method in METHODS:
             count = summaries[0].planned.loc[name, method]

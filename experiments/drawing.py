@@ -10,7 +10,7 @@ from protocol import SIMULATED, orders
 
 from prompt_opt.plotting import literal
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
-from prompt_opt.study.summary import paired_differences
+from prompt_opt.study.report.summary import paired_differences
 
 # Methods that share a figure differ in marker too, which is what tells them apart in greyscale.
 STYLES = {
@@ -51,7 +51,8 @@ def lead_figure(records: pd.DataFrame, first: str, rivals: Sequence[str]) -> Fig
         found = paired_differences(records, "pro_loss", rival, first)
         differences = [pd.Series(found.get(name), dtype=float) for name in names]
         heights = np.arange(len(names)) + 0.84 * ((place + 0.5) / len(rivals) - 0.5)
-        means, spreads = [each.mean() for each in differences], [each.std() for each in differences]
+        means = [each.mean() for each in differences]
+        spreads = [each.std() for each in differences]
         ax.errorbar(means, heights, xerr=spreads, linestyle="", elinewidth=0.7, **style(rival))
     for row in range(0, len(names), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)

@@ -11,7 +11,7 @@ from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.study import Summary, Table
 from prompt_opt.study.benchmark import with_orders
 from prompt_opt.study.methods import TUNING_NOTE, tuned_prompt
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
 SETS = ("emotion6", "painting", "emotions", "scene", "yeast")
 SPLITS = 3

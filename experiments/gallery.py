@@ -24,9 +24,12 @@ def duration(seconds: float) -> str:
 
 
 def gallery(manifest: Mapping[str, Mapping[str, Any]]) -> str:
-    figures, tables = [], ["| Tables | LaTeX | Command | Time |", "|---|---|---|---|"]
+    figures = []
+    tables = ["| Tables | LaTeX | Command | Time |", "|---|---|---|---|"]
     for name, entry in sorted(manifest.items()):
-        stem, command, time = Path(name).stem, f"`{entry['command']}`", duration(entry.get("seconds", 0))
+        stem = Path(name).stem
+        command = f"`{entry['command']}`"
+        time = duration(entry.get("seconds", 0))
         if name.endswith(".png"):
             facts = f"{command}; time: {time}; [PDF]({stem}.pdf)"
             figures.append(f"## {stem}\n\n![{stem}]({name})\n\n{entry.get('caption', '')}\n\n{facts}\n")

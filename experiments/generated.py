@@ -19,7 +19,8 @@ def tagged_texts(n: int, d: int, q: int, seed: int = 0) -> tuple[sparse.csr_matr
     more by Zipf's law.
     """
     rng = np.random.default_rng(seed)
-    own_words, labels = rng.integers(d, size=(q, 8)), np.zeros((n, 5), int)
+    own_words = rng.integers(d, size=(q, 8))
+    labels = np.zeros((n, 5), int)
     while len(rows := np.flatnonzero((np.diff(np.sort(labels), axis=1) == 0).any(axis=1))):
         labels[rows] = rng.choice(q, (len(rows), 5), p=_zipf(q, 5))
     sources = np.repeat(labels, [6, 5, 4, 3, 2], axis=1)
@@ -34,10 +35,13 @@ def measurements(n: int, d: int, q: int, part: int = 0) -> tuple[np.ndarray, np.
 
     About three labels a row are relevant. Every `part` has the same signal and other rows.
     """
-    planted, rng = np.random.default_rng(0), np.random.default_rng([1, part])
+    planted = np.random.default_rng(0)
+    rng = np.random.default_rng([1, part])
     mixing = normalize(np.eye(d) + planted.normal(size=(d, d)) / np.sqrt(d), axis=0)
-    weights, cuts = normalize(planted.normal(size=(d, q)), axis=0), norm.isf(np.minimum(3 * _zipf(q, 2), 0.5))
-    X, Y = np.empty((n, d)), np.empty((n, q), np.float32)
+    weights = normalize(planted.normal(size=(d, q)), axis=0)
+    cuts = norm.isf(np.minimum(3 * _zipf(q, 2), 0.5))
+    X = np.empty((n, d))
+    Y = np.empty((n, q), np.float32)
     for span in gen_batches(n, 20_000):
         hidden = rng.normal(size=(span.stop - span.start, d))
         X[span] = hidden @ mixing

@@ -73,10 +73,10 @@ def _copies(args: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def dataset(args: argparse.Namespace, name: str) -> Dataset:
-    """The user's copy of this set, or else the public one."""
+    """The user's copy of this set, or else the public one as the papers had it. Tables say where that leaks."""
     try:
         own = _copies(args).get(name)
-        return replace(read_dataset(*own), name=name) if own else load_dataset(name)
+        return replace(read_dataset(*own), name=name) if own else load_dataset(name, as_published=True)
     except (OSError, ValueError) as error:
         sys.exit(f"{error} To use a file of your own, give --copy {name} FILE [LABELS].")
 
@@ -111,7 +111,8 @@ def study(
         run_study(prepared, methods, counts, metrics, name=name, features=text_features(sets), **options)
         compact_study(store, name)
     try:
-        records, copies = load_study(store, name), read_record(_command_path(args, name)).get("copies", {})
+        records = load_study(store, name)
+        copies = read_record(_command_path(args, name)).get("copies", {})
     except FileNotFoundError as error:
         sys.exit(f"{error} Run without --draw-only first.")
     ordered = [each for each, has_orders in copies.items() if has_orders]

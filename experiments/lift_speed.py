@@ -17,8 +17,8 @@ from prompt_opt.common.binary import CERTAIN, binary_scores
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import LIFT_METRICS
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Table, half_splits
-from prompt_opt.study.summary import metric_title
 
 
 def plain_scores(X: Matrix, Y: np.ndarray, X_test: Matrix) -> np.ndarray:
@@ -41,7 +41,8 @@ def our_scores(X: Matrix, Y: np.ndarray, X_test: Matrix) -> np.ndarray:
 
 def trial(name: str, method: str) -> dict[str, Any]:
     warnings.simplefilter("ignore")
-    data, scorer = load_dataset(name), {"LIFT": our_scores, "plain loop": plain_scores}[method]
+    data = load_dataset(name)
+    scorer = {"LIFT": our_scores, "plain loop": plain_scores}[method]
     train, test = half_splits(len(data.Y), 1)[0]
     scorer(data.X[train], data.Y[train][:, :3], data.X[test])  # loads the compiled kernels
     began = time.perf_counter()
@@ -52,7 +53,8 @@ def trial(name: str, method: str) -> dict[str, Any]:
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    bench, rows = Benchmark(args, "lift_speed"), []
+    bench = Benchmark(args, "lift_speed")
+    rows = []
     for name in ("enron", "slashdot", "bibtex", "corel16k-s2"):
         methods = ["LIFT"] if name == "corel16k-s2" else ["LIFT", "plain loop"]
         results = {method: bench.result(trial, name, method, seconds=900) for method in methods}

@@ -19,19 +19,20 @@ from protocol import (
 from lift import LIFT, BinaryLIFT, InformationGainFeatures, LinearSVM, MetaLevelFeatures
 from prompt_opt import TunedByPROLoss
 from prompt_opt.baselines import MLLS, BinaryRelevance, CalibratedLabelRanking, EnsembleOfChains, RAkEL
-from prompt_opt.metrics import HIGHER_IS_BETTER, LIFT_METRICS
+from prompt_opt.metrics import LIFT_METRICS
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.plotting import save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, comparison_table, friedman_test, wilcoxon_table
 from prompt_opt.study.methods import INNER_FOLDS
 from prompt_opt.study.plots import cd_figure
 from prompt_opt.study.records import read_plan
-from prompt_opt.study.summary import metric_title
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
 SPLITS = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS)
 # On the large sets, every method but LIFT and BR gets one split of the two sets of Table 8, and none of the others.
 COSTLY_SPLITS = {**dict.fromkeys(LARGE_SETS, 0), "rcv1-s2": 1, "corel16k-s2": 1}
-CHAINS, PAPER_CHAINS = 10, 100
+CHAINS = 10
+PAPER_CHAINS = 100
 MAIN = ["LIFT", "BR", "CLR", "ECC", "RAkEL"]
 HARD = "BR, hard outputs"
 TUNING = "As in the paper, SVMs are linear at C = 1 on unscaled features. MLLS alone is tuned, on ranking loss."
@@ -72,7 +73,8 @@ def shared_splits(records: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 def reduction_note(records: pd.DataFrame, names: Sequence[str], chains: int) -> list[str]:
     """What falls short of the paper's protocol in a comparison of these methods."""
     runs = shared_splits(records, names).groupby("dataset", sort=False)
-    counts, present = runs["split"].nunique(), runs["method"].nunique()
+    counts = runs["split"].nunique()
+    present = runs["method"].nunique()
     notes = [
         f"{', '.join(sets.index)}: {count} split{'s' * (count > 1)}, where the paper has {PAPER_SPLITS}."
         for count, sets in counts[counts < PAPER_SPLITS].groupby(counts)
@@ -110,11 +112,13 @@ def friedman_table(records: pd.DataFrame, notes: list[str]) -> Table:
     def row(values: pd.DataFrame, metric: str) -> list[str]:
         if len(values) < 2:
             return ["", "", "", str(len(values))]
-        test = friedman_test(values, metric not in HIGHER_IS_BETTER)
+        test = friedman_test(values, not LIFT_METRICS[metric].higher_is_better)
         figures = test.statistic, test.critical_value, bonferroni_dunn(values).critical_difference
         return [*(f"{figure:.4f}" for figure in figures), str(len(values))]
 
-    printed, paper, rows = (pd.read_csv(PUBLISHED / "lift_table_5.csv", index_col="metric"), published_lift(), [])
+    printed = pd.read_csv(PUBLISHED / "lift_table_5.csv", index_col="metric")
+    paper = published_lift()
+    rows = []
     for metric in LIFT_METRICS:
         means = paper[paper["metric"] == metric].pivot(index="dataset", columns="method", values="mean")
         ours = row(Summary(records, metric, MAIN).complete, metric)
@@ -178,7 +182,8 @@ def main() -> None:
         args, "lift_study", SPLITS, methods(PAPER_CHAINS if args.paper else CHAINS), most_splits=most_splits
     )
     (ecc,) = read_plan(args.out / "records", "lift_study")["settings"]["ECC"].values()
-    chains, main_runs = ecc["n_chains"], shared_splits(records, MAIN)
+    chains = ecc["n_chains"]
+    main_runs = shared_splits(records, MAIN)
     reduction = reduction_note(records, MAIN, chains)
     variants = ["LIFT", "LIFTed-CLR", "LIFTed-ECC", "LIFT-IG", "LIFT-MLF", "MLLS"]
     files = {

@@ -5,11 +5,11 @@ from harness import PAPER_SPLITS, dataset, parser, publish, study
 from protocol import LARGE_SETS, PUBLISHED, REGULAR_SETS, absent_note, lift_data_note, published_cell, published_values
 
 from lift import LIFT
-from prompt_opt.metrics import HIGHER_IS_BETTER, LIFT_METRICS
+from prompt_opt.metrics import LIFT_METRICS
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Summary, Table
 from prompt_opt.study.records import read_record, write_record
-from prompt_opt.study.summary import metric_title
-from prompt_opt.study.tables import Bold, save_tables
+from prompt_opt.study.report.tables import Bold, save_tables
 
 SPLITS = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS)
 MARGIN = 0.015
@@ -34,14 +34,16 @@ def characteristics_table(statistics: dict[str, dict[str, float]]) -> Table:
 def results_tables(records: pd.DataFrame) -> list[Table]:
     """Ours, the paper's, and the differences."""
     summaries = [Summary(records, metric) for metric in LIFT_METRICS]
-    first, paper = summaries[0], {metric: published_values(metric) for metric in LIFT_METRICS}
+    first = summaries[0]
+    paper = {metric: published_values(metric) for metric in LIFT_METRICS}
 
     def difference(summary: Summary, name: str) -> str:
         value = summary.means.loc[name, "LIFT"] - paper[summary.metric]["mean"][name, "LIFT"]
-        worse = -value if summary.metric in HIGHER_IS_BETTER else value
+        worse = -value if LIFT_METRICS[summary.metric].higher_is_better else value
         return "no result" if pd.isna(value) else (Bold if round(worse, 3) > MARGIN else str)(f"{value:+.3f}")
 
-    header, notes = [metric_title(metric) for metric in LIFT_METRICS], lift_data_note(records)
+    header = [metric_title(metric) for metric in LIFT_METRICS]
+    notes = lift_data_note(records)
     quoted = [name for name in first.datasets if (name, "LIFT") in paper[first.metric].index]
     return [
         Table(
@@ -70,7 +72,8 @@ def results_tables(records: pd.DataFrame) -> list[Table]:
 def left_out_table(records: pd.DataFrame, statistics: dict[str, dict[str, float]]) -> Table:
     rows = []
     for name, runs in records[records["status"] == "ok"].groupby("dataset", sort=False):
-        skipped, tested = (pd.DataFrame(list(runs["left_out"]), runs.index), -(-statistics[name]["examples"] // 2))
+        skipped = pd.DataFrame(list(runs["left_out"]), runs.index)
+        tested = -(-statistics[name]["examples"] // 2)
         if skipped.any(axis=None):
             as_zero = (runs["coverage"] * (1 - skipped["coverage"] / tested)).mean()
             rows.append([name, *(f"{skipped[m].mean():.1f}" for m in ("coverage", "macro_auc")), f"{as_zero:.3f}"])

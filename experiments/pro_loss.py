@@ -14,7 +14,7 @@ from prompt_opt.study import Summary, Table
 from prompt_opt.study.benchmark import DATASETS, with_orders
 from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
 from prompt_opt.study.plots import loss_terms_figure
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
 METHODS = {
     "PROMPT": tuned_prompt(),
@@ -38,7 +38,8 @@ def grid_note(records: pd.DataFrame) -> str:
 
 def surrogate_table(records: pd.DataFrame) -> Table:
     pair = ["PROMPT", "PROMPT, adjacent pairs"]
-    loss, seconds = Summary(records, "pro_loss", pair), Summary(records, "fit_seconds", pair)
+    loss = Summary(records, "pro_loss", pair)
+    seconds = Summary(records, "fit_seconds", pair)
     rows = [
         [name, *(loss.cell(name, m) for m in pair), *(seconds.cell(name, m, 1) for m in pair)] for name in loss.datasets
     ]
@@ -67,7 +68,8 @@ def main() -> None:
     lead = lead_figure(records, "PROMPT", ["RankSVM", "BSVM", "BSVM, tuned threshold"])
     outputs = save_tables(tables, args.out / "pro_loss") + save_figure(lead, args.out / "pro_loss")
     outputs += save_figure(loss_terms_figure(records), args.out / "pro_loss_terms")
-    splits, notes = f"over {records['split'].nunique()} half splits", " ".join(orders_note(records))
+    splits = f"over {records['split'].nunique()} half splits"
+    notes = " ".join(orders_note(records))
     captions = {
         "pro_loss": f"The PROMPT paper's comparison: mean ± deviation of the difference {splits}. {TUNING_NOTE}",
         "pro_loss_terms": f"Each method's mean PRO loss {splits}, split into its four terms. {notes}",

@@ -8,15 +8,18 @@ from harness import parser, publish, study
 from protocol import by_orders, orders_note
 
 from prompt_opt.metrics import NAMED_METRICS
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.plotting import save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, friedman_test, paired_table
 from prompt_opt.study.benchmark import ABLATIONS, DATASETS, METHODS, SPLITS, with_orders
-from prompt_opt.study.summary import metric_title, wilcoxon_table
-from prompt_opt.study.tables import Bold, save_tables
+from prompt_opt.study.report.summary import wilcoxon_table
+from prompt_opt.study.report.tables import Bold, save_tables
 
 MAIN = [name for name in METHODS if name not in ABLATIONS]
 OURS, *RIVALS = MAIN
 MEASURES = ("pro_loss", "ndcg", "kendall_tau", "f1")
+
+STORED = dict(list(NAMED_METRICS.items())[:13])
 PROTOCOL_NOTE = (
     "Every method has the same scaling, folds, blend, label coupling and threshold, and all but the trees have the "
     "same kernels. All choices are made within the training half, for the PRO loss."
@@ -25,7 +28,8 @@ PROTOCOL_NOTE = (
 
 def ranks_table(records: pd.DataFrame) -> Table:
     """Each method's mean rank under each measure, with the Friedman test."""
-    summaries, notes = [Summary(records, metric, MAIN) for metric in MEASURES], orders_note(records)
+    summaries = [Summary(records, metric, MAIN) for metric in MEASURES]
+    notes = orders_note(records)
     ranks = [summary.ranks().mean() for summary in summaries]
     rows = [[name, *((Bold if r[name] == r.min() else str)(f"{r[name]:.2f}") for r in ranks)] for name in MAIN]
     if all(len(summary.complete) > 1 for summary in summaries):
@@ -34,14 +38,17 @@ def ranks_table(records: pd.DataFrame) -> Table:
         needed = bonferroni_dunn(summaries[0].complete).critical_difference
         notes.insert(0, f"By Bonferroni-Dunn at the 5% level, a mean rank differs from {OURS}'s past {needed:.2f}.")
     title = f"Mean rank over {len(summaries[0].complete)} data sets"
-    header, notes = ["Method", *map(metric_title, MEASURES)], notes + summaries[0].unranked_note
+    header = ["Method", *map(metric_title, MEASURES)]
+    notes = notes + summaries[0].unranked_note
     return Table(title, header, rows, notes, footer=len(rows) - len(MAIN))
 
 
 def lead_table(records: pd.DataFrame) -> Table:
     summary = Summary(records, "pro_loss", MAIN)
-    means, tests = summary.complete, paired_table(records, OURS)
-    best, rows = means[RIVALS].idxmin(axis=1), {row[0]: dict(zip(tests.header, row, strict=True)) for row in tests.rows}
+    means = summary.complete
+    tests = paired_table(records, OURS)
+    best = means[RIVALS].idxmin(axis=1)
+    rows = {row[0]: dict(zip(tests.header, row, strict=True)) for row in tests.rows}
 
     def cell(name: str, method: str) -> str:
         return f"{means[method][name]:.{summary.digits(name)[method]}f}"
@@ -68,13 +75,14 @@ def outcomes_table(records: pd.DataFrame) -> Table:
 def strongest_rivals(records: pd.DataFrame) -> list[str]:
     """The three rivals of the best mean rank, and any other that is the best on some set."""
     summary = Summary(records, "pro_loss", MAIN)
-    ranked, winners = summary.ranks().mean()[RIVALS].sort_values().index, set(summary.complete.idxmin(axis=1))
+    ranked = summary.ranks().mean()[RIVALS].sort_values().index
+    winners = set(summary.complete.idxmin(axis=1))
     return [rival for place, rival in enumerate(ranked) if place < 3 or rival in winners]
 
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    records = study(args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, with_orders, NAMED_METRICS)
+    records = study(args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, with_orders, STORED)
     losses = by_orders(records, "pro_loss", MAIN, notes=[PROTOCOL_NOTE])
     parts = (
         f"{OURS} blends margin models and kernel ridge. The method with no order term has margin models alone, and "

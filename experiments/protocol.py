@@ -8,14 +8,16 @@ from typing import Any
 import pandas as pd
 
 from prompt_opt.datasets.registry import LEAKS, REAL_ORDERS, UNAVAILABLE
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Summary, Table, comparison_table
-from prompt_opt.study.summary import metric_title
 
 PUBLISHED = Path(__file__).parent / "published"
 
 REGULAR_SETS = ("cal500", "langlog", "enron", "image", "scene", "yeast", "slashdot", "corel5k")
 LARGE_SETS = ("rcv1-s1", "rcv1-s2", "bibtex", "corel16k-s1", "corel16k-s2", "tmc2007-500")
-PEOPLE, OWN, SIMULATED = "people's orders", "orders from a local copy", "model-labelled orders"
+PEOPLE = "people's orders"
+OWN = "orders from a local copy"
+SIMULATED = "model-labelled orders"
 
 
 def words(term: str) -> str:
@@ -53,7 +55,8 @@ def by_orders(
     records: pd.DataFrame, metric: str, methods: Sequence[str], title: str = "", **options: Any
 ) -> list[Table]:
     """One table for each source of orders."""
-    kinds, tables = records["dataset"].map(orders(records)), []
+    kinds = records["dataset"].map(orders(records))
+    tables = []
     for kind in (PEOPLE, OWN, SIMULATED):
         if len(part := records[kinds == kind]):
             tables.append(

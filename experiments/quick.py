@@ -29,7 +29,8 @@ RUNS = (
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("quick_figs"), help="a rerun resumes its studies")
-    out, began = parser.parse_args().out, time.monotonic()
+    out = parser.parse_args().out
+    began = time.monotonic()
     for script, *flags in map(str.split, RUNS):
         sys.argv = [f"{script}.py", *flags, "--out", str(out)]
         importlib.import_module(script).main()

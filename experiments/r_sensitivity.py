@@ -12,19 +12,20 @@ from sklearn.pipeline import make_pipeline
 
 from lift import LIFT, LIFTFeatures
 from prompt_opt import PROMPT
-from prompt_opt.metrics import HIGHER_IS_BETTER, LIFT_METRICS
+from prompt_opt.metrics import LIFT_METRICS
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.models import Standardiser
 from prompt_opt.plotting import literal, save_figure
 from prompt_opt.study import Summary, comparison_table
 from prompt_opt.study.benchmark import with_orders
 from prompt_opt.study.methods import tuned_prompt
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
-from prompt_opt.study.summary import metric_title
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
 RATIOS = {f"r = {ratio}": ratio for ratio in (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)}
 SPLITS = dict.fromkeys(("image", "yeast", "rcv1-s2", "corel16k-s2"), PAPER_SPLITS)
-LINEAR, UNTUNED = "Linear PROMPT", ", untuned"
+LINEAR = "Linear PROMPT"
+UNTUNED = ", untuned"
 
 
 def plot_against_ratio(summary: Summary, name: str, ax: Axes, method: str) -> None:
@@ -50,9 +51,11 @@ def lift_figure(summaries: list[Summary]) -> Figure:
     figure, axes = panels(len(summaries) * len(names), len(names), (PAGE_INCHES / len(names), 1.25))
     for place, ax in enumerate(axes):
         row, column = divmod(place, len(names))
-        metric, is_last = summaries[row].metric, row == len(summaries) - 1
+        metric = summaries[row].metric
+        is_last = row == len(summaries) - 1
         plot_against_ratio(summaries[row], names[column], ax, "LIFT")
-        label = f"{metric_title(metric).replace('-averaging ', '-')} {'↑' if metric in HIGHER_IS_BETTER else '↓'}"
+        arrow = "↑" if LIFT_METRICS[metric].higher_is_better else "↓"
+        label = f"{metric_title(metric).replace('-averaging ', '-')} {arrow}"
         ax.set(title=literal(names[column]) * (row == 0), ylabel=label * (column == 0), xlabel="$r$" * is_last)
         ax.tick_params(labelbottom=is_last)
     figure.align_ylabels()
@@ -65,7 +68,9 @@ def prompt_figure(summary: Summary) -> Figure:
     figure, axes = panels(len(summary.datasets), columns, (PAGE_INCHES / columns, 2))
     for place, (ax, name) in enumerate(zip(axes, summary.datasets, strict=True)):
         plot_against_ratio(summary, name, ax, "PROMPT on LIFT")
-        mean, spread, colour = summary.means.loc[name, LINEAR], summary.stds.loc[name, LINEAR], style("PROMPT")["color"]
+        mean = summary.means.loc[name, LINEAR]
+        spread = summary.stds.loc[name, LINEAR]
+        colour = style("PROMPT")["color"]
         ax.axhline(mean, color=colour, linestyle="--", label=LINEAR)
         ax.fill_between(ax.get_xlim(), mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
         ax.set(title=literal(name), xlabel="$r$", ylabel="PRO loss ↓" * (place % columns == 0))
@@ -80,7 +85,8 @@ def default_first(records: pd.DataFrame, metric: str) -> Summary:
 
 def lift_part(args: Namespace) -> None:
     records = study(args, "r_sensitivity", SPLITS, {name: LIFT(r, progress=False) for name, r in RATIOS.items()})
-    summaries, stem = [default_first(records, metric) for metric in LIFT_METRICS], args.out / "r_sensitivity"
+    summaries = [default_first(records, metric) for metric in LIFT_METRICS]
+    stem = args.out / "r_sensitivity"
     notes = lift_data_note(records)
     tables = [comparison_table(each, f"{metric_title(each.metric)} of LIFT", notes=notes) for each in summaries]
     caption = " ".join(["Fig. 2 of the LIFT paper: LIFT as its ratio r grows.", *spread_note(summaries[0]), *notes])

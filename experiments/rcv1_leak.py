@@ -10,8 +10,9 @@ from lift import LIFT, LinearSVM
 from prompt_opt.baselines import BinaryRelevance
 from prompt_opt.datasets.registry import LEAKS
 from prompt_opt.metrics import LIFT_METRICS
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Table, corrected_t_test
-from prompt_opt.study.summary import metric_title, paired_differences
+from prompt_opt.study.report.summary import paired_differences
 
 METHODS = {"LIFT": LIFT(progress=False), "BR": BinaryRelevance(LinearSVM())}
 

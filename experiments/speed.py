@@ -21,7 +21,7 @@ from prompt_opt.solvers import SOLVERS
 from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
 PEERS = ("LIBLINEAR", "osqp", "ecos", "clarabel")
 NAMES = {"auto": "PROMPT", "osqp": "OSQP", "ecos": "ECOS", "clarabel": "Clarabel"}
@@ -56,7 +56,8 @@ def optimum(name: str, lam: float) -> Result:
 
 def loosest_liblinear(bench: Benchmark, name: str, lam: float, cap: float) -> Result:
     """LIBLINEAR at the loosest tolerance that comes within TOL of the optimum. The search is not charged."""
-    best, curve = bench.result(optimum, name, lam).get("objective"), []
+    best = bench.result(optimum, name, lam).get("objective")
+    curve = []
     for tol in LIBLINEAR_TOLS if best else ():
         result = bench.result(liblinear, name, lam, tol, seconds=cap + START_UP)
         if "failure" not in result:
@@ -79,7 +80,8 @@ def speed_up(ours: Result, peer: Result, cap: float) -> float | None:
 
 def peers_table(results: Results, caps: dict[str, float], note: str, rivals: Sequence[str]) -> Table:
     def cell(row: dict[str, Result], solver: str) -> str:
-        result, cap = row[solver], caps[solver]
+        result = row[solver]
+        cap = caps[solver]
         ratio = speed_up(row["auto"], result, cap) if solver != "auto" else None
         text = seconds_text(result, cap)
         if ratio is not None:
@@ -132,7 +134,8 @@ def equation_3(args: Namespace) -> None:
     )
     caps.update({each: args.other_cap for each in args.solver if each not in caps})
     own = [each for each in caps if ":" in each]
-    solvers, rivals = (*solvers, *own), (*PEERS, *own)
+    solvers = (*solvers, *own)
+    rivals = (*PEERS, *own)
     results: Results = {}
     for name, lam in CASES:
         results[name, lam] = {
@@ -165,7 +168,8 @@ def head_to_head(args: Namespace) -> None:
 
 
 def main() -> None:
-    flags, parts = parser(__doc__), {"hinge": equation_3, "duel": head_to_head, "family": family}
+    flags = parser(__doc__)
+    parts = {"hinge": equation_3, "duel": head_to_head, "family": family}
     flags.add_argument("--cap", type=float, default=120, help="seconds for LIBLINEAR on Eq. 3 (default: 120)")
     flags.add_argument("--other-cap", type=float, default=30, help="seconds for each other solver on it (default: 30)")
     flags.add_argument("--only", choices=list(parts), help="Eq. 3, its duel with LIBLINEAR, or the family")

@@ -54,7 +54,8 @@ def choice(name: str, lam: float) -> Result:
 
 def duel_tables(bench: Benchmark, brackets: dict[str, tuple[float, ...]]) -> list[Table]:
     """`brackets` has the two tolerances for each problem on which LIBLINEAR reached TOL."""
-    rows, ratios = [], []
+    rows = []
+    ratios = []
     for name in MAIN_SETS:
         found = (
             bench.result(duel, name, *brackets[name], seconds=1800)

@@ -37,7 +37,8 @@ def solving(name: str, loss: str, penalty: str, solver: str) -> Result:
 
 def racing(name: str, loss: str, penalty: str) -> Result:
     """Ours and the peers in one go, so that the machine's speed is the same for both."""
-    ours, (X, Y) = solving(name, loss, penalty, "auto"), training_half(name)
+    ours = solving(name, loss, penalty, "auto")
+    X, Y = training_half(name)
     cap = float(np.clip(round(25 * ours["seconds"]), 15, 70))
     # This objective is above the optimum, so any error favours the peers.
     target = solve(Problem.from_data(X, Y, **_terms(loss, penalty)), tol=2e-4).objective / (1 - TOL)
@@ -57,7 +58,8 @@ def range_of_lam(name: str, loss: str, penalty: str) -> Result:
 
 
 def peers_table(bench: Benchmark) -> Table:
-    rows, notes = [], []
+    rows = []
+    notes = []
     for loss, penalty in product(SMOOTH, ("l2", "l1")):
         ratios = []
         for name in MAIN_SETS:
@@ -66,7 +68,8 @@ def peers_table(bench: Benchmark) -> Table:
                 continue
             finished = {peer: seconds for peer, seconds in result["peers"].items() if seconds}
             best = min(finished, key=finished.__getitem__, default="none in time")
-            seconds, over = finished.get(best, result["cap"]), "" if finished else "> "
+            seconds = finished.get(best, result["cap"])
+            over = "" if finished else "> "
             ratios.append(seconds / result["seconds"])
             times = [
                 f"{result['seconds']:.3g}",
@@ -106,7 +109,8 @@ def cvxpy_table(bench: Benchmark) -> Table:
             }
             finished = {each: result["seconds"] for each, result in tried.items() if "failure" not in result}
             best = min(finished, key=finished.__getitem__, default="")
-            seconds, over = finished.get(best, CVXPY_CAP), "" if best else "> "
+            seconds = finished.get(best, CVXPY_CAP)
+            over = "" if best else "> "
             rows[-1][-2:] = [f"{over}{seconds:.3g} {best}".strip(), f"{over}{seconds / ours['seconds']:.0f}"]
     header = ["Problem", "Loss", "Penalty", "Ours", "Peak MB", "cvxpy's best", "Times faster"]
     note = f"Clarabel, SCS and, where its cones allow, ECOS must each certify a gap of {TOL:g} within {CVXPY_CAP} s."

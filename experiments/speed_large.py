@@ -16,10 +16,12 @@ from prompt_opt import PROMPT
 from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import NAMED_METRICS, average_precision, pro_loss
 from prompt_opt.study import Table, half_splits
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
 TEXTS = ((15_000, 5_000, 4_000), (10_000, 2_000, 10_000), (100_000, 2_000, 10_000))
-TALL, PARTS, EVERY = (1_000_000, 100, 50), 10, 10
+TALL = (1_000_000, 100, 50)
+PARTS = 10
+EVERY = 10
 LANDMARK_ROWS = 5000
 
 
@@ -57,7 +59,8 @@ def part(number: int) -> tuple[np.ndarray, np.ndarray]:
 def many_rows(name: str, form: str) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         mapped = np.lib.format.open_memmap(Path(folder, "X.npy"), "w+", np.float32, TALL[:2])
-        X, Y = np.empty(TALL[:2]) if form == "float64" else mapped, np.empty(TALL[::2], np.float32)
+        X = np.empty(TALL[:2]) if form == "float64" else mapped
+        Y = np.empty(TALL[::2], np.float32)
         for number, rows in enumerate(np.split(np.arange(TALL[0]), PARTS)):
             X[rows], Y[rows] = part(number)
         return fitted(X, Y)
@@ -86,7 +89,8 @@ def on_workers(name: str, count: int) -> Result:
 
 
 def all_metrics(name: str, n: int, q: int) -> Result:
-    Y, scores = tagged_texts(n, 10, q)[1], np.random.default_rng(0).normal(size=(n, q))
+    Y = tagged_texts(n, 10, q)[1]
+    scores = np.random.default_rng(0).normal(size=(n, q))
     return {"seconds": timed(lambda: [metric(Y, scores) for metric in NAMED_METRICS.values()])[0]}
 
 
@@ -152,7 +156,8 @@ def size_table(bench: Benchmark) -> Table:
 
 
 def main() -> None:
-    bench, name = Benchmark(parser(__doc__).parse_args(), "speed_large"), "tmc2007-500"
+    bench = Benchmark(parser(__doc__).parse_args(), "speed_large")
+    name = "tmc2007-500"
     by_landmarks = [
         [f"{count:,}", *cells(bench.result(landmarks, name, count), "quality", "seconds")]
         for count in (100, 300, 1000, 3000, LANDMARK_ROWS)

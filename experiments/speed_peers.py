@@ -21,7 +21,8 @@ Fit = Callable[[sparse.csr_matrix, np.ndarray, float], np.ndarray]  # from A, si
 
 def signed_rows(problem: Problem) -> tuple[sparse.csr_matrix, np.ndarray]:
     """A and C with every other row's sign changed, so that a classifier sees two classes."""
-    A, signs = problem.constraint_matrix(), np.resize([1.0, -1.0], problem.n_constraints)
+    A = problem.constraint_matrix()
+    signs = np.resize([1.0, -1.0], problem.n_constraints)
     A.data *= np.repeat(signs.astype(np.int8), np.diff(A.indptr))
     return A, signs * problem.costs
 
@@ -68,7 +69,8 @@ class WeightedLoss:
     def gradient_sparse(
         self, data: np.ndarray, indptr: np.ndarray, indices: np.ndarray, y: np.ndarray, Xw: np.ndarray
     ) -> np.ndarray:
-        slopes, gradient = self.raw_grad(y, Xw), np.zeros(len(indptr) - 1)
+        slopes = self.raw_grad(y, Xw)
+        gradient = np.zeros(len(indptr) - 1)
         for j in range(len(gradient)):
             for entry in range(indptr[j], indptr[j + 1]):
                 gradient[j] += data[entry] * slopes[indices[entry]]
@@ -79,9 +81,11 @@ def _skglm(loss: str, penalty: str, A: sparse.csr_matrix, costs: np.ndarray, tol
     from skglm import penalties, solvers
 
     if penalty == "l1":
-        solver, term = solvers.ProxNewton(max_iter=1000, tol=tol, fit_intercept=False), penalties.L1(1.0)
+        solver = solvers.ProxNewton(max_iter=1000, tol=tol, fit_intercept=False)
+        term = penalties.L1(1.0)
     else:
-        solver, term = solvers.LBFGS(max_iter=10**5, tol=tol), penalties.L2(1.0)
+        solver = solvers.LBFGS(max_iter=10**5, tol=tol)
+        term = penalties.L2(1.0)
     return solver.solve(A.tocsc(), costs, WeightedLoss(loss == "logistic"), term)[0]
 
 
@@ -118,7 +122,8 @@ def race(
     warnings.simplefilter("ignore")
     _skglm(loss, penalty, *signed_rows(Problem.from_data(*generated(40, 10, 4, 2), fit_intercept=False)), 1e-3)
     assembly, (A, costs) = fastest(lambda: signed_rows(problem_of()), 1)
-    problem, seconds = problem_of(), dict[str, float | None]()
+    problem = problem_of()
+    seconds = dict[str, float | None]()
     for name, (fit, loosest) in peers(loss, penalty).items():
         seconds[name] = None
         for tol in loosest / 10 ** np.arange(0, 6, 0.5):

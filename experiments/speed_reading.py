@@ -17,13 +17,15 @@ ROWS = 100_000
 
 def write_table(kind: str, path: Path) -> None:
     """In pieces, so that writing does not set the peak of memory."""
-    rng, n = np.random.default_rng(0), ROWS // 20
+    rng = np.random.default_rng(0)
+    n = ROWS // 20
     for piece in range(20):
         if kind == "60 numbers":
             table = pd.DataFrame(rng.normal(size=(n, 60)).round(3)).add_prefix("x")
         else:
             words = np.char.add("w", (rng.zipf(1.2, (n, 40)) % 80_000).astype(str))
-            each_once, regulars = np.arange(n // 2) + piece * n // 2, rng.zipf(1.1, n // 2) % 50_000
+            each_once = np.arange(n // 2) + piece * n // 2
+            regulars = rng.zipf(1.1, n // 2) % 50_000
             customers = np.char.add("c", np.r_[each_once, regulars].astype(str))
             table = pd.DataFrame(
                 {"text": list(map(" ".join, words)), "customer": customers, "size": rng.normal(size=n)}
@@ -47,7 +49,8 @@ def reading(kind: str, reader: str) -> dict[str, Any]:
 
 
 def main() -> None:
-    bench, rows = Benchmark(parser(__doc__).parse_args(), "speed_reading"), []
+    bench = Benchmark(parser(__doc__).parse_args(), "speed_reading")
+    rows = []
     for kind, ours in (("60 numbers", "read_dataset"), ("text and 50,000 categories", "read_dataset and scaling")):
         found = bench.result(reading, kind, ours)
         times = [found.get("failure") or f"{found[each]:.2f}" for each in ("seconds", "pandas")]

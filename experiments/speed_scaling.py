@@ -16,7 +16,7 @@ from prompt_opt.common.matrices import dense
 from prompt_opt.datasets import read_dataset
 from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
 SMALL = ("emotions", "scene", "yeast")
 CHANGES = {"as given": (1, 0), "× 1e-3": (1e-3, 0), "× 1e3": (1e3, 0), "+ 100": (1, 100)}
@@ -29,9 +29,11 @@ SHAPES = {
 
 
 def hard_settings(name: str, change: str) -> Result:
-    (X, Y), (factor, shift) = training_half(name), CHANGES[change]
+    X, Y = training_half(name)
+    factor, shift = CHANGES[change]
     warm_up("admm", "dcd", "ipm")
-    seconds, converged = [], 0
+    seconds = []
+    converged = 0
     for lam in np.logspace(-4, 3, 8):
         began = time.perf_counter()
         converged += solve(Problem.from_data(dense(X) * factor + shift, Y, lam)).converged
@@ -57,7 +59,8 @@ def large(name: str, threads: int) -> Result:
         if not (path := SHARED / "user-files" / f"{name}.arff.bz2").exists():
             return {"failure": "no data"}
         data = read_dataset(path)
-        X, Y = data.X, data.Y
+        X = data.X
+        Y = data.Y
     else:
         X, Y = generated(*SHAPES[name]) if name in SHAPES else training_half(name)
     warm_up()
@@ -80,7 +83,8 @@ def text(result: Result) -> str:
 
 
 def size_table(bench: Benchmark) -> Table:
-    rows, seconds = [], {}
+    rows = []
+    seconds = {}
     for name in ("enron", "cal500", "bibtex", "corel5k", "rcv1subset1-full", *SHAPES):
         one, two = (bench.result(large, name, threads) for threads in (1, 2))
         if failure := one.get("failure") or two.get("failure"):

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from prompt_opt.common.estimator import MatrixEstimator, all_or_nothing, draw_seeds
+from prompt_opt.common.estimator import MatrixEstimator, atomic_fit, draw_seeds
 from prompt_opt.common.frames import check_same_order
 from prompt_opt.common.matrices import compact, side_by_side
 from prompt_opt.common.processes import map_labels
@@ -51,14 +51,15 @@ class BlockTransformer(TransformerMixin, MatrixEstimator):
         block = self.apply(X, learned, positives)
         return side_by_side(block, X) if self.append_original else block
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: MatrixLike, y: GradesLike) -> Self:
         """Learn each label's block. An unknown label is neither positive nor negative."""
         self.check_parameters()
         check_same_order(X, y)
-        X, grades = compact(self._training_features(X)), Grades.of(y, X=X).values
+        packed = compact(self._training_features(X))
+        grades = Grades.of(y, X=X).values
         tasks = [
-            (X, np.flatnonzero(column > 0), np.flatnonzero(column == 0), seed)
+            (packed, np.flatnonzero(column > 0), np.flatnonzero(column == 0), seed)
             for column, seed in zip(grades.T, draw_seeds(self.random_state, grades.shape[1]), strict=True)
         ]
         self.learned_ = map_labels(self.learn, tasks, self.n_jobs, type(self).__name__)
@@ -71,7 +72,8 @@ class BlockTransformer(TransformerMixin, MatrixEstimator):
 
     def training_blocks(self, X: MatrixLike, y: GradesLike) -> Iterator[Matrix]:
         """`iter_blocks` for the very rows that `fit` saw, where no row may be its own neighbour."""
-        X, grades = compact(self._new_features(X)), Grades.of(y, X=X).values
+        grades = Grades.of(y, X=X).values
+        X = compact(self._new_features(X))
         for learned, column in zip(self.learned_, grades.T, strict=True):
             yield self.block(X, learned, np.flatnonzero(column > 0))
 

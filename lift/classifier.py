@@ -12,7 +12,7 @@ from lift.blocks import BlockTransformer
 from lift.features import LIFTFeatures
 from lift.svm import LinearSVM
 from prompt_opt.common.binary import BinaryClassifier, binary_scores, fit_binary
-from prompt_opt.common.estimator import MultiLabelClassifier, all_or_nothing, draw_seeds, readable_by
+from prompt_opt.common.estimator import MultiLabelClassifier, atomic_fit, draw_seeds, readable_by
 from prompt_opt.common.frames import weights_like
 from prompt_opt.common.matrices import compact, dense, is_sparse
 from prompt_opt.common.processes import map_labels
@@ -57,7 +57,10 @@ class BinaryLIFT(BinaryClassifier):
         estimator: BaseEstimator | None = None,
         features: BlockTransformer | None = None,
     ) -> None:
-        self.ratio, self.random_state, self.estimator, self.features = (ratio, random_state, estimator, features)
+        self.ratio = ratio
+        self.random_state = random_state
+        self.estimator = estimator
+        self.features = features
 
     def _fit(self, X: Matrix, y: np.ndarray) -> None:
         positives = np.flatnonzero(y)
@@ -66,7 +69,8 @@ class BinaryLIFT(BinaryClassifier):
         self.learned_ = self.features_.learn(X, positives, np.flatnonzero(~y), clustering_seed)
         learner = LinearSVM() if self.estimator is None else self.estimator
         block = readable_by(learner, self.features_.block(X, self.learned_, positives))
-        self.estimator_, self.sparse_ = fit_binary(learner, block, y, learner_seed), is_sparse(block)
+        self.estimator_ = fit_binary(learner, block, y, learner_seed)
+        self.sparse_ = is_sparse(block)
 
     def _margins(self, X: Matrix) -> np.ndarray:
         block = self.features_.block(compact(X), self.learned_)
@@ -120,21 +124,27 @@ class LIFT(MultiLabelClassifier):
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
-        self.ratio, self.random_state, self.estimator, self.features = (ratio, random_state, estimator, features)
-        self.n_jobs, self.progress = n_jobs, progress
+        self.ratio = ratio
+        self.random_state = random_state
+        self.estimator = estimator
+        self.features = features
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: MatrixLike, y: GradesLike) -> Self:
         features = _chosen_features(self.features, self.ratio)
-        X, grades = compact(self._training_features(X)), Grades.of(y, X=X)
+        packed = compact(self._training_features(X))
+        grades = Grades.of(y, X=X)
         grades.warn_if_uniform()
-        relevant, self.label_names_ = as_relevance(grades), grades.label_names
+        relevant = as_relevance(grades)
+        self.label_names_ = grades.label_names
         self.classes_ = np.arange(relevant.shape[1])
         learner = BinaryLIFT(estimator=self.estimator, features=features)
         seeds = draw_seeds(
             features.random_state if self.random_state is None else self.random_state, len(self.classes_)
         )
-        tasks = [(learner, X, column, seed) for column, seed in zip(relevant.T, seeds, strict=True)]
+        tasks = [(learner, packed, column, seed) for column, seed in zip(relevant.T, seeds, strict=True)]
         self.estimators_ = map_labels(fit_binary, tasks, self.n_jobs, "LIFT" if self.progress else None)
         return self
 

@@ -13,7 +13,7 @@ from lift.blocks import BlockTransformer
 from lift.kmeans import group_means, kmeans, squared_distances, squared_norms
 from prompt_opt.common.checks import check_count, check_positive
 from prompt_opt.common.estimator import readable_by, seeded
-from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.matrices import dense, is_sparse, large_offsets, near_origin, shifted
 from prompt_opt.common.types import Matrix, Seed
 
 ROWS_FOR_A_CENTRE = 50  # under `max_centres`, which so also bounds the rows that are clustered
@@ -67,8 +67,6 @@ class LIFTFeatures(BlockTransformer):
     (1, 2)
     """
 
-    max_centres: int | None = None  # for a pickle from before there was any
-
     def __init__(
         self,
         ratio: float = 0.1,
@@ -81,9 +79,14 @@ class LIFTFeatures(BlockTransformer):
         n_jobs: int | None = None,
         max_centres: int | None = None,
     ) -> None:
-        self.ratio, self.random_state, self.negative_ratio = ratio, random_state, negative_ratio
+        self.ratio = ratio
+        self.random_state = random_state
+        self.negative_ratio = negative_ratio
         self.max_centres = max_centres
-        self.metric, self.clusterer, self.append_original, self.n_jobs = (metric, clusterer, append_original, n_jobs)
+        self.metric = metric
+        self.clusterer = clusterer
+        self.append_original = append_original
+        self.n_jobs = n_jobs
 
     @property
     def centres_(self) -> list[Matrix]:
@@ -102,7 +105,8 @@ class LIFTFeatures(BlockTransformer):
             count = self.max_centres
             X = X[np.sort(np.random.default_rng(seed).permutation(X.shape[0])[: ROWS_FOR_A_CENTRE * count])]
         if self.clusterer is None or count == 1:
-            return kmeans(X, count, seed)
+            offsets = large_offsets(X)
+            return kmeans(shifted(X, offsets), count, seed) + offsets
         model = seeded(self.clusterer, seed).set_params(n_clusters=count).fit(readable_by(self.clusterer, X))
         if hasattr(model, "cluster_centers_"):
             return dense(model.cluster_centers_)
@@ -120,10 +124,12 @@ class LIFTFeatures(BlockTransformer):
     def apply(self, X: Matrix, learned: Matrix, positives: np.ndarray | None = None) -> np.ndarray:
         if learned.shape[0] == 0:
             return np.empty((X.shape[0], 0))
-        if self.metric == "euclidean":
-            distances = squared_distances(X, squared_norms(X), dense(learned))
+        centres = dense(learned)
+        if self.metric in ("euclidean", "l2"):
+            X, centres = near_origin(X, centres)
+            distances = squared_distances(X, squared_norms(X), centres)
             return np.sqrt(distances, out=distances)
         # Many metrics take dense rows only, so the rows are made dense a few at a time.
-        centres, step = dense(learned), max(1, 1_000_000 // X.shape[1])
+        step = max(1, 1_000_000 // X.shape[1])
         batches = (dense(X[start : start + step]) for start in range(0, X.shape[0], step))
         return np.vstack([pairwise_distances(batch, centres, metric=self.metric) for batch in batches])

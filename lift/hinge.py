@@ -25,12 +25,15 @@ def _proximal_step(
 ) -> None:
     """Update the margins z and their multipliers, and overwrite `outputs` with the ridge target z + α/ρ."""
     inverse = outputs.dtype.type(1 / penalty)
-    one, zero = outputs.dtype.type(1), outputs.dtype.type(0)
-    rho, relax = outputs.dtype.type(penalty), outputs.dtype.type(relaxation)
+    one = outputs.dtype.type(1)
+    zero = outputs.dtype.type(0)
+    rho = outputs.dtype.type(penalty)
+    relax = outputs.dtype.type(relaxation)
     for j in range(len(outputs)):
         free = split[j] + relax * (outputs[j] - split[j]) - alpha[j] * inverse
         multiplier = min(max(rho * (one - free), zero), caps[j])
-        alpha[j], split[j] = multiplier, free + multiplier * inverse
+        alpha[j] = multiplier
+        split[j] = free + multiplier * inverse
         outputs[j] = free + (multiplier + multiplier) * inverse
 
 
@@ -46,7 +49,9 @@ def _iterate(
     count: int,
 ) -> np.ndarray:
     """The coordinates after `count` iterations. The first four arrays come as tiles of instances."""
-    outputs, part, total = np.empty_like(caps[0]), np.empty_like(coordinates), np.empty_like(coordinates)
+    outputs = np.empty_like(caps[0])
+    part = np.empty_like(coordinates)
+    total = np.empty_like(coordinates)
     for _ in range(count):
         total[:] = 0
         for tile in range(len(basis)):
@@ -79,11 +84,14 @@ def _tiled(rows: np.ndarray, count: int, dtype: type) -> np.ndarray:
 
 
 def _by_admm(X: np.ndarray, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
-    (n, d), mean, dtype = X.shape, X.mean(axis=0), np.float32 if tol >= 1e-4 else np.float64
+    n, d = X.shape
+    mean = X.mean(axis=0)
+    dtype = np.float32 if tol >= 1e-4 else np.float64
     centred = X - mean
     eigenvalues, axes = np.linalg.eigh(centred.T @ centred)
     kept = eigenvalues > 1e-14 * eigenvalues.max()
-    eigenvalues, to_weights = eigenvalues[kept], axes[:, kept] / np.sqrt(eigenvalues[kept])
+    to_weights = axes[:, kept] / np.sqrt(eigenvalues[kept])
+    eigenvalues = eigenvalues[kept]
     # Orthonormal directions, the last for the intercept, with each instance signed so that outputs are margins.
     directions = np.full((len(eigenvalues) + 1, n), n**-0.5)
     np.matmul(to_weights.T, centred.T, out=directions[:-1])
@@ -91,11 +99,15 @@ def _by_admm(X: np.ndarray, y: np.ndarray, subsets: np.ndarray, C: float, tol: f
     count = -(-n // max(64, TILE_CELLS // max(d, 100)))
     basis, caps, sides = (_tiled(rows, count, dtype) for rows in (directions, C * subsets, np.array([y, ~y])))
     split, alpha, earlier_split, earlier_alpha = np.zeros((4, *caps.shape), dtype)
-    coordinates, penalty, wait, n_iter = np.zeros((len(subsets), len(directions)), dtype), 0.1 * C, 10.0, 0
+    coordinates = np.zeros((len(subsets), len(directions)), dtype)
+    penalty = 0.1 * C
+    wait = 10.0
+    n_iter = 0
     shrinkage = np.append(1 - 1 / (1 + penalty * eigenvalues), 1).astype(dtype)
     while n_iter < MAX_ITER:
         coordinates = _iterate(basis, caps, split, alpha, coordinates, shrinkage, penalty, int(wait))
-        n_iter, wait = n_iter + int(wait), wait * 1.1
+        n_iter = n_iter + int(wait)
+        wait = wait * 1.1
         hinge = np.vdot(caps, np.maximum(1 - coordinates @ basis, 0))
         primal = (coordinates[:, :-1] ** 2 @ (0.5 / eigenvalues)).sum() + hinge
         if primal - _dual_value(alpha, sides, basis, eigenvalues) <= tol * primal:
@@ -103,7 +115,8 @@ def _by_admm(X: np.ndarray, y: np.ndarray, subsets: np.ndarray, C: float, tol: f
             return weights, coordinates[:, -1] * n**-0.5 - weights @ mean
         moved = np.linalg.norm(alpha - earlier_alpha), np.linalg.norm(split - earlier_split)
         penalty *= float(min(max(0.35 * moved[0] / (penalty * moved[1]), 0.1), 10)) ** 0.5 if all(moved) else 1
-        earlier_alpha[:], earlier_split[:] = alpha, split
+        earlier_alpha[:] = alpha
+        earlier_split[:] = split
         shrinkage[:-1] = 1 - 1 / (1 + penalty * eigenvalues)
         coordinates = ((split + alpha / penalty) @ basis.transpose(0, 2, 1)).sum(axis=0) * shrinkage
     return _by_libsvm(X, y, subsets, C, tol)  # as when far-apart classes leave an objective below single precision
@@ -111,7 +124,8 @@ def _by_admm(X: np.ndarray, y: np.ndarray, subsets: np.ndarray, C: float, tol: f
 
 def _by_libsvm(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
     K = gram(X) if X.shape[0] <= LARGEST_GRAM else None
-    weights, intercepts = [], []
+    weights = []
+    intercepts = []
     for rows in map(np.flatnonzero, subsets):
         model = SVC(C=C, kernel="linear" if K is None else "precomputed", tol=min(tol, 1e-3), max_iter=10**7)
         model.fit(X[rows] if K is None else K.take(rows, axis=0).take(rows, axis=1), y[rows])
@@ -121,7 +135,8 @@ def _by_libsvm(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: flo
 
 
 def _by_ascent(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
-    packed, fits = X if is_sparse(X) else sparse.csr_matrix(X), []
+    packed = X if is_sparse(X) else sparse.csr_matrix(X)
+    fits = []
     # Each fold starts cold: a start from the full fit would leak its held-out rows into the calibration.
     for rows in map(np.flatnonzero, subsets):
         if (fit := fit_rows(packed, y, rows, C, min(tol, 1e-3))) is None:

@@ -55,7 +55,8 @@ def _add_sparse_rows(
 @compiled
 def _add_dense_rows(X: np.ndarray, rows: np.ndarray, to: np.ndarray, sums: np.ndarray) -> None:
     for j in range(len(rows)):
-        source, target = X[rows[j]], sums[to[j]]
+        source = X[rows[j]]
+        target = sums[to[j]]
         for feature in range(len(source)):
             target[feature] += source[feature]
 
@@ -102,14 +103,17 @@ def _inner_adder(X: Matrix) -> AddInner:
 @compiled
 def _best_candidate(inner: np.ndarray, candidates: np.ndarray, norms: np.ndarray, nearest: np.ndarray) -> int:
     """The candidate that leaves the least total of `nearest`, the squared distances to a centre; these are updated."""
-    best, least = 0, np.inf
+    best = 0
+    least = np.inf
     for j in range(len(candidates)):
-        total, own = 0.0, norms[candidates[j]]
+        total = 0.0
+        own = norms[candidates[j]]
         for i in range(len(norms)):
             distance = norms[i] + own - 2 * inner[j, i]
             total += distance if distance < nearest[i] else nearest[i]
         if total < least:
-            best, least = j, total
+            best = j
+            least = total
     for i in range(len(norms)):
         nearest[i] = min(max(norms[i] + norms[candidates[best]] - 2 * inner[best, i], 0), nearest[i])
     return best
@@ -119,14 +123,18 @@ def _seed_centres(
     X: Matrix, add_inner: AddInner, norms: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows chosen as centres, and their inner products with every row."""
-    centres, inner = np.empty((count, X.shape[1])), np.empty((count, len(norms)))
-    nearest, trials = np.full(len(norms), np.inf), rng.integers(len(norms), size=1)
+    centres = np.empty((count, X.shape[1]))
+    inner = np.empty((count, len(norms)))
+    nearest = np.full(len(norms), np.inf)
+    trials = rng.integers(len(norms), size=1)
     for j in range(count):
-        places, with_candidates = np.arange(len(trials)), np.zeros((len(trials), len(norms)))
+        places = np.arange(len(trials))
+        with_candidates = np.zeros((len(trials), len(norms)))
         candidates = _group_sums(X, trials, places, len(trials))
         add_inner(candidates, places, with_candidates)
         best = _best_candidate(with_candidates, trials, norms, nearest)
-        centres[j], inner[j] = candidates[best], with_candidates[best]
+        centres[j] = candidates[best]
+        inner[j] = with_candidates[best]
         reach = nearest.cumsum()
         trials = np.searchsorted(reach, rng.random(2 + int(np.log(count))) * reach[-1])
     return centres, inner
@@ -137,17 +145,21 @@ def _reassign(
     inner: np.ndarray, sums: np.ndarray, sizes: np.ndarray, norms: np.ndarray, cluster: np.ndarray
 ) -> np.ndarray:
     """Move each row to its nearest centre, and return which clusters gained or lost a row."""
-    least, nearest = np.full(len(norms), np.inf), np.zeros(len(norms), np.int64)
-    squares, changed = np.zeros(len(sums)), np.zeros(len(sums), np.bool_)
+    least = np.full(len(norms), np.inf)
+    nearest = np.zeros(len(norms), np.int64)
+    squares = np.zeros(len(sums))
+    changed = np.zeros(len(sums), np.bool_)
     for j in range(len(sums)):
-        square, factor = 0.0, 2 / sizes[j]
+        square = 0.0
+        factor = 2 / sizes[j]
         for feature in range(sums.shape[1]):
             square += sums[j, feature] ** 2
         squares[j] = square = square / sizes[j] ** 2
         for i in range(len(norms)):
             distance = square - factor * inner[j, i]
             closer = distance < least[i]
-            nearest[i], least[i] = j if closer else nearest[i], distance if closer else least[i]
+            nearest[i] = j if closer else nearest[i]
+            least[i] = distance if closer else least[i]
     for i in range(len(norms)):
         j = cluster[i]
         # A gain within rounding would send duplicate rows back and forth between equal centres.
@@ -162,17 +174,21 @@ def kmeans(X: Matrix, count: int, seed: int) -> np.ndarray:
     cluster = np.zeros(X.shape[0], dtype=np.intp)
     if count == 1:
         return group_means(X, np.arange(X.shape[0]), cluster)
-    norms, add_inner, sizes = squared_norms(X), _inner_adder(X), np.ones(count)
+    norms = squared_norms(X)
+    add_inner = _inner_adder(X)
+    sizes = np.ones(count)
     sums, inner = _seed_centres(X, add_inner, norms, count, np.random.default_rng(seed))
     _reassign(inner, sums, sizes, norms, cluster)
     stale = np.ones(count, dtype=bool)
     for _ in range(MAX_ITER):
         members = np.bincount(cluster, minlength=count)
         stale &= members > 0  # an emptied cluster keeps its centre
-        moved, rows = np.flatnonzero(stale), np.flatnonzero(stale[cluster])
+        moved = np.flatnonzero(stale)
+        rows = np.flatnonzero(stale[cluster])
         new = _group_sums(X, rows, (stale.cumsum() - 1)[cluster[rows]], len(moved))
         add_inner(new - sums[moved], moved, inner)
-        sums[moved], sizes[moved] = new, members[moved]
+        sums[moved] = new
+        sizes[moved] = members[moved]
         stale = _reassign(inner, sums, sizes, norms, cluster)
         if not stale.any():
             break

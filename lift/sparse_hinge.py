@@ -59,7 +59,8 @@ def _dual_value(X: _Rows, rows: np.ndarray, alpha: np.ndarray, width: int) -> fl
     for i in rows:
         positive += alpha[i] * (X.signs[i] > 0)
         negative += alpha[i] * (X.signs[i] < 0)
-    level, w = min(positive, negative), np.zeros(width)
+    level = min(positive, negative)
+    w = np.zeros(width)
     for i in rows:
         if alpha[i] > 0:
             _add(X, i, alpha[i] * (level / positive if X.signs[i] > 0 else -level / negative), w)
@@ -79,8 +80,12 @@ def _ascend(
     seed: int,
 ) -> tuple[np.ndarray, float]:
     """Visit up to `work` entries, leaving out rows that are firmly at a bound. Return w, and b for centred rows."""
-    along_mean, curvature, v = np.empty(len(alpha)), np.empty(len(alpha)), np.zeros(len(mean))
-    mean_squared, s, spread = _inner(mean, mean), 0.0, 0.0
+    along_mean = np.empty(len(alpha))
+    curvature = np.empty(len(alpha))
+    v = np.zeros(len(mean))
+    mean_squared = _inner(mean, mean)
+    s = 0.0
+    spread = 0.0
     for i in rows:
         entries = X.values[X.starts[i] : X.starts[i + 1]]
         along_mean[i] = _dot(X, i, mean)
@@ -89,10 +94,15 @@ def _ascend(
         if alpha[i] > 0:
             _add(X, i, alpha[i] * X.signs[i], v)
             s += alpha[i] * X.signs[i]
-    rho, v_along_mean = 0.05 * spread / len(rows) + 1e-12, _inner(v, mean)
-    active, count, slack, state = rows.copy(), len(rows), np.inf, np.uint64(seed)
+    rho = 0.05 * spread / len(rows) + 1e-12
+    v_along_mean = _inner(v, mean)
+    active = rows.copy()
+    count = len(rows)
+    slack = np.inf
+    state = np.uint64(seed)
     while work > 0 and slack > tol / 10:
-        kept, worst = 0, 0.0
+        kept = 0
+        worst = 0.0
         for place in range(count - 1, 0, -1):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = (state >> np.uint64(32)) * np.uint64(place + 1) >> np.uint64(32)
@@ -108,10 +118,15 @@ def _ascend(
             kept += 1
             new = min(max(alpha[i] + shortfall / (curvature[i] + rho), 0), C)
             if new != alpha[i]:
-                step, alpha[i], worst = (new - alpha[i]) * X.signs[i], new, max(worst, abs(shortfall))
+                step = (new - alpha[i]) * X.signs[i]
+                alpha[i] = new
+                worst = max(worst, abs(shortfall))
                 _add(X, i, step, v)
-                s, v_along_mean = s + step, v_along_mean + step * along_mean[i]
-        count, slack, b = kept, worst, b + rho * s
+                s = s + step
+                v_along_mean = v_along_mean + step * along_mean[i]
+        count = kept
+        slack = worst
+        b = b + rho * s
     return v - s * mean, b
 
 
@@ -128,8 +143,11 @@ def fit_rows(
     """w and b for these rows, with a relative duality gap within `tol`; None if that takes too long."""
     data = _Rows(X.indptr, X.indices, X.data, 2.0 * y - 1)
     mean = _mean(data, rows, X.shape[1])
-    alpha, signs, a_pass = np.zeros(len(y)), data.signs[rows], X.nnz + 8 * len(y)
-    b, passes = float(np.sign(signs.sum())), 0
+    alpha = np.zeros(len(y))
+    signs = data.signs[rows]
+    a_pass = X.nnz + 8 * len(y)
+    b = float(np.sign(signs.sum()))
+    passes = 0
     while passes * a_pass < 1e6 + 4 * len(rows) ** 2:  # about what LIBSVM would cost
         more = max(1, min(8 + passes // 3, WORK_IN_A_CALL // a_pass))
         w, b = _ascend(data, rows, mean, alpha, b, C, tol, more * a_pass, passes)

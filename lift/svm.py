@@ -11,15 +11,16 @@ from prompt_opt.common.checks import check_count, check_positive
 from prompt_opt.common.types import Matrix, MatrixLike, Seed
 
 # Calibration may flatten the margins but never reverse them, as held-out noise on a rare label would.
-LEAST_SLOPE = 1e-3
-MOST_DRIFT = 0.1  # in mean probability, between the fit on all rows and the folds' fits
+MIN_SLOPE = 1e-3
 
 
 def platt(margins: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """The slope and offset that minimise the log loss of σ(slope · margin + offset) on Platt's targets."""
-    positives, negatives = y.sum(), (~y).sum()
+    positives = y.sum()
+    negatives = (~y).sum()
     targets = np.where(y, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    centre, prior = margins.mean(), np.log(targets.mean() / (1 - targets.mean()))
+    centre = margins.mean()
+    prior = np.log(targets.mean() / (1 - targets.mean()))
     design = np.array([margins - centre, np.ones_like(margins)])
 
     def loss(point: np.ndarray) -> float:
@@ -36,20 +37,24 @@ def platt(margins: np.ndarray, y: np.ndarray) -> tuple[float, float]:
             break
         while (trial := loss(point - step)) > value:
             step /= 2
-        point, value = point - step, trial
-    slope, offset = point if point[0] > LEAST_SLOPE else (LEAST_SLOPE, prior)
+        point = point - step
+        value = trial
+    slope, offset = point if point[0] > MIN_SLOPE else (MIN_SLOPE, prior)
     return float(slope), float(offset - slope * centre)
 
 
 def _calibration(outputs: np.ndarray, fold: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """Platt's slope and offset from each row's held-out output, for use with fit 0, the first column of `outputs`."""
-    slope, offset = platt(outputs[np.arange(len(y)), fold], y)
-    if fold.any():
-        # Where w is nearly 0, a steep sigmoid can blow up a slight difference between the fits' intercepts.
-        rates = expit(slope * outputs + offset).mean(axis=0)
-        if abs(rates[0] - rates[1:].mean()) > MOST_DRIFT:
-            offset -= slope * float(outputs[:, 0].mean() - outputs[:, 1:].mean())
-    return slope, offset
+    """Platt's slope and offset from each row's held-out output, for use with fit 0, the first column of `outputs`.
+
+    Where w is nearly 0, a fit's intercept and the length of its w are nearly arbitrary, and a sigmoid would blow up
+    their differences between fits. So each fit's outputs are first standardised by their own mean and deviation.
+    """
+    mean = outputs.mean(axis=0)
+    deviation = outputs.std(axis=0)
+    deviation[deviation < 1e-9] = 1  # such outputs differ only by rounding
+    held_out = ((outputs - mean) / deviation)[np.arange(len(y)), fold]
+    slope, offset = platt(held_out, y)
+    return slope / deviation[0], offset - slope * mean[0] / deviation[0]
 
 
 class LinearSVM(BinaryClassifier):
@@ -82,10 +87,15 @@ class LinearSVM(BinaryClassifier):
     def __init__(
         self, C: float = 1.0, *, calibrate: bool = True, cv: int = 5, tol: float = 5e-3, random_state: Seed = None
     ) -> None:
-        self.C, self.calibrate, self.cv, self.tol, self.random_state = C, calibrate, cv, tol, random_state
+        self.C = C
+        self.calibrate = calibrate
+        self.cv = cv
+        self.tol = tol
+        self.random_state = random_state
 
     def _fit(self, X: Matrix, y: np.ndarray) -> None:
-        n, cross_validated = len(y), self.calibrate and min(y.sum(), (~y).sum()) > 1
+        n = len(y)
+        cross_validated = self.calibrate and min(y.sum(), (~y).sum()) > 1
         n_folds = min(check_count("cv", self.cv, 2), n) if cross_validated else 0
         fold = np.zeros(n, dtype=np.intp)  # fit 0 uses every row, and fit f leaves fold f out
         if n_folds:
@@ -93,7 +103,8 @@ class LinearSVM(BinaryClassifier):
         subsets = np.vstack([np.ones(n, dtype=bool), fold != np.arange(1, n_folds + 1)[:, None]])
         weights, intercepts = fit_subsets(X, y, subsets, check_positive("C", self.C), check_positive("tol", self.tol))
         slope, offset = _calibration(X @ weights.T + intercepts, fold, y) if self.calibrate else (1, 0)
-        self.coef_, self.intercept_ = slope * weights[:1], slope * intercepts[:1] + offset
+        self.coef_ = slope * weights[:1]
+        self.intercept_ = slope * intercepts[:1] + offset
 
     def _margins(self, X: Matrix) -> np.ndarray:
         return X @ self.coef_[0] + self.intercept_[0]

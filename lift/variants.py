@@ -11,7 +11,7 @@ from sklearn.utils import gen_batches
 from lift.blocks import BlockTransformer
 from lift.features import check_ratio, cluster_count
 from prompt_opt.common.checks import check_count
-from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.matrices import dense, is_sparse, near_origin
 from prompt_opt.common.types import Matrix, Seed
 
 
@@ -22,15 +22,19 @@ def _entropy_sum(positives: Any, size: Any) -> Any:
 
 def information_gain(X: Matrix, y: np.ndarray) -> np.ndarray:
     """H(y) − H(y | x ≤ t) in nats, for each column's best threshold t."""
-    (n, d), total, entries = X.shape, y.sum(), sparse.coo_matrix(X)
+    n, d = X.shape
+    total = y.sum()
+    entries = sparse.coo_matrix(X)
     # A column's zeros are sorted as one entry that weighs as much as all of them.
-    column, value = np.r_[entries.col, np.arange(d)], np.r_[entries.data, np.zeros(d)]
+    column = np.r_[entries.col, np.arange(d)]
+    value = np.r_[entries.data, np.zeros(d)]
     weights = [
         np.r_[each, whole - np.bincount(entries.col, each, d)]
         for each, whole in ((np.ones(entries.nnz), n), (1.0 * y[entries.row], total))
     ]
     order = np.lexsort((value, column))
-    column, value = column[order], value[order]
+    column = column[order]
+    value = value[order]
     cuts = np.flatnonzero((np.diff(value) > 0) & (np.diff(column) == 0))
     size = weights[0][order].cumsum()[cuts] - n * column[cuts].astype(np.float64)
     below = weights[1][order].cumsum()[cuts] - total * column[cuts].astype(np.float64)
@@ -68,12 +72,10 @@ class InformationGainFeatures(BlockTransformer):
     def __init__(
         self, ratio: float = 0.1, random_state: Seed = None, *, append_original: bool = False, n_jobs: int | None = None
     ) -> None:
-        self.ratio, self.random_state, self.append_original, self.n_jobs = (
-            ratio,
-            random_state,
-            append_original,
-            n_jobs,
-        )
+        self.ratio = ratio
+        self.random_state = random_state
+        self.append_original = append_original
+        self.n_jobs = n_jobs
 
     def check_parameters(self) -> None:
         check_ratio("ratio", self.ratio)
@@ -83,12 +85,19 @@ class InformationGainFeatures(BlockTransformer):
         if count == 0:
             return np.empty(0, dtype=np.intp)
         rows = np.r_[positives, negatives]
-        known, y = X[rows].tocsc() if is_sparse(X) else X[rows], np.arange(len(rows)) < len(positives)
+        known = X[rows].tocsc() if is_sparse(X) else X[rows]
+        y = np.arange(len(rows)) < len(positives)
         gains = [information_gain(known[:, batch], y) for batch in gen_batches(X.shape[1], 256)]
         return np.argsort(-np.concatenate(gains).round(12), kind="stable")[:count]
 
     def apply(self, X: Matrix, learned: np.ndarray, positives: np.ndarray | None = None) -> np.ndarray:
         return dense(X[:, learned])
+
+
+def _distances(X: Matrix, reference: Matrix, metric: str) -> np.ndarray:
+    if metric == "l2":
+        X, reference = near_origin(X, reference)
+    return pairwise_distances(X, reference, metric=metric)
 
 
 class MetaLevelFeatures(BlockTransformer):
@@ -126,8 +135,10 @@ class MetaLevelFeatures(BlockTransformer):
         append_original: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_neighbors, self.random_state = n_neighbors, random_state
-        self.append_original, self.n_jobs = append_original, n_jobs
+        self.n_neighbors = n_neighbors
+        self.random_state = random_state
+        self.append_original = append_original
+        self.n_jobs = n_jobs
 
     def check_parameters(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
@@ -136,7 +147,8 @@ class MetaLevelFeatures(BlockTransformer):
         return X[positives]
 
     def _nearest(self, X: Matrix, learned: Matrix, metric: str, selves: np.ndarray) -> np.ndarray:
-        distances, has_self = pairwise_distances(X, learned, metric=metric), selves >= 0
+        distances = _distances(X, learned, metric)
+        has_self = selves >= 0
         distances[has_self, selves[has_self]] = np.inf
         available = learned.shape[0] - has_self[:, None]
         places = np.minimum(np.arange(self.n_neighbors), available - 1)
@@ -154,4 +166,4 @@ class MetaLevelFeatures(BlockTransformer):
             np.vstack([self._nearest(X[batch], learned, metric, selves[batch]) for batch in batches])
             for metric in ("l2", "l1", "cosine")
         ]
-        return np.hstack(nearest + [pairwise_distances(X, centroid, metric=metric) for metric in ("l2", "cosine")])
+        return np.hstack(nearest + [_distances(X, centroid, metric) for metric in ("l2", "cosine")])

@@ -7,14 +7,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from prompt_opt import _released
-
 if TYPE_CHECKING:
+    from prompt_opt.ensemble.auto_prompt import AutoPROMPT
+    from prompt_opt.ensemble.blend import Blend
     from prompt_opt.models import (
         PROMPT,
         PROMPTCV,
-        AutoPROMPT,
-        Blend,
         BoostedPROMPT,
         ConvexPROMPT,
         TableRanker,
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
     from prompt_opt.persistence import load_model, save_model
     from prompt_opt.solvers import Solution, solve, solve_path
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "PROMPT",
     "PROMPTCV",
@@ -47,12 +45,10 @@ __all__ = [
     "solve_path",
 ]
 
-_released.install()
-
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for layer in ("objective", "solvers", "models", "persistence"):
+        for layer in ("objective", "solvers", "models", "ensemble", "persistence"):
             if name in (package := import_module(f"{__name__}.{layer}")).__all__:
                 return globals().setdefault(name, getattr(package, name))
     if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 
 from prompt_opt.common.output import write_atomically
 from prompt_opt.metrics import TERM_NAMES
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.objective import LinearPredictor, Problem
 from prompt_opt.solvers import Solution
 
@@ -56,10 +57,8 @@ def save_figure(figure: Figure, stem: str | Path, formats: Sequence[str] = ("pdf
     """
     paths = []
     for suffix in formats:
-        content, stamps = (
-            io.BytesIO(),
-            {"CreationDate": None, "Creator": None} if suffix == "pdf" else {"Software": None},
-        )
+        content = io.BytesIO()
+        stamps = {"CreationDate": None, "Creator": None} if suffix == "pdf" else {"Software": None}
         with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # TrueType, since many venues reject Type 3
             figure.savefig(content, format=suffix, dpi=200, metadata=stamps)
         paths.append(write_atomically(f"{stem}.{suffix}", content.getvalue()))
@@ -144,7 +143,8 @@ def plot_path(
     >>> len(plot_path(problem, solve_path(problem), Figure().subplots()).lines)
     2
     """
-    path, ax = sorted(path, key=lambda found: found.lam), _axes(ax)
+    path = sorted(path, key=lambda found: found.lam)
+    ax = _axes(ax)
     coefs = (LinearPredictor.from_weights(problem, found.w).coef for found in path)
     weights = np.array([np.linalg.norm(coef, axis=0) if label is None else coef[label] for coef in coefs])
     names = (problem.design.column_names or range(weights.shape[1])) if feature_names is None else feature_names
@@ -159,7 +159,7 @@ def plot_path(
 
 
 def plot_cv_curve(model: BaseEstimator, ax: Axes | None = None) -> Axes:
-    """A fitted `PROMPTCV`'s held-out PRO loss against lam, ± one standard deviation over folds.
+    """A fitted `PROMPTCV`'s held-out loss against lam, ± one standard deviation over folds.
 
     Parameters
     ----------
@@ -182,12 +182,14 @@ def plot_cv_curve(model: BaseEstimator, ax: Axes | None = None) -> Axes:
         raise ValueError("Give a fitted PROMPTCV.")
     ax = _axes(ax)
     for candidate, losses in zip(model.candidates_, model.cv_losses_, strict=True):
-        mean, spread = losses.mean(axis=1), losses.std(axis=1)
+        losses = np.where(np.isfinite(losses), losses, np.nan)  # the search skipped the others
+        mean = losses.mean(axis=1)
+        spread = losses.std(axis=1)
         label = ", ".join(f"{name}={value}" for name, value in candidate.items()) or "PROMPT"
         (line,) = ax.semilogx(model.lams_, mean, marker=".", label=literal(label))
         ax.fill_between(model.lams_, mean - spread, mean + spread, color=line.get_color(), alpha=0.15, linewidth=0)
     ax.axvline(model.lam_, color="grey", linestyle="--", label=f"chosen lam = {model.lam_:.3g}")
-    ax.set(xlabel="lam", ylabel="cross-validated PRO loss")
+    ax.set(xlabel="lam", ylabel=f"cross-validated {'1 − ' * (model.metric != 'pro_loss')}{metric_title(model.metric)}")
     ax.legend(frameon=False)
     return ax
 
@@ -211,8 +213,10 @@ def plot_loss_terms(terms: Mapping[str, ArrayLike] | ArrayLike, ax: Axes | None 
     4
     """
     named = terms if isinstance(terms, Mapping) else {"": terms}
-    values, ax = np.array(list(named.values()), dtype=float).reshape(len(named), 4), _axes(ax)
-    places, totals = np.arange(len(named)), values.sum(axis=1)
+    values = np.array(list(named.values()), dtype=float).reshape(len(named), 4)
+    ax = _axes(ax)
+    places = np.arange(len(named))
+    totals = values.sum(axis=1)
     bars: list[dict[str, Any]] = [{"color": shade, "edgecolor": SHADES[0], "linewidth": 0.3} for shade in SHADES]
     for term, name in enumerate(TERM_NAMES):
         ax.barh(places, values[:, term], left=values[:, :term].sum(axis=1), label=name, **bars[term])
@@ -262,7 +266,8 @@ def plot_instance(
     names = range(len(scores)) if label_names is None else label_names
     if not len(scores) == len(grades) == len(names):
         raise ValueError("Give one instance's scores, with as many grades and label names.")
-    ax, shown = _axes(ax), np.argsort(-scores, kind="stable")[:top]
+    ax = _axes(ax)
+    shown = np.argsort(-scores, kind="stable")[:top]
     ax.barh(range(len(shown)), scores[shown], color=np.where(grades[shown] > 0, COLOURS[0], "#BBBBBB"))
     ticks = [literal(names[k]) + (f" (grade {grades[k]:.3g})" if grades[k] > 0 else "") for k in shown]
     ax.set_yticks(range(len(shown)), ticks)

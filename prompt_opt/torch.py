@@ -1,16 +1,16 @@
 """The convex form of the PRO loss for PyTorch. It needs the `torch` extra."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from prompt_opt.common.checks import check_choice
 from prompt_opt.objective import Loss
-from prompt_opt.objective.losses import as_loss
-from prompt_opt.objective.surrogates import Surrogate
+from prompt_opt.objective.losses import Hinge, Logistic, SquaredHinge, as_loss
 from prompt_opt.targets import as_term_weights
+from prompt_opt.targets.grades import Grades
+from prompt_opt.targets.weights import as_sample_weight
 
 try:
     import torch
@@ -18,32 +18,44 @@ except ImportError as error:
     raise ImportError("prompt_opt.torch needs PyTorch: install the 'torch' extra of this package.") from error
 
 
-class _Summed(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, outputs: torch.Tensor, surrogate: Surrogate) -> torch.Tensor:
-        values = outputs.detach().cpu().double().numpy()
-        if values.shape == surrogate.shape and not np.isfinite(values).all():
-            # As PyTorch's own losses do, so that a gradient scaler can skip the step.
-            value, gradient = np.nan, np.full(values.shape, np.nan)
-        else:
-            value, gradient, _ = surrogate(values)
-        context.save_for_backward(torch.as_tensor(gradient).to(outputs))
-        return torch.tensor(value, dtype=torch.promote_types(outputs.dtype, torch.float32), device=outputs.device)
+_LOSSES: dict[type, Callable[[torch.Tensor], torch.Tensor]] = {
+    Hinge: lambda z: torch.relu(1 - z),
+    SquaredHinge: lambda z: torch.relu(1 - z).square(),
+    Logistic: lambda z: torch.nn.functional.softplus(-z, threshold=40),
+}
+
+
+class _NumPyLoss(torch.autograd.Function):
+    """A derivative of a user's `Loss`, which is written in NumPy. Order 0 is the loss itself."""
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, incoming: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return incoming * context.saved_tensors[0], None
+    def forward(context: Any, margins: torch.Tensor, loss: Loss, order: int) -> torch.Tensor:
+        if order > 2:
+            raise RuntimeError("A Loss of your own has only two derivatives.")
+        context.save_for_backward(margins)
+        context.following = (loss, order + 1)
+        function = (loss.value, loss.derivative, loss.curvature)[order]
+        values = function(margins.detach().cpu().double().numpy().ravel())
+        return torch.as_tensor(values).to(margins).reshape(margins.shape)
+
+    @staticmethod
+    def backward(context: Any, incoming: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        return incoming * _NumPyLoss.apply(*context.saved_tensors, *context.following), None, None
 
 
-def _as_array(values: torch.Tensor | ArrayLike | None) -> ArrayLike | None:
-    return values.detach().cpu().double().numpy() if isinstance(values, torch.Tensor) else values
+def _checked_grades(grades: Any, mask: Any, like: torch.Tensor) -> torch.Tensor:
+    """The grades on the outputs' device, with NaN for unknown. A plain tensor never leaves that device."""
+    if isinstance(grades, torch.Tensor) and grades.ndim == 2 and mask is None and bool((grades >= 0).all()):
+        return grades.to(like.device)
+    grades, mask = (each.detach().cpu().numpy() if isinstance(each, torch.Tensor) else each for each in (grades, mask))
+    return torch.as_tensor(Grades.of(grades, mask).values).to(like)
 
 
 class PROLoss(torch.nn.Module):
     """`surrogate` as a PyTorch loss, for a network with q + 1 outputs of which the last is the threshold's.
 
-    The pairs are summed on the CPU, whatever the outputs' device, and there is no second derivative.
+    It is made of PyTorch's own operations, so it runs on the outputs' device and can be differentiated twice.
+    A `Loss` of your own is computed on the CPU. Memory grows as the relevant labels times all labels.
 
     Parameters
     ----------
@@ -64,7 +76,8 @@ class PROLoss(torch.nn.Module):
         self, loss: str | Loss = "logistic", term_weights: Sequence[float] = (1, 1, 1, 1), reduction: str = "mean"
     ) -> None:
         super().__init__()
-        self.loss, self.term_weights = as_loss(loss), as_term_weights(term_weights).tolist()
+        self.loss = as_loss(loss)
+        self.term_weights = as_term_weights(term_weights).tolist()
         self.reduction = check_choice("reduction", reduction, ("mean", "sum"))
 
     def forward(
@@ -75,8 +88,37 @@ class PROLoss(torch.nn.Module):
         mask: torch.Tensor | ArrayLike | None = None,
     ) -> torch.Tensor:
         """The loss of n × (q + 1) outputs against n × q grades. `mask` is true where a label is unknown."""
-        surrogate = Surrogate(
-            _as_array(grades), self.loss, self.term_weights, _as_array(sample_weight), _as_array(mask)
+        grades = _checked_grades(grades, mask, outputs)
+        n, q = grades.shape
+        if outputs.shape != (n, q + 1):
+            raise ValueError(
+                f"outputs must have shape {(n, q + 1)}, with a column for each label and a last one for the "
+                f"threshold; got {tuple(outputs.shape)}."
+            )
+        outputs = outputs.to(torch.promote_types(outputs.dtype, torch.float32))
+        loss = _LOSSES.get(type(self.loss), lambda z: _NumPyLoss.apply(z, self.loss, 0))
+        scores = outputs[:, :-1] - outputs[:, -1:]
+        relevant = grades > 0
+        irrelevant = grades == 0
+        r = relevant.sum(dim=1).clamp(min=1)
+        m = irrelevant.sum(dim=1).clamp(min=1)
+
+        # One line for each relevant label, with its loss against every label of its row.
+        row, label = relevant.nonzero(as_tuple=True)
+        against = loss(scores[row, label, None] - scores[row])
+        is_lesser = relevant[row] & (grades[row] < grades[row, label, None])
+
+        def by_row(lower: torch.Tensor) -> torch.Tensor:
+            return scores.new_zeros(n).index_add(0, row, (against * lower).sum(dim=1))
+
+        terms = (
+            by_row(irrelevant[row]) / (r * m),
+            (loss(scores) * relevant).sum(dim=1) / r,
+            (loss(-scores) * irrelevant).sum(dim=1) / m,
+            by_row(is_lesser) / (r * (r - 1) // 2).clamp(min=1),
         )
-        total = _Summed.apply(outputs, surrogate)
-        return total / len(outputs) if self.reduction == "mean" else total
+        losses = torch.stack(terms, dim=1) @ scores.new_tensor(self.term_weights)
+        if sample_weight is not None:
+            given = sample_weight.detach().cpu() if isinstance(sample_weight, torch.Tensor) else sample_weight
+            losses = losses * scores.new_tensor(as_sample_weight(given, n))
+        return losses.mean() if self.reduction == "mean" else losses.sum()

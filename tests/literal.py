@@ -116,3 +116,12 @@ def family_bound(A, C, lam, alpha, n_outputs, loss, penalty, ratio):
     sizes = {"l1": np.abs(V), "group": np.linalg.norm(V, axis=0), "nuclear": np.linalg.svd(V)[1]}[penalty]
     assert ratio < 1 or sizes.max() <= 1 + 1e-9
     return lam * C @ gains - b @ b / 2 - (np.sum((sizes - ratio).clip(0) ** 2) / (2 - 2 * ratio) if ratio < 1 else 0)
+
+
+def featureless(Y):
+    from prompt_opt.common.partitions import Partitions
+    from prompt_opt.models.featureless import featureless_scores
+    from prompt_opt.targets import Grades
+    from prompt_opt.targets.instances import Instances
+
+    return featureless_scores(Partitions([Instances(None, Grades.of(Y), np.ones(Y.shape[0]))]))

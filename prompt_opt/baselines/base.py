@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from prompt_opt.common.binary import CERTAIN
-from prompt_opt.common.estimator import all_or_nothing, readable_by
+from prompt_opt.common.estimator import atomic_fit, readable_by
 from prompt_opt.common.matrices import compact, dense, is_sparse
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.common.workers import blas_threads
@@ -15,7 +15,8 @@ from prompt_opt.targets import GradesLike, as_relevance
 
 def constant_scores(grades: np.ndarray) -> np.ndarray:
     """−CERTAIN for a label that is never relevant, +CERTAIN for one that always is, and 0 for the others."""
-    seen, missed = (grades > 0).any(axis=0), (grades == 0).any(axis=0)
+    seen = (grades > 0).any(axis=0)
+    missed = (grades == 0).any(axis=0)
     return CERTAIN * np.where(seen, ~missed, -1)
 
 
@@ -28,11 +29,12 @@ class Baseline(LabelRanker):
     def _scores(self, X: Matrix) -> np.ndarray:
         raise NotImplementedError
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: MatrixLike, y: GradesLike) -> Self:
         X, grades = self._training_data(X, y)
         X = readable_by(getattr(self, "estimator", None), compact(X))
-        self.constant_, self.sparse_ = constant_scores(grades.values), is_sparse(X)
+        self.constant_ = constant_scores(grades.values)
+        self.sparse_ = is_sparse(X)
         self._fit(X, as_relevance(grades), grades.values)
         return self
 

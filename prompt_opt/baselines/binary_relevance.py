@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from prompt_opt.baselines.base import constant_scores
 from prompt_opt.common.binary import binary_scores, fit_binary
-from prompt_opt.common.estimator import all_or_nothing, draw_seeds
+from prompt_opt.common.estimator import atomic_fit, draw_seeds
 from prompt_opt.common.processes import map_labels
 from prompt_opt.common.types import Matrix, MatrixLike, Seed
 from prompt_opt.models.margin import MarginRanker
@@ -63,26 +63,25 @@ class BinaryRelevance(MarginRanker):
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
-        self.estimator, self.C, self.hard_outputs = estimator, C, hard_outputs
-        self.solver, self.tol, self.max_iter, self.n_jobs, self.random_state = (
-            solver,
-            tol,
-            max_iter,
-            n_jobs,
-            random_state,
-        )
+        self.estimator = estimator
+        self.C = C
+        self.hard_outputs = hard_outputs
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     path_parameter = "C"
 
-    def _pose(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
+    def build_problem(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
         """Label k gets a threshold of its own, output q + k. The two split w evenly, so their norms add up
         to half of w's, and a cost of ½ keeps C's meaning."""
-        q, constant = grades.shape[1], constant_scores(grades.values)
+        q = grades.shape[1]
+        constant = constant_scores(grades.values)
         instance, label = np.nonzero((grades.values >= 0) & (constant == 0))
-        relevant, cost = (
-            grades.values[instance, label] > 0,
-            as_sample_weight(sample_weight, len(grades))[instance] / 2,
-        )
+        relevant = grades.values[instance, label] > 0
+        cost = as_sample_weight(sample_weight, len(grades))[instance] / 2
         problem = Problem.from_rows(X, instance, label + q * ~relevant, label + q * relevant, cost, n_labels=2 * q - 1)
 
         def predictor(w: np.ndarray) -> LinearPredictor:
@@ -91,7 +90,7 @@ class BinaryRelevance(MarginRanker):
 
         return problem, predictor
 
-    @all_or_nothing
+    @atomic_fit
     def fit(
         self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> Self:

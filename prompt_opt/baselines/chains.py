@@ -27,11 +27,13 @@ def _with_label(X: Matrix, label: np.ndarray) -> Matrix:
 def _fit_chain(
     estimator: BaseEstimator, X: Matrix, relevant: np.ndarray, bootstrap: bool, seed: int
 ) -> tuple[np.ndarray, list]:
-    rng, (n, q) = np.random.default_rng(seed), relevant.shape
+    rng = np.random.default_rng(seed)
+    n, q = relevant.shape
     order = rng.permutation(q)
     # Each drawn row is kept once: a copy in a held-out fold would spoil a learner's calibration.
     rows = np.unique(rng.integers(n, size=n)) if bootstrap else np.arange(n)
-    seen, links = X[rows], []
+    seen = X[rows]
+    links = []
     for label in relevant[rows].T[order]:
         links.append(fit_binary(estimator, seen, label, seed))
         seen = _with_label(seen, label)
@@ -77,8 +79,11 @@ class EnsembleOfChains(Baseline):
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
-        self.estimator, self.n_chains, self.bootstrap = estimator, n_chains, bootstrap
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.estimator = estimator
+        self.n_chains = n_chains
+        self.bootstrap = bootstrap
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def _fit(self, X: Matrix, relevant: np.ndarray, grades: np.ndarray) -> None:
         learner = LinearSVM() if self.estimator is None else self.estimator

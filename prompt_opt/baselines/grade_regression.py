@@ -39,7 +39,9 @@ class GradeRegression(Baseline):
     def __init__(
         self, estimator: BaseEstimator | None = None, targets: str = "grades", *, random_state: Seed = None
     ) -> None:
-        self.estimator, self.targets, self.random_state = estimator, targets, random_state
+        self.estimator = estimator
+        self.targets = targets
+        self.random_state = random_state
 
     def _fit(self, X: Matrix, relevant: np.ndarray, grades: np.ndarray) -> None:
         if check_choice("targets", self.targets, ("grades", "relevance")) == "relevance":

@@ -50,7 +50,9 @@ class CalibratedLabelRanking(Baseline):
     def __init__(
         self, estimator: BaseEstimator | None = None, *, n_jobs: int | None = None, random_state: Seed = None
     ) -> None:
-        self.estimator, self.n_jobs, self.random_state = estimator, n_jobs, random_state
+        self.estimator = estimator
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def _fit(self, X: Matrix, relevant: np.ndarray, grades: np.ndarray) -> None:
         learner = LinearSVM(calibrate=False) if self.estimator is None else self.estimator
@@ -63,7 +65,8 @@ class CalibratedLabelRanking(Baseline):
 
     def _scores(self, X: Matrix) -> np.ndarray:
         q = len(self.classes_)
-        votes, tie_break = np.zeros((q + 1, X.shape[0])), np.zeros((q, X.shape[0]))
+        votes = np.zeros((q + 1, X.shape[0]))
+        tie_break = np.zeros((q, X.shape[0]))
         for (j, k), model in self.estimators_.items():
             margin = binary_scores(model, X)
             lead = np.sign(margin) / 2  # over the half vote that every label has from each pair

@@ -42,11 +42,15 @@ class MLLS(Baseline):
     def __init__(
         self, alpha: float = 0.01, beta: float = 0.001, n_components: int | None = None, *, random_state: Seed = None
     ) -> None:
-        self.alpha, self.beta, self.n_components, self.random_state = alpha, beta, n_components, random_state
+        self.alpha = alpha
+        self.beta = beta
+        self.n_components = n_components
+        self.random_state = random_state
 
     def _fit(self, X: Matrix, relevant: np.ndarray, grades: np.ndarray) -> None:
         n, q = relevant.shape
-        alpha, beta = self.alpha and check_positive("alpha", self.alpha), check_positive("beta", self.beta)
+        alpha = self.alpha and check_positive("alpha", self.alpha)
+        beta = check_positive("beta", self.beta)
         rank = q - 1 if self.n_components is None else check_count("n_components", self.n_components, 0)
         spectrum = Spectrum(side_by_side(X, np.ones((n, 1))))
         singular = np.sqrt(spectrum.eigenvalues)[:, None]
@@ -59,7 +63,8 @@ class MLLS(Baseline):
         inner = np.eye(theta.shape[1]) - alpha * theta.T @ (theta / M)
         U = (correlation + alpha * theta @ np.linalg.solve(inner, theta.T @ (correlation / M))) / M
         weights = spectrum.weights(singular * U)
-        self.coef_, self.intercept_ = weights[:-1].T, weights[-1]
+        self.coef_ = weights[:-1].T
+        self.intercept_ = weights[-1]
 
     def _scores(self, X: Matrix) -> np.ndarray:
         return X @ self.coef_.T + self.intercept_

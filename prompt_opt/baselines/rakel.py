@@ -85,16 +85,15 @@ class RAkEL(Baseline):
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
-        self.estimator, self.k, self.n_members, self.n_jobs, self.random_state = (
-            estimator,
-            k,
-            n_members,
-            n_jobs,
-            random_state,
-        )
+        self.estimator = estimator
+        self.k = k
+        self.n_members = n_members
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def _fit(self, X: Matrix, relevant: np.ndarray, grades: np.ndarray) -> None:
-        q, (seed,) = relevant.shape[1], draw_seeds(self.random_state, 1)
+        q = relevant.shape[1]
+        (seed,) = draw_seeds(self.random_state, 1)
         count = 2 * q if self.n_members is None else check_count("n_members", self.n_members)
         self.labelsets_ = draw_labelsets(q, min(check_count("k", self.k), q), count, seed)
         learner = OneVsOneClassifier(LinearSVM(calibrate=False)) if self.estimator is None else self.estimator

@@ -21,7 +21,8 @@ def best_cuts(outputs: np.ndarray, grades: np.ndarray) -> np.ndarray:
     reach = 0.2 * (outputs.std() or 1.0)  # the width of the gaps beyond the ends
     edges = np.column_stack([levels[:, 0] - reach, levels, levels[:, -1] + reach])
     widths = np.diff(edges, axis=1)
-    best, rows = np.lexsort((-widths, errors, widths == 0), axis=1)[:, 0], np.arange(len(outputs))
+    best = np.lexsort((-widths, errors, widths == 0), axis=1)[:, 0]
+    rows = np.arange(len(outputs))
     return edges[rows, best] + widths[rows, best] / 2
 
 
@@ -65,12 +66,17 @@ class RankSVM(MarginRanker):
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
-        self.C, self.solver, self.tol = C, solver, tol
-        self.max_iter, self.n_jobs, self.random_state = max_iter, n_jobs, random_state
+        self.C = C
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
-    def _pose(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
+    def build_problem(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
         problem = Problem.from_data(X, grades, term_weights=(1, 0, 0, 0), sample_weight=sample_weight)
-        weights, constant = as_sample_weight(sample_weight, len(grades)), constant_scores(grades.values)
+        weights = as_sample_weight(sample_weight, len(grades))
+        constant = constant_scores(grades.values)
 
         def predictor(w: np.ndarray) -> LinearPredictor:
             W = w.reshape(grades.shape[1] + 1, -1)[:-1]

@@ -8,9 +8,10 @@ from prompt_opt.baselines.svm_rivals import pairwise_members, svm_members
 from prompt_opt.baselines.tree_rivals import boosted_members, forest_members, lambdamart_members
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.types import Folds, Matrix, Seed
-from prompt_opt.models.kernel_blend import KernelBlend
-from prompt_opt.models.members import Family, Training, View, least_squares_members
-from prompt_opt.models.views import linear_view
+from prompt_opt.ensemble.context import Family, FoldContext, KernelFeatures
+from prompt_opt.ensemble.kernel_blend import KernelBlend
+from prompt_opt.ensemble.kernel_features import linear_view
+from prompt_opt.ensemble.members import least_squares_members
 from prompt_opt.targets import as_relevance
 
 RIVALS: dict[str, Family] = {
@@ -35,7 +36,7 @@ class Rival(KernelBlend):
         "ridge" on relevance and on the grades; "svm", one a label; "pairwise" label ranking on the grades;
         "lsep"; "maximum_entropy" label-distribution learning; "extra_trees"; or, with the `lightgbm` extra,
         "boosted_trees" or "lambdamart". Trees use no kernel. Only "ridge" takes unknown labels.
-    random_state, cv, threshold, term_weights, max_landmarks, n_jobs, progress
+    random_state, cv, metric, threshold, term_weights, max_landmarks, n_jobs, progress
         As in `AutoPROMPT`.
 
     Attributes
@@ -57,20 +58,27 @@ class Rival(KernelBlend):
         random_state: Seed = None,
         *,
         cv: Folds | None = None,
-        threshold: str = "pro_loss",
-        term_weights: Sequence[float] = (1, 1, 1, 1),
-        max_landmarks: int = 3000,
+        metric: str = "pro_loss",
+        threshold: str | None = None,
+        term_weights: Sequence[float] | None = None,
+        max_landmarks: int | None = None,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
-        self.method, self.random_state, self.cv, self.threshold = method, random_state, cv, threshold
-        self.term_weights, self.max_landmarks, self.n_jobs = term_weights, max_landmarks, n_jobs
+        self.method = method
+        self.random_state = random_state
+        self.cv = cv
+        self.metric = metric
+        self.threshold = threshold
+        self.term_weights = term_weights
+        self.max_landmarks = max_landmarks
+        self.n_jobs = n_jobs
         self.progress = progress
 
     def _families(self) -> Sequence[Family]:
         return [RIVALS[check_choice("method", self.method, RIVALS)]]
 
-    def _views(self, X: Matrix, training: Training) -> Mapping[str, Callable[[], View]]:
+    def _views(self, X: Matrix, training: FoldContext) -> Mapping[str, Callable[[], KernelFeatures]]:
         if self.method != "ridge":
             as_relevance(training.grades)
         return {"linear": partial(linear_view, X, training)} if self.method in _TREES else super()._views(X, training)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -14,9 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.products import product, transposed_product
 from prompt_opt.common.types import Matrix
-from prompt_opt.models.members import FINAL_TOL, FOLD_TOL, Member, Training, View
+from prompt_opt.ensemble.context import FINAL_TOL, FOLD_TOL, FoldContext, KernelFeatures, Member
 from prompt_opt.objective.curvature import Curvature
-from prompt_opt.solvers.quasi_newton import Secants, flat_length
+from prompt_opt.solvers.quasi_newton import lbfgs_steps
 
 # From n × q outputs to each row's loss, and the gradient.
 RowLoss: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -36,7 +36,8 @@ def lsep_loss(grades: np.ndarray) -> RowLoss:
 
     def loss(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         levels = np.exp(np.clip(outputs, -300, 300))
-        as_higher, as_lower = sums(levels, rising, below) / levels, sums(1 / levels, rising[:, ::-1], above) * levels
+        as_higher = sums(levels, rising, below) / levels
+        as_lower = sums(1 / levels, rising[:, ::-1], above) * levels
         total = as_higher.sum(axis=1)
         return np.log1p(total), (as_lower - as_higher) / (1 + total[:, None])
 
@@ -46,7 +47,8 @@ def lsep_loss(grades: np.ndarray) -> RowLoss:
 def divergence_loss(grades: np.ndarray) -> RowLoss:
     """KL(grades / their sum ‖ softmax(f)), as in Geng's maximum-entropy model. A row of zeros costs nothing."""
     shares = grades / np.maximum(grades.sum(axis=1, keepdims=True), 1e-300)
-    entropy, counted = -xlogy(shares, shares).sum(axis=1), shares.sum(axis=1, keepdims=True)
+    entropy = -xlogy(shares, shares).sum(axis=1)
+    counted = shares.sum(axis=1, keepdims=True)
 
     def loss(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logs = log_softmax(outputs, axis=1)
@@ -63,10 +65,15 @@ class SmoothFit:
 
     outputs: np.ndarray
     slopes: np.ndarray
+    gradient: np.ndarray
+    lam: float
+    dtype = np.dtype(np.float32)
 
-    def __init__(self, view: View, loss: LossOf, grades: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, view: KernelFeatures, loss: LossOf, grades: np.ndarray, weights: np.ndarray) -> None:
         rows = np.flatnonzero(weights)
-        design, self.loss, self.weights = view.problem.design.part(rows), loss(grades[rows]), weights[rows]
+        design = view.problem.design.part(rows)
+        self.loss = loss(grades[rows])
+        self.weights = weights[rows]
         self.X = design.common
         self.rounded = self.X.astype(np.float32)
         correlated = view.kernel_map is None and not is_sparse(self.X) and min(self.X.shape) <= 4000
@@ -79,35 +86,39 @@ class SmoothFit:
         slopes *= lam * self.weights[:, None]
         return lam * float((self.weights * values).sum()), slopes
 
-    def _step(self, direction: np.ndarray, gradient: np.ndarray, lam: float) -> tuple[np.ndarray, np.ndarray]:
-        """Move to where the slope has flattened, and return the step and the gradient's change."""
-        W, outputs, slopes = self.W, self.outputs, self.slopes
-        moved = product(self.rounded, direction.astype(np.float32)).astype(np.float64)
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
+        return self.curvature.solve(gradient, np.array([self.lam * self.bend]), 1.0)
+
+    def line(self, direction: np.ndarray) -> Callable[[float], float]:
+        self.before = W, outputs, _ = (self.W, self.outputs, self.slopes)
+        moved = product(self.rounded, direction).astype(np.float64)
 
         def slope_at(length: float) -> float:
-            self.W, self.outputs = W + length * direction, outputs + length * moved
-            self.value, self.slopes = self._at(self.outputs, lam)
+            self.W = W + length * direction
+            self.outputs = outputs + length * moved
+            self.value, self.slopes = self._at(self.outputs, self.lam)
             return float(np.vdot(self.W, direction) + np.vdot(self.slopes, moved))
 
-        length = flat_length(slope_at, float(np.vdot(gradient, direction)))
-        seen = np.linalg.norm(self.slopes - slopes) / max(lam * length * np.linalg.norm(moved), 1e-300)
+        return slope_at
+
+    def accept(self, length: float) -> None:
+        W, outputs, slopes = self.before
+        change = self.slopes - slopes
+        seen = np.linalg.norm(change) / max(self.lam * float(np.linalg.norm(self.outputs - outputs)), 1e-300)
         self.bend *= float(np.clip(seen / self.bend, 0.1, 10)) ** 0.3
-        change = transposed_product(self.rounded, (self.slopes - slopes).astype(np.float32))
-        return self.W - W, self.W - W + change
+        self.gradient = self.gradient + (self.W - W) + transposed_product(self.rounded, change.astype(np.float32))
 
     def solve(self, lam: float, tol: float) -> np.ndarray:
         """Go on from the last weights, and return the new ones."""
         self.outputs = product(self.X, self.W)
         self.value, self.slopes = self._at(self.outputs, lam)
-        gradient = self.W + transposed_product(self.X, self.slopes)
-        secants = Secants(6, self.W.size, np.dtype(np.float32))
+        self.lam = lam
+        self.gradient = self.W + transposed_product(self.X, self.slopes)
+        steps = lbfgs_steps(self, memory=6)
         for _ in range(MAX_STEPS):
-            if np.vdot(gradient, gradient) <= tol * (np.vdot(self.W, self.W) + 2 * self.value):
+            if np.vdot(self.gradient, self.gradient) <= tol * (np.vdot(self.W, self.W) + 2 * self.value):
                 break
-            precondition = partial(self.curvature.solve, rho=np.array([lam * self.bend]), sigma=1.0)
-            step, change = self._step(secants.direction(gradient, precondition).astype(np.float64), gradient, lam)
-            secants.add(step, change)
-            gradient += change
+            next(steps)
         else:
             warnings.warn(f"L-BFGS stopped short of a gap of {tol:g} at lam={lam:g}.", ConvergenceWarning, stacklevel=2)
         return self.W
@@ -121,8 +132,8 @@ class _Shares:
         return softmax(self.logits(X), axis=1)
 
 
-def _member(kind: str, loss: LossOf, view: View, training: Training) -> Member:
-    def along_lams(seen: View, weights: np.ndarray) -> Iterator[np.ndarray]:
+def _member(kind: str, loss: LossOf, view: KernelFeatures, training: FoldContext) -> Member:
+    def along_lams(seen: KernelFeatures, weights: np.ndarray) -> Iterator[np.ndarray]:
         fit = SmoothFit(seen, loss, training.grades.values, weights)
         return (product(seen.problem.design.common, fit.solve(lam, FOLD_TOL)) for lam in view.lams)
 
@@ -136,11 +147,11 @@ def _member(kind: str, loss: LossOf, view: View, training: Training) -> Member:
     return Member(kind, lam, scores, refit)
 
 
-def lsep_members(view: View, training: Training) -> Iterator[Member]:
+def lsep_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     yield _member("LSEP", lsep_loss, view, training)
 
 
-def maximum_entropy_members(view: View, training: Training) -> Iterator[Member]:
+def maximum_entropy_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     """The blend may take the predicted distribution, or its logits."""
     logits = _member("maximum entropy, logits", divergence_loss, view, training)
     yield logits

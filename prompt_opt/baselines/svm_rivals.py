@@ -12,9 +12,10 @@ from sklearn.utils import gen_batches
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.products import gram, transposed_product
 from prompt_opt.common.types import Matrix
-from prompt_opt.models.members import FINAL_TOL, FOLD_TOL, Member, Training, View
+from prompt_opt.ensemble.context import FINAL_TOL, FOLD_TOL, FoldContext, KernelFeatures, Member
 
-MOST_ROWS, MOST_CELLS = 15_000, 50_000_000  # of the Gram matrix, and of rows × SVMs
+MAX_ROWS = 15_000
+MAX_CELLS = 50_000_000  # of the Gram matrix, and of rows × SVMs
 MAX_PASSES = 20_000
 
 
@@ -26,12 +27,15 @@ def _descend(
     np.random.seed(seed)  # noqa: NPY002 - numba's own generator
     unfinished = 0
     for svm in range(len(y)):
-        a, f, sign = coef[svm], outputs[svm], y[svm]
+        a = coef[svm]
+        f = outputs[svm]
+        sign = y[svm]
         rows = np.flatnonzero(sign * caps)
         for done in range(MAX_PASSES + 1):
             norm = slack = total = 0.0
             for i in rows:
-                norm, total = norm + a[i] * f[i], total + a[i] * sign[i]
+                norm = norm + a[i] * f[i]
+                total = total + a[i] * sign[i]
                 slack += caps[i] * max(1.0 - sign[i] * f[i], 0.0)
             if norm + slack - total <= tol * (norm / 2 + slack):
                 break
@@ -53,7 +57,9 @@ class KernelSVMs:
     """min ½‖w‖² + C Σ weight·max(0, 1 − y w·φ) for each row of `y`, in which 0 leaves an instance out."""
 
     def __init__(self, K: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        self.K, self.y, self.weights = K, y, weights
+        self.K = K
+        self.y = y
+        self.weights = weights
         self.coef, self.outputs = np.zeros((2, *y.shape))
 
     def solve(self, C: float, tol: float) -> np.ndarray:
@@ -85,12 +91,14 @@ class _Votes:
         return soft_votes(self.margins(X), self.q)
 
 
-def _member(kind: str, y: np.ndarray, view: View, training: Training, votes: bool) -> Member:
-    X, q = view.problem.design.common, view.problem.n_labels
-    y, costs = np.ascontiguousarray(y.T, dtype=np.int8), [lam / 10 for lam in view.lams]
+def _member(kind: str, y: np.ndarray, view: KernelFeatures, training: FoldContext, votes: bool) -> Member:
+    X = view.problem.design.common
+    q = view.problem.n_labels
+    y = np.ascontiguousarray(y.T, dtype=np.int8)
+    costs = [lam / 10 for lam in view.lams]
     similarities = cache(lambda design: gram(design.common).astype(np.float32))
 
-    def along_costs(seen: View, weights: np.ndarray) -> Iterator[np.ndarray]:
+    def along_costs(seen: KernelFeatures, weights: np.ndarray) -> Iterator[np.ndarray]:
         svms = KernelSVMs(similarities(seen.problem.design), y, weights)
         return (soft_votes(svms.solve(C, FOLD_TOL), q) if votes else svms.solve(C, FOLD_TOL) for C in costs)
 
@@ -105,20 +113,21 @@ def _member(kind: str, y: np.ndarray, view: View, training: Training, votes: boo
 
 
 def _check_size(n: int, count: int) -> None:
-    if n > MOST_ROWS or n * count > MOST_CELLS:
+    if n > MAX_ROWS or n * count > MAX_CELLS:
         raise ValueError(
-            f"{count:,} SVMs on {n:,} rows are past the limits of {MOST_ROWS:,} rows and {MOST_CELLS:,} rows × SVMs."
+            f"{count:,} SVMs on {n:,} rows are past the limits of {MAX_ROWS:,} rows and {MAX_CELLS:,} rows × SVMs."
         )
 
 
-def svm_members(view: View, training: Training) -> Iterator[Member]:
+def svm_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     _check_size(*training.grades.shape)
     yield _member("SVM", 2 * (training.grades.values > 0) - 1, view, training, votes=False)
 
 
-def pairwise_members(view: View, training: Training) -> Iterator[Member]:
+def pairwise_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     """Calibrated label ranking on the grades: a pair's SVM learns from the rows that grade its labels apart."""
-    grades, (n, q) = training.grades.values, training.grades.shape
+    n, q = training.grades.shape
+    grades = training.grades.values
     _check_size(n, q * (q + 1) // 2)
     first, second = np.triu_indices(q + 1, 1)
     levels = np.column_stack([np.where(grades > 0, grades, -1), np.zeros(n)])

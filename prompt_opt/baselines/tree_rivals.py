@@ -16,7 +16,7 @@ from prompt_opt.common.extras import extra
 from prompt_opt.common.matrices import dense, is_sparse, side_by_side
 from prompt_opt.common.types import Matrix
 from prompt_opt.common.workers import worker_count
-from prompt_opt.models.members import Member, Training, View
+from prompt_opt.ensemble.context import FoldContext, KernelFeatures, Member
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -41,12 +41,13 @@ class _Forest:
         return self.forest.predict(X).reshape(X.shape[0], -1)
 
 
-def forest_members(view: View, training: Training) -> Iterator[Member]:
+def forest_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     """For each target, forests with leaves of 1 and of 5 rows: 100 trees a fold, and 300 in the end."""
     X = view.problem.design.common[:, :-1]
 
     def grown(targets: np.ndarray, leaf: int, weights: np.ndarray, trees: int) -> Scores:
-        rows, options = np.flatnonzero(weights), {"n_jobs": training.n_jobs, "random_state": training.seed}
+        rows = np.flatnonzero(weights)
+        options = {"n_jobs": training.n_jobs, "random_state": training.seed}
         forest = ExtraTreesRegressor(trees, min_samples_leaf=leaf, max_features="sqrt", **options)
         return _Forest(forest.fit(X[rows], targets[rows] if targets.shape[1] > 1 else targets[rows, 0], weights[rows]))
 
@@ -76,7 +77,7 @@ class _Trees:
 
 
 def _boosted_member(
-    kind: str, growing: Callable[[np.ndarray, Sequence[int]], Iterator[_Trees]], X: Matrix, training: Training
+    kind: str, growing: Callable[[np.ndarray, Sequence[int]], Iterator[_Trees]], X: Matrix, training: FoldContext
 ) -> Member:
     """Choose the rounds as lam is chosen. `growing` yields the model after each count of rounds."""
 
@@ -87,7 +88,7 @@ def _boosted_member(
     return Member(kind, rounds, scores, lambda: next(growing(training.sample_weight, [int(rounds)])))
 
 
-def _booster(X: Matrix, training: Training, settings: dict[str, object], **data: object) -> "Booster":
+def _booster(X: Matrix, training: FoldContext, settings: dict[str, object], **data: object) -> "Booster":
     lightgbm = extra("lightgbm", "Boosted trees")
     threads = {"num_threads": worker_count(training.n_jobs), "deterministic": True, "force_col_wise": True}
     settings = {"learning_rate": 0.1, "max_bin": 31, "lambda_l2": 1.0, "seed": training.seed, **threads, **settings}
@@ -98,14 +99,16 @@ def _booster(X: Matrix, training: Training, settings: dict[str, object], **data:
     return lightgbm.Booster(settings, rows)
 
 
-def boosted_members(view: View, training: Training) -> Iterator[Member]:
+def boosted_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     """Trees for each label, under the logistic loss on relevance and the squared loss on the grades."""
-    X, q = view.problem.design.common[:, :-1], view.problem.n_labels
+    X = view.problem.design.common[:, :-1]
+    q = view.problem.n_labels
     settings = {"objective": "custom", "num_class": q, "num_leaves": 8, "min_data_in_leaf": 5, "feature_fraction": 0.3}
 
     def growing(targets: np.ndarray, logistic: bool, weights: np.ndarray, counts: Sequence[int]) -> Iterator[_Trees]:
         rows = np.flatnonzero(weights)
-        targets, weights = targets[rows], weights[rows, None]
+        targets = targets[rows]
+        weights = weights[rows, None]
         booster = _booster(X[rows], training, settings, label=np.zeros(len(rows)))
         mean = ((weights * targets).sum(axis=0) + 0.5) / (weights.sum() + 1)
         start = np.log(mean / (1 - mean)) if logistic else mean
@@ -124,9 +127,11 @@ def boosted_members(view: View, training: Training) -> Iterator[Member]:
         yield _boosted_member(f"boosted trees on {name}", partial(growing, targets, name == "relevance"), X, training)
 
 
-def lambdamart_members(view: View, training: Training) -> Iterator[Member]:
+def lambdamart_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     """An instance is a query, and its labels are the documents. A label's gain is its grade's rank in the row."""
-    X, grades, q = view.problem.design.common[:, :-1], training.grades.values, view.problem.n_labels
+    X = view.problem.design.common[:, :-1]
+    grades = training.grades.values
+    q = view.problem.n_labels
     gains = rankdata(grades, "dense", axis=1) - (grades == 0).any(axis=1, keepdims=True)
     settings: dict[str, object] = {"objective": "lambdarank", "label_gain": list(range(q + 1))}
     # Without the label's number a tree can tell no two documents apart, so every tree may use every column.

@@ -2,9 +2,12 @@
 
 import importlib
 import io
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,19 +23,38 @@ def _say(kind: str, message: object) -> None:
     print(f"prompt-opt: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
+@contextmanager
+def _stop_signals_as_interrupts() -> Iterator[None]:
+    """Slurm, Docker and a closed terminal send SIGTERM or SIGHUP. Treat those as Ctrl-C, so that work is saved."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # nohup ignores SIGHUP
+
+    def interrupt(number: int, _: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    for number in numbers:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. The exit code is 0, 1 after an error, 2 for wrong flags, or 130 after Ctrl-C."""
+    """Run one command. The exit code is 0, 1 after an error, 2 for wrong flags, or 128 plus a signal's number."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold letters that the terminal lacks
     try:
         args = build_parser().parse_args(argv)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _stop_signals_as_interrupts():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             getattr(importlib.import_module(f"prompt_opt.cli.{args.command}"), args.command)(args)
     except (ValueError, OSError, ImportError, MemoryError) as error:
         _say("error", str(error) or "out of memory")
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         _say("error", "interrupted")
-        return 130
+        return 128 + (stop.args[0] if stop.args else signal.SIGINT)
     return 0

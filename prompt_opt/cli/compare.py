@@ -29,9 +29,9 @@ from prompt_opt.study import (
     run_study,
     wilcoxon_table,
 )
-from prompt_opt.study.methods import NAMED_METHODS
+from prompt_opt.study.methods import NAMED_METHODS, is_tuned_by_us
 from prompt_opt.study.plots import cd_figure, loss_terms_figure
-from prompt_opt.study.tables import save_tables
+from prompt_opt.study.report.tables import save_tables
 
 SHOWN = [name for name in benchmark.MEASURES if name != "pro_loss_terms"]
 OUTPUTS = (
@@ -49,7 +49,8 @@ def _test_share(args: Namespace) -> float:
 
 def _tests_and_figures(records: pd.DataFrame, args: Namespace, notes: list[str]) -> tuple[list[Table], list[Path]]:
     """Tests over the data sets need six to find anything. With fewer, each set is tested over its splits."""
-    (first, *others), count = list(records["method"].unique()), records["dataset"].nunique()
+    first, *others = list(records["method"].unique())
+    count = records["dataset"].nunique()
     outputs = save_figure(loss_terms_figure(records), args.out / "loss_terms")
     captions = {"loss_terms": "Each method's mean PRO loss, split into its four terms."}
     tables = [paired_table(records, first, test_share=_test_share(args))] * bool(others)
@@ -77,7 +78,9 @@ def _notes(args: Namespace, methods: dict[str, BaseEstimator], datasets: dict[st
     if (args.loss, args.penalty) != ("hinge", "l2"):
         terms = f"the {args.loss.replace('_', ' ')} loss and the {args.penalty} penalty"
         notes.append(f"PROMPT has {terms}, at a ratio of {args.penalty_ratio:g}.")
-    if own := [name for name in methods if name.replace(" ", "-") not in NAMED_METHODS]:
+    if own := [
+        name for name in methods if name.replace(" ", "-") not in NAMED_METHODS and not is_tuned_by_us(methods[name])
+    ]:
         notes.append(f"Run as given, with no scaling or tuning of ours: {', '.join(own)}.")
     if weighted := [name for name, data in datasets.items() if data.weights is not None]:
         notes.append(f"The rows' weights are not used: {', '.join(weighted)}.")
@@ -91,7 +94,8 @@ def compare(args: Namespace) -> None:
         check_output(args.out / name, *inputs(args))
     datasets = chosen_data(args)
     notes = settle_orders(datasets, args.simulate_orders or args.benchmark) + _notes(args, methods, datasets)
-    features, splits = learned_features(datasets), {name: chosen_splits(data, args) for name, data in datasets.items()}
+    features = learned_features(datasets)
+    splits = {name: chosen_splits(data, args) for name, data in datasets.items()}
     sources = {name: (data.X if data.table is None else data.table, data.Y) for name, data in datasets.items()}
     options = {"seed": args.seed, "n_jobs": args.jobs, "scheduler": args.scheduler, "time_limit": args.time_limit}
     options |= {"store": args.out / "records", "features": features, "reuse": benchmark.stored_runs()}

@@ -6,8 +6,8 @@ from pathlib import Path
 from prompt_opt.cli.data import read
 from prompt_opt.datasets import dataset_names, is_cached
 from prompt_opt.datasets.registry import REAL_ORDERS, UNAVAILABLE, cache_folder, sources, why_unavailable
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Table
-from prompt_opt.study.summary import metric_title
 
 
 def datasets(args: Namespace) -> None:

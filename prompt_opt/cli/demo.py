@@ -20,7 +20,8 @@ ROWS_FOR_OSQP = 60
 
 
 def _solver_table(data: Dataset) -> Table:
-    problem, rows = Problem.from_data(data.X[:ROWS_FOR_OSQP], data.Y[:ROWS_FOR_OSQP]), []
+    problem = Problem.from_data(data.X[:ROWS_FOR_OSQP], data.Y[:ROWS_FOR_OSQP])
+    rows = []
     solve(problem, tol=1e-5)  # compiles the kernels
     for solver in ("osqp", "auto"):
         began = time.perf_counter()

@@ -40,7 +40,8 @@ def _own_method(name: str) -> BaseEstimator:
 
 
 def chosen_methods(args: Namespace) -> dict[str, BaseEstimator]:
-    spelled, methods = {name.lower(): name for name in NAMED_METHODS}, dict[str, BaseEstimator]()
+    spelled = {name.lower(): name for name in NAMED_METHODS}
+    methods = dict[str, BaseEstimator]()
     objective = {"loss": args.loss, "penalty": args.penalty, "penalty_ratio": args.penalty_ratio}
     for word in ",".join(args.methods or (() if args.benchmark else DEFAULT_METHODS)).split(","):
         if ":" in word:

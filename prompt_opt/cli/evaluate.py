@@ -10,7 +10,8 @@ from scipy import sparse
 
 from prompt_opt.cli.data import read_labelled
 from prompt_opt.cli.scoring import label_count, model_input, model_label_names, model_layout
-from prompt_opt.common.row_blocks import ByRows
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.datasets import Dataset
 from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.label_cells import cells_of, with_more_labels
@@ -26,19 +27,21 @@ from prompt_opt.metrics import (
     subset_accuracy,
 )
 from prompt_opt.metrics.blocks import label_counts
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.models.featureless import featureless_scores
 from prompt_opt.persistence import load_model
 from prompt_opt.study import Table
-from prompt_opt.study.summary import metric_title
 from prompt_opt.targets import Grades
 from prompt_opt.targets.grades import SparseGrades, grades_by_rows
+from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import scores_by_rows
 from prompt_opt.targets.names import aligned_by_rows
 
 
-def _aligned(data: Dataset, names: list[str], scores: list[ByRows]) -> tuple[ByRows, list[ByRows], list[str]]:
+def _aligned(data: Dataset, names: list[str], scores: list[LazyRows]) -> tuple[LazyRows, list[LazyRows], list[str]]:
     """The file's grades and each matrix of scores over the same labels, and their names."""
-    absent, new = sorted(set(names) - set(data.label_names)), sorted(set(data.label_names) - set(names))
+    absent = sorted(set(names) - set(data.label_names))
+    new = sorted(set(data.label_names) - set(names))
     if absent and not data.labels_are_listed:
         raise ValueError(f"{data.name} lacks {len(absent)} of the model's labels: {brief(absent)}.")
     if new:
@@ -48,15 +51,16 @@ def _aligned(data: Dataset, names: list[str], scores: list[ByRows]) -> tuple[ByR
         )
     own = [*data.label_names, *absent]
     grades = grades_by_rows(with_more_labels(data.grades, own) if absent else data.grades)
-    aligned, unseen = [aligned_by_rows(grades, own, each, names) for each in scores], set(new)
+    aligned = [aligned_by_rows(grades, own, each, names) for each in scores]
+    unseen = set(new)
     return aligned[0][0], [each for _, each in aligned], [*names, *(name for name in own if name in unseen)]
 
 
-def _constant(scores: np.ndarray, n: int) -> ByRows:
-    return ByRows((n, len(scores)), np.broadcast_to(scores, (n, len(scores))).__getitem__)
+def _constant(scores: np.ndarray, n: int) -> LazyRows:
+    return LazyRows((n, len(scores)), np.broadcast_to(scores, (n, len(scores))).__getitem__)
 
 
-def _measures(Y: ByRows, scores: ByRows, k: int) -> dict[str, Any]:
+def _measures(Y: LazyRows, scores: LazyRows, k: int) -> dict[str, Any]:
     terms = dict(zip(TERM_NAMES, pro_loss_terms(Y, scores).tolist(), strict=True))
     values = {name: metric(Y, scores) for name, metric in LIFT_METRICS.items()}
     values |= {"f1": f1(Y, scores), "macro_f1": f1(Y, scores, "macro")}
@@ -67,7 +71,7 @@ def _measures(Y: ByRows, scores: ByRows, k: int) -> dict[str, Any]:
     }
 
 
-def _by_tag(Y: ByRows, scores: ByRows, names: list[str]) -> dict[str, dict[str, float | None]]:
+def _by_tag(Y: LazyRows, scores: LazyRows, names: list[str]) -> dict[str, dict[str, float | None]]:
     counts = label_counts(Y, scores)[:, 1:].tolist()
     return {
         name: {
@@ -86,7 +90,8 @@ def _number(value: float | None) -> str:
 
 
 def _tables(title: str, report: dict[str, Any], notes: list[str]) -> list[Table]:
-    both, rows = (report, report["no_features"]), []
+    both = (report, report["no_features"])
+    rows = []
     for name in report["no_features"]:
         if name == "pro_loss_terms":
             rows += [[f"  {term}", *(_number(each[name][term]) for each in both), ""] for term in TERM_NAMES]
@@ -104,7 +109,9 @@ def _tables(title: str, report: dict[str, Any], notes: list[str]) -> list[Table]
 def evaluate(args: Namespace) -> None:
     model = load_model(args.model)
     data = read_labelled(args.data, args, layout=model_layout(model))
-    Y, names, notes = grades_by_rows(data.grades), model_label_names(model), []
+    Y = grades_by_rows(data.grades)
+    names = model_label_names(model)
+    notes = []
     with model_input(model, data) as X:
         scores = [scores_by_rows(model, X, label_count(model))]
         if hasattr(model, "featureless_"):
@@ -115,9 +122,12 @@ def evaluate(args: Namespace) -> None:
         by_tag = _by_tag(Y, scores[0], names or data.label_names)
     if len(scores) == 1:
         cells = sparse.vstack([cells_of(Grades(block)) for block in Y.blocks()], "csr")
-        scores.append(_constant(featureless_scores(SparseGrades(cells)), len(Y)))
+        scores.append(
+            _constant(featureless_scores(Partitions([Instances(cells, SparseGrades(cells), np.ones(len(Y)))])), len(Y))
+        )
         notes.append("The model with no features was fitted to this file's own labels, which flatters it.")
-    report["no_features"], report["tags"] = _measures(Y, scores[1], args.top), by_tag
+    report["no_features"] = _measures(Y, scores[1], args.top)
+    report["tags"] = by_tag
     if report["pro_loss"] >= 0.97 * report["no_features"]["pro_loss"]:
         notes.append("The PRO loss is hardly below that of no features, or above it: little or nothing was learned.")
     notes += ["Every row counts alike here, whatever its weight."] * (data.weights is not None)

@@ -14,7 +14,8 @@ from prompt_opt.study import Table
 
 
 def _for_rows(model: BaseEstimator, args: Namespace) -> pd.DataFrame:
-    data, rows = read_unlabelled(model, args), np.array(args.row or [1])
+    data = read_unlabelled(model, args)
+    rows = np.array(args.row or [1])
     if not ((rows >= 1) & (rows <= data.X.shape[0])).all():
         raise ValueError(f"--row must be from 1 to {data.X.shape[0]}.")
     with model_input(model, data) as X:

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prompt_opt.cli.data import is_public, reading_options
-from prompt_opt.common.cluster import ClusterPartitions
+from prompt_opt.cluster.data import PartitionedData
+from prompt_opt.cluster.partitions import ClusterPartitions
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.datasets import Dataset
 from prompt_opt.datasets.label_cells import cells_of
-from prompt_opt.datasets.several import read_partitions
+from prompt_opt.datasets.multi_file import read_partitions
 from prompt_opt.models import TableEncoder
-from prompt_opt.models.spread import Rows, Spread, some_weights
 from prompt_opt.targets.grades import SparseGrades
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.weights import some_weights
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -47,12 +49,12 @@ def read_files(files: list[str], args: Namespace, client: "Client | None") -> tu
     return parts, whole
 
 
-def _rows(encoder: TableEncoder, names: list[str], data: Dataset) -> Rows:
+def _rows(encoder: TableEncoder, names: list[str], data: Dataset) -> Instances:
     grades = SparseGrades(cells_of(data.grades), names)
-    return Rows(encoder.transform(data.X), grades, some_weights(data.weights, len(grades)), data.groups)
+    return Instances(encoder.transform(data.X), grades, some_weights(data.weights, len(grades)), data.groups)
 
 
-def encoded(parts: Partitions[Dataset], whole: Dataset, encoder: TableEncoder) -> Spread:
+def encoded(parts: Partitions[Dataset], whole: Dataset, encoder: TableEncoder) -> PartitionedData:
     """Fit the encoder, and scale each file where it lies."""
     encoder.fit_parts(parts.map(lambda data: data.X), whole.columns, list(whole.identifiers))
-    return Spread.of_rows(parts.map(partial(_rows, encoder, whole.label_names)))
+    return PartitionedData.of_rows(parts.map(partial(_rows, encoder, whole.label_names)))

@@ -15,21 +15,22 @@ from lift import LIFTFeatures
 from prompt_opt.cli.data import inputs, read_labelled
 from prompt_opt.cli.files import encoded, named_files, read_files
 from prompt_opt.cli.flags import build_parser
-from prompt_opt.common.cluster import connect
+from prompt_opt.cluster.partitions import connect
 from prompt_opt.common.output import check_output
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.datasets import Dataset
+from prompt_opt.datasets.multi_file import stacked
 from prompt_opt.datasets.reading import Layout
-from prompt_opt.datasets.several import stacked
+from prompt_opt.ensemble.auto_prompt import AutoPROMPT
+from prompt_opt.features.kernels import WITH_GAMMA
 from prompt_opt.metrics import pro_loss
-from prompt_opt.models import PROMPT, PROMPTCV, AutoPROMPT, TableEncoder, TableRanker
-from prompt_opt.models.featureless import featureless_of_parts
-from prompt_opt.models.kernels import WITH_GAMMA
+from prompt_opt.models import PROMPT, PROMPTCV, TableEncoder, TableRanker
+from prompt_opt.models.featureless import featureless_like
 from prompt_opt.models.predictors import KernelPredictor
-from prompt_opt.models.spread import Rows
 from prompt_opt.objective.spectrum import outsized_column
 from prompt_opt.persistence import load_model, save_model
 from prompt_opt.targets import Grades, as_sample_weight
+from prompt_opt.targets.instances import Instances
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -77,21 +78,24 @@ def _resumed(learner: BaseEstimator, args: Namespace, data: Dataset) -> None:
         learner.w_ = earlier[-1].w_
 
 
-def _checked_rows(data: Dataset, args: Namespace, learner: BaseEstimator, encoder: TableEncoder) -> Rows:
-    units, folds = (data.X.shape[0], "rows") if data.groups is None else (len(set(data.groups)), "groups"), args.cv or 5
+def _checked_rows(data: Dataset, args: Namespace, learner: BaseEstimator, encoder: TableEncoder) -> Instances:
+    units = (data.X.shape[0], "rows") if data.groups is None else (len(set(data.groups)), "groups")
+    folds = args.cv or 5
     if isinstance(learner, PROMPTCV | AutoPROMPT) and units[0] < folds:
         raise ValueError(f"{units[0]} {units[1]} are too few for {folds} folds. Lower --cv, or give one --lam.")
     features = encoder.fit_coded(data.X, data.columns or dict.fromkeys(data.feature_names), list(data.identifiers))
     if found := outsized_column(features):
-        size, name = found[1], data.feature_names[found[0]]
+        size = found[1]
+        name = data.feature_names[found[0]]
         warnings.warn(f"The feature {name!r} is about {size:.0e} times the size of the others; scale it.", stacklevel=1)
     groups = None if data.groups is None else pd.factorize(data.groups, use_na_sentinel=False)[0]
-    return Rows(features, Grades.of(data.grades), as_sample_weight(data.weights, features.shape[0]), groups)
+    return Instances(features, Grades.of(data.grades), as_sample_weight(data.weights, features.shape[0]), groups)
 
 
-def _constant_loss(scores: np.ndarray, term_weights: Sequence[float], rows: Rows) -> np.ndarray:
+def _constant_loss(scores: np.ndarray, term_weights: Sequence[float], rows: Instances) -> np.ndarray:
     """The weighted sum of the rows' losses, and the sum of their weights."""
-    constant, weight = np.broadcast_to(scores, rows.grades.shape), rows.weights.sum()
+    constant = np.broadcast_to(scores, rows.grades.shape)
+    weight = rows.weights.sum()
     return weight * np.array([weight and pro_loss(rows.grades, constant, term_weights, sample_weight=rows.weights), 1])
 
 
@@ -105,19 +109,24 @@ def _fit(args: Namespace, files: list[str], learner: BaseEstimator, client: "Cli
         _resumed(learner, args, data)
     settings = {"scale": not args.no_scale and args.kernel not in ("precomputed", "chi2"), **data.roles()}
     # Arrays for answers, since programs index what earlier releases' models gave.
-    encoder, model = TableEncoder(**settings), TableRanker(clone(learner), named=False, **settings)
+    encoder = TableEncoder(**settings)
+    model = TableRanker(clone(learner), named=False, **settings)
     given: dict[str, object]
     if client:
         spread = encoded(read, data, encoder)
-        parts, labels, given = spread.parts, spread.extremes, {"X": spread, "y": None}
+        parts = spread.parts
+        labels = spread.extremes
+        given = {"X": spread, "y": None}
     else:
         rows = _checked_rows(data, args, learner, encoder)
-        parts, labels, given = Partitions([rows]), rows.grades, {"X": rows.X, "y": rows.grades}
+        parts = Partitions([rows])
+        labels = rows.grades
+        given = {"X": rows.X, "y": rows.grades}
         given |= {"sample_weight": rows.weights} if data.weights is not None else {}
         given |= {"groups": rows.groups} if hasattr(learner, "cv") else {}
     if not (labels.extremes() > 0).any():
         raise ValueError(f"{args.data} has no relevant label in any row, so there is nothing to learn.")
-    featureless = featureless_of_parts(parts)
+    featureless = featureless_like(learner, parts)
     try:
         learner.fit(**given)
     finally:

@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 
 from prompt_opt import __version__
 from prompt_opt.datasets.grid import THOUSANDS
-from prompt_opt.models.calibration import THRESHOLDS
-from prompt_opt.models.cells import DATE_ORDERS
-from prompt_opt.models.kernels import KERNELS
+from prompt_opt.features.cells import DATE_ORDERS
+from prompt_opt.features.kernels import KERNELS
 from prompt_opt.objective import LOSSES, PENALTIES
+from prompt_opt.selection.cuts import THRESHOLDS
 from prompt_opt.solvers import SOLVERS
 from prompt_opt.targets.ratings import COMBINATIONS
 
@@ -64,7 +64,8 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool) -> None:
     add("--sheet", help="the sheet of an xlsx file")
     add("--part", choices=["train", "test"], help="use one part of a file that has both")
     second = parser.add_argument_group("labels in a second file")
-    add, either = second.add_argument, second.add_mutually_exclusive_group().add_argument
+    add = second.add_argument
+    either = second.add_mutually_exclusive_group().add_argument
     either("--labels-file", metavar="FILE", help="a row for each item, matched by a shared column or by position")
     either(
         "--ratings", metavar="FILE", help="a line for each rating: item, label, rating or rank, and optionally rater"

@@ -17,7 +17,7 @@ from prompt_opt.targets import format_tags, grades_from_scores
 from prompt_opt.targets.learners import scores_by_rows, top_labels
 
 Columns = list[tuple[str, Sequence[object]]]
-MOST_SCORES = 500_000_000
+MAX_SCORES = 500_000_000
 
 
 def _ranked_columns(model: BaseEstimator, X: MatrixLike, names: list[str], k: int) -> Columns:
@@ -35,11 +35,12 @@ def _ranked_columns(model: BaseEstimator, X: MatrixLike, names: list[str], k: in
 def predict(args: Namespace) -> None:
     check_output(args.out, *inputs(args))
     model = load_model(args.model)
-    data, layout = read_unlabelled(model, args), model_layout(model)
+    data = read_unlabelled(model, args)
+    layout = model_layout(model)
     with model_input(model, data) as X:
         scores = scores_by_rows(model, X, label_count(model))
-        if args.scores and np.prod(scores.shape) > MOST_SCORES:
-            raise ValueError(f"--scores would write more than {MOST_SCORES:,} numbers. Use --top, or fewer rows.")
+        if args.scores and np.prod(scores.shape) > MAX_SCORES:
+            raise ValueError(f"--scores would write more than {MAX_SCORES:,} numbers. Use --top, or fewer rows.")
         names = model_label_names(model) or [str(k) for k in range(scores.shape[1])]
         tags = [format_tags(row, names) for block in scores.blocks() for row in grades_from_scores(block, args.top)]
         columns: Columns = [*data.identifiers.items(), ((layout and layout.tags_column) or "labels", tags)]
@@ -47,7 +48,8 @@ def predict(args: Namespace) -> None:
             columns += _ranked_columns(model, X, names, args.top)
         if args.scores:
             columns += zip((f"score_{name}" for name in names), np.asarray(scores).T.tolist(), strict=True)
-    header, rows = [name for name, _ in columns], list(zip(*(cells for _, cells in columns), strict=True))
+    header = [name for name, _ in columns]
+    rows = list(zip(*(cells for _, cells in columns), strict=True))
     if args.out.suffix.lower() in (".jsonl", ".ndjson"):
         text = "".join(json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False) + "\n" for row in rows)
     else:

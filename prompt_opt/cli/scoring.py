@@ -14,8 +14,8 @@ from prompt_opt.cli.data import read
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.datasets import Dataset
 from prompt_opt.datasets.reading import Layout
+from prompt_opt.features.codings import Verbatim
 from prompt_opt.models import TableEncoder, TableRanker
-from prompt_opt.models.codings import Verbatim
 from prompt_opt.persistence.nodes import KEPT
 from prompt_opt.targets.names import fitted_label_names
 
@@ -24,7 +24,8 @@ def model_layout(model: BaseEstimator) -> Layout | None:
     """A model saved from Python has one only if it was fitted to a DataFrame."""
     if hasattr(model, "layout_"):
         return model.layout_
-    first, labels = model[0] if isinstance(model, Pipeline | TableRanker) else model, model_label_names(model) or []
+    first = model[0] if isinstance(model, Pipeline | TableRanker) else model
+    labels = model_label_names(model) or []
     if isinstance(first, TableEncoder):
         return Layout(first.columns_, labels, getattr(model, "tags_column_", None), tuple(first.identifiers_))
     names = getattr(first, "feature_names_in_", None)
@@ -38,7 +39,8 @@ def model_label_names(model: BaseEstimator) -> list[str] | None:
 @contextmanager
 def model_input(model: BaseEstimator, data: Dataset) -> Iterator[MatrixLike]:
     """What the model takes of the data: coded features, or for a user's own pipeline the table or its text."""
-    layout, X = model_layout(model), data.X
+    layout = model_layout(model)
+    X = data.X
     if layout is not None and list(layout.columns) != list(data.columns):
         raise ValueError(f"The features of {data.name} are not the model's.")
     if layout is not None and any(isinstance(coding, Verbatim) for coding in layout.columns.values()):

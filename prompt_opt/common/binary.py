@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import validate_data
 
-from prompt_opt.common.estimator import MatrixEstimator, all_or_nothing, readable_by, seeded
+from prompt_opt.common.estimator import MatrixEstimator, atomic_fit, readable_by, seeded
 from prompt_opt.common.frames import rows_like
 from prompt_opt.common.matrices import compact, is_sparse
 from prompt_opt.common.types import Matrix, MatrixLike
@@ -35,7 +35,8 @@ def _needs_no_checks(learner: BaseEstimator, X: Matrix) -> bool:
     """Whether our own learner is given a sound X. In many small fits, scikit-learn's checks cost the most."""
     if not (isinstance(learner, BinaryClassifier) and isinstance(X, np.ndarray | sparse.csr_matrix)):
         return False
-    kind, values = type(learner), X.data if is_sparse(X) else X
+    kind = type(learner)
+    values = X.data if is_sparse(X) else X
     unchanged = kind.fit is BinaryClassifier.fit and kind.decision_function is BinaryClassifier.decision_function
     return unchanged and X.ndim == 2 and X.dtype == np.float64 and all(X.shape) and bool(np.isfinite(values).all())
 
@@ -57,7 +58,8 @@ def fit_binary(estimator: BaseEstimator, X: Matrix, y: np.ndarray, seed: int) ->
         return Constant(CERTAIN * (int(y.any()) - int((~y).any())))
     if _needs_no_checks(estimator, X):
         model = _seeded_copy(estimator, seed)
-        model.classes_, model.n_features_in_ = np.arange(2), X.shape[1]
+        model.classes_ = np.arange(2)
+        model.n_features_in_ = X.shape[1]
         model._fit(compact(X), y.astype(bool))
         return model
     return seeded(estimator, seed).fit(readable_by(estimator, X), y.astype(np.int64))
@@ -85,7 +87,7 @@ class BinaryClassifier(ClassifierMixin, MatrixEstimator):
     def _margins(self, X: Matrix) -> np.ndarray:
         raise NotImplementedError
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         X, y = self._training_data(X, y)
         self._fit(compact(X), y)
@@ -110,6 +112,7 @@ class BinaryClassifier(ClassifierMixin, MatrixEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output, tags.target_tags.single_output = False, True
+        tags.target_tags.multi_output = False
+        tags.target_tags.single_output = True
         tags.classifier_tags.multi_class = False
         return tags

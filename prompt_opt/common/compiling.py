@@ -1,5 +1,6 @@
 """Compiling inner loops with numba."""
 
+import pickle
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -11,18 +12,20 @@ import numba
 
 @contextmanager
 def _interrupts_deferred() -> Iterator[None]:
-    """Hold Ctrl-C back to the end: inside the compiler it would be swallowed, or turned into another error."""
-    handler, received = signal.getsignal(signal.SIGINT), []
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
+    """Hold signals back to the end: inside the compiler an interrupt would be swallowed, or become another error."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
+    handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+    received = []
+    for number in handlers:
+        signal.signal(number, lambda *arguments: received.append(arguments))
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
-    if received:
-        handler(*received[0])
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    for number, frame in received[:1]:
+        handlers[number](number, frame)
 
 
 def compiled(function: Callable[..., Any], **extra: bool) -> Callable[..., Any]:
@@ -44,6 +47,12 @@ def compiled(function: Callable[..., Any], **extra: bool) -> Callable[..., Any]:
             try:
                 return compile_for(signature)
             except OSError:  # the cache could not be written, but the code is in memory by then
+                return compile_for(signature)
+            except (EOFError, pickle.UnpicklingError):  # a cache file is empty or cut short, as after a power cut
+                try:
+                    dispatcher._cache.flush()
+                except OSError:
+                    dispatcher._cache.disable()
                 return compile_for(signature)
 
     dispatcher.compile = compile_safely

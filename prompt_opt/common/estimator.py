@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import wraps
+from traceback import walk_stack
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -11,10 +12,18 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from prompt_opt.common.frames import as_in_training
-from prompt_opt.common.matrices import dense
+from prompt_opt.common.matrices import canonical, dense
 from prompt_opt.common.types import Matrix, MatrixLike, Seed
 
 Fit = TypeVar("Fit", bound=Callable[..., BaseEstimator])
+
+
+def scikit_learn_caller(name: str) -> dict[str, Any] | None:
+    """The local variables of the function of `sklearn.model_selection` with this name, if it led to this call."""
+    for frame, _ in walk_stack(None):
+        if frame.f_code.co_name == name and frame.f_globals["__name__"].startswith("sklearn.model_selection"):
+            return frame.f_locals
+    return None
 
 
 class MatrixEstimator(BaseEstimator):
@@ -26,13 +35,12 @@ class MatrixEstimator(BaseEstimator):
 
     def _training_features(self, X: MatrixLike) -> Matrix:
         self.__dict__.pop("column_names_", None)
-        return validate_data(self, X, accept_sparse="csr", dtype=self._float_types(X))
+        return canonical(validate_data(self, X, accept_sparse="csr", dtype=self._float_types(X)))
 
     def _new_features(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        return validate_data(
-            self, as_in_training(self, X), accept_sparse="csr", dtype=self._float_types(X), reset=False
-        )
+        X = as_in_training(self, X)
+        return canonical(validate_data(self, X, accept_sparse="csr", dtype=self._float_types(X), reset=False))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -46,13 +54,23 @@ class MultiLabelClassifier(ClassifierMixin, MatrixEstimator):
 
     takes_grades = True  # see `prompt_opt.targets.training_targets`
 
+    def _training_features(self, X: MatrixLike) -> Matrix:
+        # The recoded Y is valid too, so only the caller shows that the grades are no longer the user's.
+        if (caller := scikit_learn_caller("_fit_and_predict")) and caller["method"] != "predict":
+            raise ValueError(
+                f"cross_val_predict(method={caller['method']!r}) renumbers each column of Y by itself, which changes "
+                "the grades. Use prompt_opt.out_of_fold_scores instead."
+            )
+        return super()._training_features(X)
+
     def predict(self, X: MatrixLike) -> np.ndarray:
         """The n × q matrix of 0 and 1."""
         return (self.decision_function(X) > 0).astype(np.int64)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label, tags.classifier_tags.multi_class = True, False
+        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_class = False
         return tags
 
 
@@ -74,7 +92,7 @@ def readable_by(estimator: BaseEstimator, X: Matrix) -> Matrix:
     return X if takes_sparse else dense(X)
 
 
-def all_or_nothing(fit: Fit) -> Fit:
+def atomic_fit(fit: Fit) -> Fit:
     """Make a `fit` that fails or is interrupted leave the estimator as it was, not half old and half new.
 
     An interruption may carry a whole state to keep instead, as its `fitted`.

@@ -26,7 +26,8 @@ def _places(given: "pd.Index | None", wanted: "pd.Index | None", subject: str) -
     if given is None or wanted is None or len(given) != len(wanted) or given.equals(wanted):
         return None
     ours, theirs = (axis.to_flat_index().map(str) for axis in (given, wanted))
-    shared, unnamed = ours.isin(theirs), _only_counts(given) or _only_counts(wanted)
+    shared = ours.isin(theirs)
+    unnamed = _only_counts(given) or _only_counts(wanted)
     same_names = shared.all() and theirs.isin(ours).all()
     if ours.equals(theirs) or not shared.any() or (unnamed and not same_names):
         return None
@@ -81,7 +82,8 @@ def weights_like(value: Value, X: object, Y: object) -> Value:
 
 def as_in_training(estimator: object, X: Value) -> Value:
     """A DataFrame's columns by name, for an estimator that was fitted to a file and so has `column_names_`."""
-    names, found = getattr(estimator, "column_names_", None), column_names(X)
+    names = getattr(estimator, "column_names_", None)
+    found = column_names(X)
     if names is None or found is None:
         return X
     if all(re.fullmatch(r"[xf]\d+", name) for name in names) and not set(names) & set(found):

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from itertools import pairwise
 from typing import TypeGuard
 
 import numpy as np
@@ -83,3 +84,57 @@ def squared_column_norms(X: Matrix) -> np.ndarray:
     if is_sparse(X):
         return np.bincount(X.indices, X.data**2, X.shape[1])
     return np.einsum("ij,ij->j", X, X, dtype=np.float64)
+
+
+def canonical(X: Matrix) -> Matrix:
+    """A CSR matrix with no repeated entries and the narrowest indices, as many library routines assume."""
+    if not is_sparse(X) or (X.has_canonical_format and (X.indices.dtype == np.int32 or X.nnz >= 2**31)):
+        return X
+    X = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape, copy=True)  # this narrows the indices
+    X.sum_duplicates()
+    return X
+
+
+def large_offsets(X: Matrix) -> np.ndarray:
+    """For each column, the constant to subtract before distances are computed. It is 0 for most columns.
+
+    ‖x‖² − 2x·z + ‖z‖² loses the distance to rounding if a column, such as Unix time, lies far from 0 beside the
+    range of the data. Such a column has no zeros, so sparse data stays sparse without its offset.
+    """
+    first, last = dense(X[[0, -1]])
+    if np.abs(first).max() <= 1000 * np.abs(first - last).max():  # the usual case, seen without a pass over X
+        return np.zeros(X.shape[1])
+    widest = np.max(dense(X.max(axis=0)) - dense(X.min(axis=0)))
+    return np.where(np.abs(first) > 1000 * widest, first, 0.0)
+
+
+def shifted(X: Matrix, offsets: np.ndarray) -> Matrix:
+    """X less a constant in each column."""
+    if not offsets.any():
+        return X
+    if not is_sparse(X):
+        return X - offsets
+    return compact(X - sparse.csr_matrix(np.ones((X.shape[0], 1))) @ sparse.csr_matrix(offsets))
+
+
+def near_origin(X: Matrix, reference: Matrix) -> tuple[Matrix, Matrix]:
+    """Both matrices less the reference's `large_offsets`, which changes no distance between their rows."""
+    offsets = large_offsets(reference)
+    return shifted(X, offsets), shifted(reference, offsets)
+
+
+def distinct_rows(X: Matrix, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The place of each different row's first occurrence, and the total weight of its copies."""
+    if is_sparse(X):
+        spans = (slice(*ends) for ends in pairwise(X.indptr))
+        keys = [hash((X.indices[span].tobytes(), X.data[span].tobytes())) for span in spans]
+    else:
+        keys = [hash(row.tobytes()) for row in X]
+    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return first[order], np.bincount(kind, weights)[order]
+
+
+def squared_row_norms(X: Matrix) -> np.ndarray:
+    """‖x‖² for each row."""
+    return np.ravel(X.power(2).sum(axis=1)) if is_sparse(X) else np.einsum("ij,ij->i", X, X, dtype=np.float64)

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -58,7 +59,8 @@ def write_atomically(path: str | Path, content: str | bytes) -> Path:
 
     The file keeps its mode, a link keeps pointing at it, and a pipe or a device is simply written to.
     """
-    path, data = Path(path), content.encode() if isinstance(content, str) else content
+    path = Path(path)
+    data = content.encode() if isinstance(content, str) else content
     check_output(path)
     with _naming(path):
         if _is_stream(path):
@@ -72,7 +74,11 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """CSV in which an apostrophe stands before any text that a spreadsheet would run as a formula."""
 
     def guarded(cell: object) -> object:
-        if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not cell[1:].isdecimal():
+        if (
+            isinstance(cell, str)
+            and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+            and not re.fullmatch(r"-\d+", cell)
+        ):
             return "'" + cell
         return cell
 

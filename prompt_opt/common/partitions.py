@@ -15,7 +15,8 @@ class Partitions(Generic[Part]):
     """Parts in this process."""
 
     def __init__(self, parts: Sequence[Any], workers: Workers | None = None) -> None:
-        self.parts, self.workers = list(parts), workers or Workers()
+        self.parts = list(parts)
+        self.workers = workers or Workers()
 
     def map(self, function: Callable[..., Result], *columns: Sequence[object]) -> "Partitions[Result]":
         """function(part, …) for each part, with one further argument from each of `columns`, left where it is."""

@@ -4,12 +4,13 @@ import multiprocessing
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import joblib
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm import tqdm
 
+from prompt_opt.common.progress import progress_bar
 from prompt_opt.common.workers import blas_threads, worker_count
 
 Result = TypeVar("Result")
@@ -28,19 +29,10 @@ def _end_with_parent(parent: int) -> None:
 
 
 def process_pool(n_jobs: int | None) -> Parallel:
-    """joblib's pool, which yields results in order, with workers that end when this process does."""
-    return Parallel(worker_count(n_jobs), return_as="generator", initializer=_end_with_parent, initargs=(os.getpid(),))
-
-
-def shows_progress() -> bool:
-    """Worker processes show none, since they would write over each other."""
-    return multiprocessing.parent_process() is None
-
-
-def with_progress(items: Iterable[Result], title: str | None, total: int) -> Iterable[Result]:
-    """Show a bar on a terminal after two seconds; none without a title, or from a worker process."""
-    hidden = not title or not shows_progress()
-    return tqdm(items, title, total, leave=False, delay=2, disable=hidden or None)
+    """joblib's pool, which gives results in order, with workers that end when this process does."""
+    backend, _ = joblib.parallel.get_active_backend()
+    return_as = "generator" if backend.supports_return_generator else "list"
+    return Parallel(worker_count(n_jobs), return_as=return_as, initializer=_end_with_parent, initargs=(os.getpid(),))
 
 
 def _on_one_thread(function: Callable[..., Result], arguments: tuple) -> Result:
@@ -57,4 +49,4 @@ def map_labels(
     """
     calls = (delayed(_on_one_thread)(function, task) for task in tasks)
     results = process_pool(n_jobs)(calls)
-    return list(with_progress(results, title, len(tasks)))
+    return list(progress_bar(title, results, len(tasks)))

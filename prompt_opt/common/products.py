@@ -14,7 +14,8 @@ _STRIP = 256
 def _gather(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(starts) - 1):
         for entry in range(starts[i], starts[i + 1]):
-            value, feature = values[entry], np.uint64(columns[entry])
+            value = values[entry]
+            feature = np.uint64(columns[entry])
             for k in range(W.shape[1]):
                 out[i, k] += value * W[feature, k]
 
@@ -25,16 +26,24 @@ def _gather_four(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W:
     for i in range(len(starts) - 1):
         a = b = c = d = 0.0
         for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            value, at = values[entry], 4 * np.int64(np.uint32(columns[entry]))
-            a, b, c, d = (a + value * W[at], b + value * W[at + 1], c + value * W[at + 2], d + value * W[at + 3])
-        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = a, b, c, d
+            value = values[entry]
+            at = 4 * np.int64(np.uint32(columns[entry]))
+            a = a + value * W[at]
+            b = b + value * W[at + 1]
+            c = c + value * W[at + 2]
+            d = d + value * W[at + 3]
+        out[i, 0] = a
+        out[i, 1] = b
+        out[i, 2] = c
+        out[i, 3] = d
 
 
 @compiled
 def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(starts) - 1):
         for entry in range(starts[i], starts[i + 1]):
-            value, feature = values[entry], np.uint64(columns[entry])
+            value = values[entry]
+            feature = np.uint64(columns[entry])
             for k in range(G.shape[1]):
                 out[feature, k] += value * G[i, k]
 
@@ -42,22 +51,31 @@ def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.
 @compiled
 def _gather_wide(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
     """`_gather` by strips of W, each copied so that it lies together in the cache, and by four entries at a time."""
-    strip, total = np.zeros((len(W), _STRIP), W.dtype), np.empty(_STRIP, W.dtype)
+    strip = np.zeros((len(W), _STRIP), W.dtype)
+    total = np.empty(_STRIP, W.dtype)
     for left in range(0, W.shape[1], _STRIP):
-        first, width = np.uint64(left), np.uint64(min(_STRIP, W.shape[1] - left))
+        first = np.uint64(left)
+        width = np.uint64(min(_STRIP, W.shape[1] - left))
         for row in range(len(W)):
             for k in range(width):
                 strip[row, k] = W[row, first + k]
         for i in range(len(starts) - 1):
-            whole, total[:] = starts[i + 1] - (starts[i + 1] - starts[i]) % 4, 0
+            whole = starts[i + 1] - (starts[i + 1] - starts[i]) % 4
+            total[:] = 0
             for e in range(starts[i], whole, 4):
-                a, b, c, d = values[e], values[e + 1], values[e + 2], values[e + 3]
-                f, g = np.uint64(columns[e]), np.uint64(columns[e + 1])
-                h, j = np.uint64(columns[e + 2]), np.uint64(columns[e + 3])
+                a = values[e]
+                b = values[e + 1]
+                c = values[e + 2]
+                d = values[e + 3]
+                f = np.uint64(columns[e])
+                g = np.uint64(columns[e + 1])
+                h = np.uint64(columns[e + 2])
+                j = np.uint64(columns[e + 3])
                 for k in range(_STRIP):
                     total[k] += a * strip[f, k] + b * strip[g, k] + c * strip[h, k] + d * strip[j, k]
             for e in range(whole, starts[i + 1]):
-                a, f = values[e], np.uint64(columns[e])
+                a = values[e]
+                f = np.uint64(columns[e])
                 for k in range(_STRIP):
                     total[k] += a * strip[f, k]
             for k in range(width):

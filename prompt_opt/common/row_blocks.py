@@ -15,7 +15,7 @@ def row_spans(n: int, width: int) -> Iterator[slice]:
 
 
 @dataclass(frozen=True, eq=False)
-class ByRows:
+class LazyRows:
     """A matrix whose rows are computed whenever a slice of them is asked for."""
 
     shape: tuple[int, ...]

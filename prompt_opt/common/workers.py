@@ -14,7 +14,7 @@ import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-Piece = TypeVar("Piece")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # In rough multiply-adds: a piece of the first size takes about 0.1 s, and below the second a thread's
@@ -36,13 +36,13 @@ class Workers:
         pieces = min(n, threads * max(1, int(np.ceil(work / (threads * LARGEST_PIECE)))))
         return [slice(*ends) for ends in pairwise(n * piece // pieces for piece in range(pieces + 1))]
 
-    def map(self, function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterable[Result]:
+    def map(self, function: Callable[[Item], Result], pieces: Sequence[Item]) -> Iterable[Result]:
         """Apply `function` to each piece, in order of the pieces."""
         if self._pool is None or len(pieces) == 1:
             return map(function, pieces)
         return self._pool.map(function, pieces)
 
-    def total(self, function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Result:
+    def total(self, function: Callable[[Item], Result], pieces: Sequence[Item]) -> Result:
         """Add up `function` over the pieces."""
         return reduce(operator.add, self.map(function, pieces))
 

@@ -2,10 +2,10 @@
 
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.digits import load_ranked_digits
+from prompt_opt.datasets.label_files import Ratings
 from prompt_opt.datasets.orders import simulate_order
 from prompt_opt.datasets.reading import read_dataset
 from prompt_opt.datasets.registry import dataset_names, is_cached, load_dataset
-from prompt_opt.datasets.second_file import Ratings
 from prompt_opt.datasets.tickets import make_tickets
 
 __all__ = [

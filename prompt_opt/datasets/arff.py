@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from prompt_opt.common.matrices import side_by_side
-from prompt_opt.datasets.files import MOST_COLUMNS, DataError, check_shape, composed
-from prompt_opt.datasets.frame import Frame, as_number
+from prompt_opt.datasets.files import MAX_COLUMNS, DataError, check_shape, composed
+from prompt_opt.datasets.frame import Frame
+from prompt_opt.features.cells import as_number
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
@@ -54,7 +55,8 @@ class _Column:
     def __init__(self, number: int, line: str) -> None:
         if not (declared := _ATTRIBUTE.fullmatch(line)):
             raise DataError(f"line {number}: expected @relation, @attribute or @data, found {line[:40]!r}")
-        self.name, kind = _unquoted(declared[1]), declared[2]
+        self.name = _unquoted(declared[1])
+        kind = declared[2]
         self.codes: dict[str, int] = {}
         self.open = kind.lower().startswith(("string", "date"))  # its values are not declared
         self.numeric = kind.lower().startswith(("numeric", "real", "integer"))
@@ -85,7 +87,8 @@ class _Column:
 
 
 def _header(lines: Iterator[Line]) -> tuple[str, list[_Column]]:
-    relation, columns = "", list[_Column]()
+    relation = ""
+    columns = list[_Column]()
     for number, line in lines:
         keyword = line.split(maxsplit=1)[0].lower()
         if keyword == "@data" and columns:
@@ -94,7 +97,7 @@ def _header(lines: Iterator[Line]) -> tuple[str, list[_Column]]:
             relation = line
         else:
             columns.append(_Column(number, line))
-        if len(columns) > MOST_COLUMNS:
+        if len(columns) > MAX_COLUMNS:
             check_shape(1, len(columns), is_sparse=True)
     raise DataError("it has no @data line, so it is cut short or is no ARFF file")
 
@@ -136,7 +139,8 @@ def _tokens(line: str, width: int) -> list[str]:
 
 def _with_ranking(frame: Frame, j: int, labels: list[str]) -> Frame:
     """A label-ranking attribute as a column of grades for each label. A label left out of a ranking is unknown."""
-    orders, codes = frame.categories[j], frame.column(j)
+    orders = frame.categories[j]
+    codes = frame.column(j)
     grades = np.full((len(orders) + 1, len(labels)), np.nan)
     for code, order in enumerate(orders):
         groups = (
@@ -159,8 +163,13 @@ def _with_ranking(frame: Frame, j: int, labels: list[str]) -> Frame:
 
 
 def _cells(lines: Iterator[Line], columns: list[_Column]) -> tuple[np.ndarray | sparse.csr_matrix, list[int]]:
-    width, every, any_sparse = len(columns), range(len(columns)), False
-    values, positions, starts, numbers = array("d"), array("i"), [0], []
+    width = len(columns)
+    every = range(len(columns))
+    any_sparse = False
+    values = array("d")
+    positions = array("i")
+    starts = [0]
+    numbers = []
     readers = [None if column.open else column.read for column in columns]
     for number, line in lines:
         if line.startswith("{"):
@@ -218,7 +227,8 @@ def read_arff(text: str, path: Path, find_labels: bool) -> Frame:
             raise DataError("it has more than one ranking attribute")
         return _with_ranking(frame, rankings[0], columns[rankings[0]].ranked)
     if find_labels and (mulan := _mulan_labels(path)):
-        xml, listed = mulan[0].name, set(mulan[1])
+        xml = mulan[0].name
+        listed = set(mulan[1])
         if absent := listed - set(frame.names):
             raise DataError(f"{xml} lists the label {min(absent)!r}, which is no attribute of this file")
         frame.declared_labels = [name for name in frame.names if name in listed]

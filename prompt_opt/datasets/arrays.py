@@ -13,7 +13,7 @@ from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.columns import checked_grades
 from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.files import MOST_LABELS, DataError, check_archive, check_bytes, check_shape
+from prompt_opt.datasets.files import MAX_LABELS, DataError, check_archive, check_bytes, check_shape
 from prompt_opt.datasets.frame import ColumnSpec
 from prompt_opt.datasets.label_cells import as_labels
 
@@ -38,7 +38,8 @@ def _from_hdf5(content: bytes) -> Variables:
         paths: list[str] = []
         file.visit(paths.append)  # it follows no link to another file
         for path in paths:
-            name, node = path.replace("/", "."), file[path]
+            name = path.replace("/", ".")
+            node = file[path]
             if path.startswith("#") or "MATLAB_sparse" in node.parent.attrs:
                 continue
             if "MATLAB_sparse" in node.attrs:
@@ -147,14 +148,15 @@ def _sparse_grades(Y: sparse.csr_matrix) -> Matrix:
     cells.sum_duplicates()
     cells.eliminate_zeros()
     for entry in np.flatnonzero(np.isinf(cells.data) | (cells.data < 0))[:1]:
-        row, k = np.searchsorted(cells.indptr, entry, "right"), cells.indices[entry] + 1
+        row = np.searchsorted(cells.indptr, entry, "right")
+        k = cells.indices[entry] + 1
         raise DataError(f"row {row}, label {k}: {cells.data[entry]:g} is no grade. Grades are 0 or more")
     return as_labels(cells, True)
 
 
 def stays_sparse(Y: Matrix, wanted: bool) -> bool:
     """Labels of −1 and +1 have no zeros to spare."""
-    return wanted and is_sparse(Y) and Y.nnz < np.prod(Y.shape) and Y.shape[1] <= MOST_LABELS
+    return wanted and is_sparse(Y) and Y.nnz < np.prod(Y.shape) and Y.shape[1] <= MAX_LABELS
 
 
 def from_matrices(X: Matrix, Y: Matrix, ranks: bool = False, label_names: list[str] | None = None) -> Dataset:

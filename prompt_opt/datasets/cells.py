@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from prompt_opt.datasets.files import DataError
-from prompt_opt.datasets.frame import MISSING
+from prompt_opt.features.cells import MISSING
 
 NUMBER = r"[-+]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][-+]?\d+)?"
 
@@ -26,7 +26,9 @@ def split_rows(text: str, separator: str, most: int | None = None) -> Cells:
         if most
         else (whole := io.StringIO(text).readlines())
     )
-    reader, rows, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), [], 1
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = []
+    line = 1
     try:
         for cells in reader:
             if most is None and reader.line_num > line:  # a stray quote would swallow the next rows in silence
@@ -95,7 +97,8 @@ def header_and_body(rows: Cells, notes: list[str], ragged: bool, has_header: boo
     )
     if top:
         notes.append(f"the header is on line {rows[top][0]}; what stands above it is skipped as a title")
-    header, body = [cell.strip() for cell in rows[top][1]], rows[top + 1 :]
+    header = [cell.strip() for cell in rows[top][1]]
+    body = rows[top + 1 :]
     width = max(j for j, name in enumerate(header) if name) + 1
     for line, cells in body:
         if len(cells) < width or any(cell.strip() for cell in cells[width:]):

@@ -11,15 +11,16 @@ from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.files import DataError, check_shape
-from prompt_opt.datasets.frame import Columns, Frame, as_number
-from prompt_opt.models.cells import CellError, dates, is_missing, numbers
-from prompt_opt.models.codings import Calendar, Coder, Coding, Verbatim, Words, coded, coded_names, joined
-from prompt_opt.models.roles import IDENTIFIER, category, find_coding, is_named_as_identifier
+from prompt_opt.datasets.frame import Columns, Frame
+from prompt_opt.features.cells import CellError, as_number, dates, is_missing, numbers
+from prompt_opt.features.codings import Calendar, Coder, Coding, Verbatim, Words, coded, coded_names, joined
+from prompt_opt.features.roles import IDENTIFIER, category, find_coding, is_named_as_identifier
 
 
 def is_identifier(frame: Frame, j: int) -> bool:
     """Text that never repeats, or whole numbers under a name like `id` (which in ARFF must not repeat)."""
-    named, n = is_named_as_identifier(frame.names[j]), frame.values.shape[0]
+    named = is_named_as_identifier(frame.names[j])
+    n = frame.values.shape[0]
     if not named and len(frame.categories.get(j, [])) < max(n, 3):
         return False
     cells = frame.column(j)
@@ -64,7 +65,8 @@ def feature_matrix(frame: Frame, columns: Columns, notes: list[str]) -> tuple[Ma
     }
     places = [place[name] for name in columns if name in plain]
     leading = places == list(range(len(places)))  # a slice spares a copy
-    parts, remarks = [frame.values[:, : len(places)] if leading else frame.values[:, places]], list[CellError]()
+    parts = [frame.values[:, : len(places)] if leading else frame.values[:, places]]
+    remarks = list[CellError]()
     for name in (name for name in columns if name not in plain):
         if isinstance(values := columns[name], list):
             check_shape(frame.values.shape[0], len(values))

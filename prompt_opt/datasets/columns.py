@@ -14,12 +14,12 @@ from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.datasets.coding import column_coding, feature_matrix, uncoded_table
 from prompt_opt.datasets.dataset import Dataset, brief
 from prompt_opt.datasets.files import DataError, check_shape
-from prompt_opt.datasets.frame import Columns, ColumnSpec, Frame, as_number, select
+from prompt_opt.datasets.frame import Columns, ColumnSpec, Frame, select
 from prompt_opt.datasets.label_cells import as_labels, cells_of, grades_of
 from prompt_opt.datasets.tag_column import TagStyle, read_tags
-from prompt_opt.models.cells import DATE_ORDERS, numbers, refuse_first
-from prompt_opt.models.codings import Coding, Verbatim
-from prompt_opt.models.roles import is_named_as_identifier
+from prompt_opt.features.cells import DATE_ORDERS, as_number, numbers, refuse_first
+from prompt_opt.features.codings import Coding, Verbatim
+from prompt_opt.features.roles import is_named_as_identifier
 from prompt_opt.targets import as_grades, as_masked, grades_from_ranks
 from prompt_opt.targets.ratings import cut_off
 
@@ -45,7 +45,8 @@ def _grade_columns(frame: Frame, labels: list[int], ranks: bool, cut: float | No
     Y = np.array(dense(frame.values[:, labels]))
     for k, j in enumerate(labels):
         if words := frame.categories.get(j):
-            values, known = np.array(list(map(as_number, words)), dtype=float), np.flatnonzero(~np.isnan(Y[:, k]))
+            values = np.array(list(map(as_number, words)), dtype=float)
+            known = np.flatnonzero(~np.isnan(Y[:, k]))
             codes = Y[known, k].astype(int)
             for at in np.flatnonzero(np.isnan(values[codes]))[:1]:
                 raise frame.error(known[at], j, f"{words[codes[at]]!r} is no grade; a label column holds numbers")
@@ -100,7 +101,8 @@ def read_labels(
             raise DataError("--relevant-from applies to grades, ratings or ranks, and these labels are tags")
         return *read_tags(frame, labels[0], tags or TagStyle(), notes, keep_sparse), frame.names[labels[0]]
     if keep_sparse and is_sparse(frame.values) and len(labels) > _LABELS_AT_ONCE and not ranks:
-        batches, remarks = gen_batches(len(labels), _LABELS_AT_ONCE), list[str]()
+        batches = gen_batches(len(labels), _LABELS_AT_ONCE)
+        remarks = list[str]()
         parts = [cells_of(grades_of(_grade_columns(frame, labels[some], False, cut, remarks))) for some in batches]
         notes += remarks[:1]
         return as_labels(sparse.hstack(parts, "csr"), True), [frame.names[j] for j in labels], None
@@ -125,11 +127,10 @@ def _find_columns(
 ) -> tuple[dict[str, Coding], list[int]]:
     """The coding of each free column that is a feature, and the places of the identifiers."""
     text = set(select(roles.text or frame.declared_text, frame.names, "text"))
-    forced, identifiers = (
-        set(select(nominal or [], frame.names, "nominal")),
-        select(ids or [], frame.names, "identifiers"),
-    )
-    order, columns = roles.date_order and check_choice("date_order", roles.date_order, DATE_ORDERS), {}
+    forced = set(select(nominal or [], frame.names, "nominal"))
+    identifiers = select(ids or [], frame.names, "identifiers")
+    order = roles.date_order and check_choice("date_order", roles.date_order, DATE_ORDERS)
+    columns = {}
     for j in sorted(set(free) - set(identifiers)):
         if not isinstance(coding := column_coding(frame, j, text, forced, order, ids is None), str):
             columns[frame.names[j]] = coding
@@ -159,7 +160,9 @@ def to_dataset(
     """
     if frame.values.shape[0] == 0:
         raise DataError("it has no data rows")
-    spec, notes, roles = frame.declared_labels if labels is None else labels, list(frame.notes), roles or Roles()
+    spec = frame.declared_labels if labels is None else labels
+    notes = list(frame.notes)
+    roles = roles or Roles()
     if spec is None:
         raise DataError(
             "it does not say which columns are labels. Give --labels (labels= in Python), such as 'last:5', "
@@ -169,7 +172,8 @@ def to_dataset(
     Y, label_names, tags_column = read_labels(
         frame, label_columns, ranks, tags, roles.relevant_from, notes, roles.sparse_labels
     )
-    groups, weights = _one_column(frame, roles.groups, "groups"), _one_column(frame, roles.weights, "weights")
+    groups = _one_column(frame, roles.groups, "groups")
+    weights = _one_column(frame, roles.weights, "weights")
     dropped = select(roles.drop or [], frame.names, "drop")
     key = _one_column(frame, roles.key, "the items")
     free = sorted(set(range(len(frame.names))) - {*label_columns, *groups, *weights, *dropped, *key})
@@ -179,7 +183,8 @@ def to_dataset(
         else:
             id_columns = [j for j in select(ids or [], frame.names, "identifiers") if j not in label_columns]
         X, feature_names = feature_matrix(frame, columns, notes)
-        table, row_weights = uncoded_table(frame, columns), _row_weights(frame, *weights) if weights else frame.weights
+        table = uncoded_table(frame, columns)
+        row_weights = _row_weights(frame, *weights) if weights else frame.weights
     if not X.shape[1] and not any(isinstance(coding, Verbatim) for coding in columns.values()):
         raise DataError("no column is left for features")
     for words in (label_names, *(values for values in columns.values() if isinstance(values, list))):
@@ -188,6 +193,8 @@ def to_dataset(
         notes += [f"{role}: {brief([frame.names[j] for j in places])}"] * bool(places)
     identifiers = {frame.names[j]: frame.texts(j) for j in sorted({*id_columns, *key})}
     data = Dataset(X, Y, label_names, feature_names, "", dict(columns), identifiers, tags_column, notes=notes)
-    data.labels_are_listed, data.table, data.weights = tags_column is not None, table, row_weights
+    data.labels_are_listed = tags_column is not None
+    data.table = table
+    data.weights = row_weights
     data.groups = np.array(frame.texts(*groups), dtype=object) if groups else None
     return data

@@ -10,7 +10,7 @@ import pandas as pd
 
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.label_cells import cells_of, grades_of
-from prompt_opt.models.codings import Coding, Pooled, Words, describe_columns
+from prompt_opt.features.codings import Coding, Pooled, Words, describe_columns
 from prompt_opt.targets import Grades
 
 
@@ -77,7 +77,8 @@ class Dataset:
     def has_orders(self) -> bool:
         """Whether some row grades one relevant label above another."""
         cells = cells_of(self.grades).tocoo()
-        rows, grades = cells.row[cells.data > 0], cells.data[cells.data > 0]
+        rows = cells.row[cells.data > 0]
+        grades = cells.data[cells.data > 0]
         return bool(((np.diff(rows) == 0) & (np.diff(grades) != 0)).any())
 
     def roles(self) -> dict[str, Any]:
@@ -88,10 +89,8 @@ class Dataset:
     def statistics(self) -> dict[str, float]:
         """The columns of the LIFT paper's Table 2."""
         relevant = cells_of(self.grades) > 0
-        (n, q), distinct = (
-            relevant.shape,
-            len({row.tobytes() for row in np.split(relevant.indices, relevant.indptr[1:-1])}),
-        )
+        n, q = relevant.shape
+        distinct = len({row.tobytes() for row in np.split(relevant.indices, relevant.indptr[1:-1])})
         return {
             "examples": n,
             "features": len(self.columns) or math.prod(self.X.shape[1:]),
@@ -117,5 +116,6 @@ class Dataset:
         return "\n  ".join(lines)
 
     def __repr__(self) -> str:
-        n, d = self.X.shape[0], math.prod(self.X.shape[1:])
+        n = self.X.shape[0]
+        d = math.prod(self.X.shape[1:])
         return f"Dataset({self.name!r}, {n} × {d} features, {self.Y.shape[1]} labels)"

@@ -28,9 +28,11 @@ def load_ranked_digits(n_samples: int = 1200, random_state: Seed = 0) -> Dataset
     >>> load_ranked_digits(5).Y.shape
     (5, 10)
     """
-    digits, rng = load_digits(), check_random_state(random_state)
+    digits = load_digits()
+    rng = check_random_state(random_state)
     examples = [digits.images[digits.target == digit] / 16 for digit in range(10)]
-    canvases, Y = np.zeros((check_count("n_samples", n_samples), 8, 3, 8)), np.zeros((n_samples, 10))
+    canvases = np.zeros((check_count("n_samples", n_samples), 8, 3, 8))
+    Y = np.zeros((n_samples, 10))
     for canvas, grades in zip(canvases, Y, strict=True):
         count = rng.choice([1, 2, 3], p=[0.2, 0.4, 0.4])
         shown = zip(rng.permutation(10), rng.permutation(3), BRIGHTNESS[-count:], strict=False)

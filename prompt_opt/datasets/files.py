@@ -9,10 +9,10 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-MOST_BYTES = 1 << 30  # of a file, after decompression
-MOST_CELLS = 500_000_000  # of one dense matrix
-MOST_COLUMNS = 5_000_000
-MOST_LABELS = 1_000_000
+MAX_BYTES = 1 << 30  # of a file, after decompression
+MAX_CELLS = 500_000_000  # of one dense matrix
+MAX_COLUMNS = 5_000_000
+MAX_LABELS = 1_000_000
 DECOMPRESSORS: dict[str, Callable[..., io.BufferedIOBase]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -26,8 +26,8 @@ def plain_name(path: Path) -> Path:
 
 
 def check_bytes(size: int) -> None:
-    if size > MOST_BYTES:
-        raise DataError(f"it expands past the limit of {MOST_BYTES:,} bytes")
+    if size > MAX_BYTES:
+        raise DataError(f"it expands past the limit of {MAX_BYTES:,} bytes")
 
 
 def check_shape(*shape: int, is_sparse: bool = False, advice: str = "") -> None:
@@ -35,8 +35,8 @@ def check_shape(*shape: int, is_sparse: bool = False, advice: str = "") -> None:
     cells = 1
     for length in shape:
         cells *= int(length)
-    if (max(shape) > 10 * MOST_COLUMNS or shape[-1] > MOST_COLUMNS) if is_sparse else cells > MOST_CELLS:
-        limit = f"{MOST_COLUMNS:,} columns" if is_sparse else f"{MOST_CELLS:,} cells"
+    if (max(shape) > 10 * MAX_COLUMNS or shape[-1] > MAX_COLUMNS) if is_sparse else cells > MAX_CELLS:
+        limit = f"{MAX_COLUMNS:,} columns" if is_sparse else f"{MAX_CELLS:,} cells"
         size = " × ".join(f"{n:,}" for n in shape)
         raise DataError(f"it declares a matrix of {size}, past the limit of {limit}" + f". {advice}" * bool(advice))
 
@@ -51,7 +51,7 @@ def read_bytes(path: Path) -> bytes:
     """The file's content, decompressed."""
     check_bytes(path.stat().st_size)
     with DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb") as stream:
-        content = stream.read(MOST_BYTES + 1)
+        content = stream.read(MAX_BYTES + 1)
     check_bytes(len(content))
     return content
 

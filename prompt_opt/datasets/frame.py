@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -15,12 +15,12 @@ from prompt_opt.common.matrices import dense
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.files import DataError, composed
-from prompt_opt.models import codings
-from prompt_opt.models.cells import AS_READ, MISSING, CellError, as_number
+from prompt_opt.features.cells import AS_READ, MISSING, CellError, as_number
+from prompt_opt.features.codings import Coding
 
 __all__ = ["MISSING", "ColumnSpec", "Columns", "Frame", "as_number", "select"]
 
-Columns: TypeAlias = codings.Columns
+Columns: TypeAlias = Mapping[str, Coding]
 ColumnSpec: TypeAlias = int | str | Sequence[str]  # see `select`
 
 

@@ -11,8 +11,9 @@ import pandas as pd
 
 from prompt_opt.datasets.cells import NUMBER
 from prompt_opt.datasets.files import DataError, check_shape
-from prompt_opt.datasets.frame import MISSING, ColumnSpec, Frame, select
+from prompt_opt.datasets.frame import ColumnSpec, Frame, select
 from prompt_opt.datasets.tag_column import is_tag_column
+from prompt_opt.features.cells import MISSING
 
 THOUSANDS = {",": ",", ".": r"\.", " ": "[ \xa0\u202f]", "'": "['’]"}
 WITH_COMMA, WITH_POINT = (re.compile(rf"[-+−]?\d*{mark}\d+(?:[eE][-+]?\d+)?") for mark in (",", r"\."))
@@ -91,7 +92,9 @@ def _without_guard(text: str) -> str:
 def to_frame(grid: Grid, marks: Marks, labels: ColumnSpec | None) -> Frame:
     """Tell numbers from text. Each different word of a column is looked at once."""
     check_shape(grid.n_rows, len(grid.names))
-    (decimal, thousands), chosen, columns = marks.settled(), label_places(grid.names, labels), {}
+    decimal, thousands = marks.settled()
+    chosen = label_places(grid.names, labels)
+    columns = {}
     for j in sorted(set(range(len(grid.names))) - set(grid.numbers)):
         texts = np.array(grid.texts(j), dtype=object)
         columns[j] = pd.factorize(np.where(np.isnan(grid.stored[j]), texts, "") if j in grid.stored else texts)
@@ -102,7 +105,8 @@ def to_frame(grid: Grid, marks: Marks, labels: ColumnSpec | None) -> Frame:
     mark = decimal or _decimal_mark(grid, {j: column for j, column in columns.items() if [j] != chosen})
     lists_tags = len(chosen) == 1 and is_tag_column(grid.names[chosen[0]], set(grid.texts(chosen[0])), mark == ",")
     mark = mark if lists_tags or decimal or len(chosen) != 1 else _decimal_mark(grid, columns)
-    values, categories = np.empty((grid.n_rows, len(grid.names)), order="F"), {}
+    values = np.empty((grid.n_rows, len(grid.names)), order="F")
+    categories = {}
     for j, numbers in grid.numbers.items():
         values[:, j] = numbers
     for j, (places, words) in columns.items():
@@ -112,7 +116,8 @@ def to_frame(grid: Grid, marks: Marks, labels: ColumnSpec | None) -> Frame:
             continue
         places, words = pd.factorize(np.array(list(map(str, grid.texts(j))), dtype=object), sort=True)
         present = np.array([word not in MISSING for word in words])
-        categories[j], values[:, j] = words[present].tolist(), np.where(present, present.cumsum() - 1, np.nan)[places]
+        categories[j] = words[present].tolist()
+        values[:, j] = np.where(present, present.cumsum() - 1, np.nan)[places]
     declared = [name for name in grid.names if name.lower() in ("labels", "tags")]
     return Frame(
         values,

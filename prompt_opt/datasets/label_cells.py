@@ -38,7 +38,9 @@ def with_unknown_rows(cells: sparse.csr_matrix, unknown: np.ndarray) -> sparse.c
 
 def with_more_labels(grades: Grades, names: list[str]) -> Grades:
     """Listed labels under all these names. A row lacks the new ones, unless nothing is known of it."""
-    (start, label, grade), (n, q), place = grades.listed(), grades.shape, {name: k for k, name in enumerate(names)}
+    start, label, grade = grades.listed()
+    n, q = grades.shape
+    place = {name: k for k, name in enumerate(names)}
     places = np.array([place[name] for name in grades.label_names or ()], dtype=np.int64)
     cells = sparse.csr_matrix((grade, places[label], start), (n, len(names))).sorted_indices()
     unknown = np.bincount(np.repeat(np.arange(n), np.diff(start)), np.isnan(grade), n) == (q or -1)

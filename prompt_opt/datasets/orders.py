@@ -1,25 +1,36 @@
 """Model-labelled orders, for data that has only relevant and irrelevant labels."""
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import rankdata
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.neighbors import KNeighborsRegressor
-from sklearn.neural_network import MLPRegressor
-from sklearn.preprocessing import StandardScaler, normalize
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_random_state
 
-from prompt_opt.common.estimator import draw_seeds
-from prompt_opt.common.matrices import compact, is_sparse
-from prompt_opt.common.types import MatrixLike, Seed
-from prompt_opt.common.workers import blas_threads
+from prompt_opt.common.matrices import compact, dense, is_sparse
+from prompt_opt.common.types import Matrix, MatrixLike, Seed
 from prompt_opt.targets import Grades, GradesLike, as_relevance
+
+CUTTINGS = 300
+ROWS_IN_A_CELL = 15
+
+
+def _as_levels(X: Matrix) -> Matrix:
+    """Each value as a whole number of up to 100 steps of its column's range."""
+    if is_sparse(X):
+        largest = np.ravel(dense(abs(X).max(axis=0)))
+        steps = np.round(100 * X.data / np.where(largest > 0, largest, 1)[X.indices])
+        return sparse.csr_matrix((steps, X.indices, X.indptr), X.shape)
+    spread = np.ptp(X, axis=0)
+    return np.round(100 * (X - X.min(axis=0)) / np.where(spread > 0, spread, 1))
 
 
 def simulate_order(X: MatrixLike, Y: GradesLike, random_state: Seed = 0) -> np.ndarray:
-    """Grade each row's r relevant labels from 1 to r by the mean score of three learners fitted on all rows.
+    """Grade each row's r relevant labels from 1 to r by how typical the row is of each label.
 
-    They are nearest neighbours, a forest with large leaves and a small neural network: none is a method
-    under comparison, and none can memorise a row. The relevant set never changes.
+    Each of many random hyperplanes cuts the rows in two, and a few together cut them into cells. A label's score is
+    its count in the row's cell, less the row itself, summed over many such cuttings, over the root of its
+    count in all rows. That is no method under
+    comparison. All sums are of whole numbers, so every machine gives the same orders. The relevant set never
+    changes.
 
     Parameters
     ----------
@@ -39,17 +50,21 @@ def simulate_order(X: MatrixLike, Y: GradesLike, random_state: Seed = 0) -> np.n
     >>> bool(((simulate_order(data.X, data.Y > 0) > 0) == (data.Y > 0)).all())
     True
     """
-    relevant, (seed,) = as_relevance(Grades.of(Y, X=X)), draw_seeds(random_state, 1)
+    relevant = as_relevance(Grades.of(Y, X=X))
     X = compact(check_array(X, accept_sparse="csr", dtype=np.float64))
-    if relevant.sum(axis=1).max() < 2:
-        return 1.0 * relevant
-    X, n = normalize(X) if is_sparse(X) else StandardScaler().fit_transform(X), len(relevant)
-    network = MLPRegressor(hidden_layer_sizes=64, alpha=0.1, batch_size=min(64, n), random_state=seed)
-    forest = ExtraTreesRegressor(30, min_samples_leaf=10, max_features="sqrt", random_state=seed)
-    with blas_threads(1):
-        for _ in range(10):
-            network.partial_fit(X, 1.0 * relevant)
-        learners = [network, forest.fit(X, 1.0 * relevant), KNeighborsRegressor(min(15, n)).fit(X, 1.0 * relevant)]
-        scores = sum(learner.predict(X) for learner in learners)
-    ranks = rankdata(np.where(relevant, scores, -np.inf), axis=1, method="ordinal")
+    n, d = X.shape
+    generator = check_random_state(random_state)  # numpy keeps this generator's stream the same for ever
+    levels = _as_levels(X)
+    planes = max(1, (n // ROWS_IN_A_CELL).bit_length() - 1)
+    counts = np.zeros(relevant.shape, np.int64)
+    for _ in range(CUTTINGS):
+        # Sums of small whole numbers are exact in floating point, whatever their order.
+        heights = levels @ (2.0 * generator.randint(2, size=(d, planes)) - 1)
+        cell = (heights > np.median(heights, axis=0)) @ (1 << np.arange(planes))
+        in_cell = np.zeros((1 << planes, relevant.shape[1]), np.int64)
+        np.add.at(in_cell, cell, relevant)
+        counts += in_cell[cell] - relevant
+    # Dividing by the label's own frequency keeps the commonest label from always coming first.
+    typicality = counts / np.sqrt(np.maximum(relevant.sum(axis=0), 1))
+    ranks = rankdata(np.where(relevant, typicality, -1), axis=1, method="ordinal")
     return np.where(relevant, ranks - (~relevant).sum(axis=1, keepdims=True), 0).astype(np.float64)

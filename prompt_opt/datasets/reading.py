@@ -14,10 +14,10 @@ from prompt_opt.datasets.files import DataError, plain_name
 from prompt_opt.datasets.formats import FORMATS, File, Writing
 from prompt_opt.datasets.frame import Columns, ColumnSpec
 from prompt_opt.datasets.grid import Marks
-from prompt_opt.datasets.second_file import Ratings, read_second_file, with_labels
+from prompt_opt.datasets.label_files import Ratings, read_second_file, with_labels
 from prompt_opt.datasets.svmlight import read_svmlight
 from prompt_opt.datasets.tag_column import TagStyle
-from prompt_opt.models.codings import coded_names
+from prompt_opt.features.codings import coded_names
 
 __all__ = ["FORMATS", "Layout", "read_dataset"]
 
@@ -70,7 +70,8 @@ def _check_features(data: Dataset, locate: Callable[[int], str]) -> None:
 
 
 def _remark_on_labels(data: Dataset) -> None:
-    listed, cells = data.grades.listed().grade, data.Y.shape[0] * data.Y.shape[1]
+    listed = data.grades.listed().grade
+    cells = data.Y.shape[0] * data.Y.shape[1]
     if unknown := np.isnan(listed).sum():
         data.notes.append(f"{unknown} of {cells} label entries are unknown")
     if data.Y.shape[1] > 1 and unknown < cells == len(listed):
@@ -169,9 +170,11 @@ def read_dataset(
     ['elm', 'oak']
     """
     writing = Writing(encoding, Marks(decimal, thousands), sheet, header)
-    columns, ranks = layout.columns if layout else None, ranks or bool(layout and layout.ranks)
+    columns = layout.columns if layout else None
+    ranks = ranks or bool(layout and layout.ranks)
     cut = layout.relevant_from if layout and relevant_from is None else relevant_from
-    tags, own = _tag_style(layout, tag_separator, ordered_tags), labels if labels_file is None else []
+    tags = _tag_style(layout, tag_separator, ordered_tags)
+    own = labels if labels_file is None else []
     file = File.open(path, format, writing)
     with file.named_in_errors():
         expected = own if layout is None or own is not None else [*filter(None, [layout.tags_column])]

@@ -30,11 +30,13 @@ def above_an_even_share(paths: Sequence[Path]) -> Dataset:
 
 def headlines(paths: Sequence[Path]) -> Dataset:
     """SemEval's XML files of text, each followed by its lines of an id and six scores. X is a vector of text."""
-    texts, scores = dict[int, str](), dict[int, np.ndarray]()
+    texts = dict[int, str]()
+    scores = dict[int, np.ndarray]()
     for corpus, gold in zip(paths[::2], paths[1::2], strict=True):
         texts |= {int(each.attrib["id"]): each.text or "" for each in ElementTree.parse(corpus).iter("instance")}
         scores |= {int(row[0]): row[1:] for row in np.loadtxt(gold)}
-    X, Y = np.array(list(texts.values()), dtype="O"), np.array([scores[number] for number in texts])
+    X = np.array(list(texts.values()), dtype="O")
+    Y = np.array([scores[number] for number in texts])
     return Dataset(X, Y, EMOTIONS, ["headline"], notes=["X is raw text; learn a vocabulary on the training part alone"])
 
 

@@ -3,13 +3,13 @@
 import csv
 import hashlib
 import os
-import warnings
 from dataclasses import replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pooch
 
 from prompt_opt.datasets.dataset import Dataset
@@ -118,11 +118,10 @@ def _fetch(files: dict[Path, Source], download: bool) -> None:
         ) from error
 
 
-def load_dataset(name: str, *, download: bool = True) -> Dataset:
+def load_dataset(name: str, *, download: bool = True, as_published: bool = False) -> Dataset:
     """Load a public set, from the cache or its pinned address. Mostly zero features come as CSR.
 
-    The X of semeval2007 is a vector of headlines: put a `TfidfVectorizer` first in your pipeline. The rcv1 sets come
-    as published, with a warning that names the columns which give a label away.
+    The X of semeval2007 is a vector of headlines: put a `TfidfVectorizer` first in your pipeline.
 
     Parameters
     ----------
@@ -130,6 +129,8 @@ def load_dataset(name: str, *, download: bool = True) -> Dataset:
         One of `dataset_names()`.
     download : bool
         False raises OSError in place of a download.
+    as_published : bool
+        Keep the columns of the two rcv1 sets that give a label away. By default they are dropped.
 
     Returns
     -------
@@ -146,6 +147,10 @@ def load_dataset(name: str, *, download: bool = True) -> Dataset:
     notes = [f"created by {next(iter(files.values())).creators}", *data.notes]
     if name.lower() in LEAKS:
         columns, label = LEAKS[name.lower()]
-        notes.append(f"columns {list(columns)} give label {label} away, counting from 0, and are kept as published")
-        warnings.warn(f"In {name}, {notes[-1]}.", stacklevel=2)
+        fate = "kept as published" if as_published else "dropped"
+        notes.append(f"columns {list(columns)} give label {label} away, counting from 0, and are {fate}")
+        if not as_published:
+            kept = np.delete(np.arange(data.X.shape[1]), columns)
+            names = [data.feature_names[j] for j in kept]
+            data = replace(data, X=data.X[:, kept], feature_names=names, columns=dict.fromkeys(names))
     return replace(data, name=name.lower(), notes=notes)

@@ -10,9 +10,10 @@ import pandas as pd
 
 from prompt_opt.datasets.cells import NUMBER, check_no_total, header_and_body, split_rows
 from prompt_opt.datasets.files import DataError, check_shape
-from prompt_opt.datasets.frame import MISSING, ColumnSpec
+from prompt_opt.datasets.frame import ColumnSpec
 from prompt_opt.datasets.grid import EITHER, WITH_COMMA, WITH_POINT, Grid, Marks, label_places
-from prompt_opt.models.roles import is_named_as_identifier
+from prompt_opt.features.cells import MISSING
+from prompt_opt.features.roles import is_named_as_identifier
 
 HEAD = 200  # rows that go the careful way, and show what the columns are
 _ROUNDS_LONG_NUMBERS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
@@ -35,7 +36,8 @@ def _decimal_mark(cells: list[str], marks: Marks) -> str:
 
 def regular_grid(text: str, separator: str, marks: Marks, labels: ColumnSpec | None, header: bool) -> Grid | None:
     """The table through pandas' parser, or None if it is short or may not be regular."""
-    rows, notes = split_rows(text, separator, HEAD)[:-1], list[str]()
+    rows = split_rows(text, separator, HEAD)[:-1]
+    notes = list[str]()
     if len(rows) < HEAD - 1 and len(text) < 2_000_000 or not separator.isascii():
         return None
     try:

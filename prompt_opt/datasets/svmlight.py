@@ -10,7 +10,7 @@ from sklearn.datasets import load_svmlight_file
 
 from prompt_opt.datasets.arrays import from_matrices
 from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.files import MOST_LABELS, DataError, check_shape
+from prompt_opt.datasets.files import MAX_LABELS, DataError, check_shape
 from prompt_opt.datasets.frame import Columns
 from prompt_opt.datasets.label_cells import as_labels
 
@@ -45,7 +45,8 @@ def _with_empty_rows(
     if declared != len(body):
         body = [line for line in body if line and (line.strip() or declared != X.shape[0])]
     parsed = np.array([bool(line.strip()) for line in body], dtype=bool)
-    starts, remaining = X.indptr[np.r_[0, np.cumsum(parsed)]], iter(label_sets)
+    starts = X.indptr[np.r_[0, np.cumsum(parsed)]]
+    remaining = iter(label_sets)
     padded = sparse.csr_matrix((X.data, X.indices, starts), (len(body), X.shape[1]))
     return padded, [next(remaining) if present else () for present in parsed]
 
@@ -55,13 +56,15 @@ def read_svmlight(text: str, columns: Columns | None, sparse_labels: bool = Fals
 
     Given a model's `columns`, X has those, since a file shows only the indices that it uses.
     """
-    lines, sizes = re.sub(r" *, *", ",", text).split("\n"), None
+    lines = re.sub(r" *, *", ",", text).split("\n")
+    sizes = None
     if re.fullmatch(r"\s*\d+\s+\d+\s+\d+\s*", lines[0]):
-        sizes, lines[0] = list(map(int, lines[0].split())), ""
+        sizes = list(map(int, lines[0].split()))
+        lines[0] = ""
         check_shape(sizes[0], sizes[1], is_sparse=True)
         check_shape(sizes[0], sizes[2], is_sparse=sparse_labels)
-        if sizes[2] > MOST_LABELS:
-            raise DataError(f"line 1 declares {sizes[2]:,} labels, past the limit of {MOST_LABELS:,}")
+        if sizes[2] > MAX_LABELS:
+            raise DataError(f"line 1 declares {sizes[2]:,} labels, past the limit of {MAX_LABELS:,}")
     try:
         X, label_sets = _parse_in_any_order(lines)
     except (ValueError, OverflowError):
@@ -79,7 +82,8 @@ def read_svmlight(text: str, columns: Columns | None, sparse_labels: bool = Fals
     if bad := [label for label in seen if label < 0 or label % 1 != 0]:
         raise DataError(f"{bad[0]:g} is no label number")
     labels = sorted(seen | set(range(sizes[2] if sizes and max(seen, default=0) < sizes[2] else 0)))
-    places, starts = np.searchsorted(labels, list(chain(*label_sets))), np.cumsum([0, *map(len, label_sets)])
+    places = np.searchsorted(labels, list(chain(*label_sets)))
+    starts = np.cumsum([0, *map(len, label_sets)])
     Y = sparse.csr_matrix((np.ones(len(places)), places, starts), (X.shape[0], len(labels)))
     Y.sum_duplicates()
     first = int(0 not in X.indices and not sizes) if columns is None else int("f0" not in columns)
@@ -90,7 +94,8 @@ def read_svmlight(text: str, columns: Columns | None, sparse_labels: bool = Fals
         X[:, first:], as_labels(Y.sign(), sparse_labels), label_names=[f"{label:.0f}" for label in labels]
     )
     data.feature_names = [f"f{j}" for j in range(first, end)]
-    data.columns, data.labels_are_listed = dict.fromkeys(data.feature_names), True
+    data.columns = dict.fromkeys(data.feature_names)
+    data.labels_are_listed = True
     if blank := int(((X.getnnz(axis=1) == 0) & (Y.getnnz(axis=1) == 0)).sum()):
         data.notes.append(f"{blank} rows have no label and no feature")
     if data.X.size < entries:

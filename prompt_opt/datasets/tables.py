@@ -11,9 +11,10 @@ from openpyxl.cell import Cell
 from prompt_opt.datasets.cells import Cells, Stored, find_separator, header_and_body, split_rows
 from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.files import DataError, check_archive, check_shape, composed
-from prompt_opt.datasets.frame import MISSING, ColumnSpec, Frame
+from prompt_opt.datasets.frame import ColumnSpec, Frame
 from prompt_opt.datasets.grid import Grid, Marks, label_places, to_frame
 from prompt_opt.datasets.regular_csv import regular_grid
+from prompt_opt.features.cells import MISSING
 
 __all__ = ["MISSING", "Cells", "read_delimited", "read_workbook"]
 
@@ -21,10 +22,8 @@ __all__ = ["MISSING", "Cells", "read_delimited", "read_workbook"]
 def _grid(rows: Cells, header: bool, ragged: bool = False) -> Grid:
     notes: list[str] = []
     names, body = header_and_body(rows, notes, ragged, header)
-    lines, columns = (
-        [line for line, _ in body],
-        list(zip(*(cells for _, cells in body), strict=True)) or [()] * len(names),
-    )
+    lines = [line for line, _ in body]
+    columns = list(zip(*(cells for _, cells in body), strict=True)) or [()] * len(names)
     return Grid(names, len(lines), columns.__getitem__, lambda row: f"line {lines[row]}", notes=notes)
 
 
@@ -32,7 +31,8 @@ def read_delimited(
     text: str, decimal: str | None, labels: ColumnSpec | None = None, header: bool = True, thousands: str | None = None
 ) -> Frame:
     """Read a CSV or TSV table."""
-    separator, marks = find_separator(text), Marks(decimal, thousands)
+    separator = find_separator(text)
+    marks = Marks(decimal, thousands)
     grid = regular_grid(text, separator, marks, labels, header) or _grid(split_rows(text, separator), header)
     return to_frame(grid, marks, labels)
 
@@ -73,7 +73,8 @@ def read_workbook(
 ) -> Frame:
     """Read one sheet of an xlsx file. A cell that shows an error is missing or unknown, with a note."""
     check_archive(content)
-    sheets, errors = {}, {}
+    sheets = {}
+    errors = {}
     with closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book:
         for page in [book[sheet]] if sheet in book.sheetnames else book.worksheets:
             check_shape(page.max_row or 1, page.max_column or 1)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from prompt_opt.datasets.files import DataError
-from prompt_opt.datasets.frame import MISSING, Frame, as_number
+from prompt_opt.datasets.frame import Frame
 from prompt_opt.datasets.label_cells import as_labels, with_unknown_rows
+from prompt_opt.features.cells import MISSING, as_number
 from prompt_opt.targets import tag_grades
 from prompt_opt.targets.tag_text import tag_parser
 from prompt_opt.targets.tags import graded_matrix

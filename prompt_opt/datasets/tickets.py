@@ -44,7 +44,8 @@ def make_tickets(n_rows: int = 1500, random_state: int = 0) -> pd.DataFrame:
     >>> make_tickets(5).shape
     (5, 7)
     """
-    rng, rows = np.random.default_rng(random_state), []
+    rng = np.random.default_rng(random_state)
+    rows = []
 
     def one_of(choices: Sequence[str]) -> str:
         return choices[int(rng.integers(len(choices)))]
@@ -53,7 +54,8 @@ def make_tickets(n_rows: int = 1500, random_state: int = 0) -> pd.DataFrame:
         main, *others = rng.permutation(list(_PHRASES))[: rng.integers(1, 4)].tolist()
         asides = [f"{one_of(_LINKS)} {one_of(_PHRASES[tag][1].split('|'))}." for tag in others if rng.random() > 0.1]
         text = [one_of(_GREETINGS), one_of(_PHRASES[main][0].split("|")) + ".", *asides, one_of(_ENDINGS)]
-        plan, hours = one_of(("free", "team", "enterprise")), round(rng.exponential(40), 1)
+        plan = one_of(("free", "team", "enterprise"))
+        hours = round(rng.exponential(40), 1)
         order = ["urgent"] * (plan == "enterprise" and hours > 48) + [main, " = ".join(others)]
         opened = str(np.datetime64("2025-01-01") + rng.integers(365))
         rows.append(

@@ -39,7 +39,8 @@ def _frame(table: pd.DataFrame, locate: Callable[[int], str], marks: Marks, labe
     table = pd.concat(
         [part if j in chosen or (wide := _vectors(part)) is None else wide for j, part in enumerate(parts)], axis=1
     )
-    names, typed = list(table.columns), [table.iloc[:, j].infer_objects() for j in range(table.shape[1])]
+    names = list(table.columns)
+    typed = [table.iloc[:, j].infer_objects() for j in range(table.shape[1])]
     numbers = {
         j: cells.to_numpy(np.float64, na_value=np.nan) for j, cells in enumerate(typed) if cells.dtype.kind in "biuf"
     }
@@ -58,7 +59,8 @@ def read_parquet(content: bytes, marks: Marks, labels: ColumnSpec | None) -> Fra
 
 def read_json_lines(text: str, marks: Marks, labels: ColumnSpec | None) -> Frame:
     """An object a line. A nested object's fields become columns such as `user.plan`."""
-    lines, records = [], []
+    lines = []
+    records = []
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue

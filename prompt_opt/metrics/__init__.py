@@ -1,7 +1,7 @@
 """The PRO loss and other measures. Each is f(Y, scores), and a label is predicted where its score is above 0."""
 
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss, pro_loss_terms
-from prompt_opt.metrics.registry import HIGHER_IS_BETTER, LIFT_METRICS, METRICS, NAMED_METRICS, Metric
+from prompt_opt.metrics.registry import LIFT_METRICS, METRICS, NAMED_METRICS, Metric
 from prompt_opt.metrics.retrieval import f1, jaccard, kendall_tau, ndcg, precision_at_k, recall_at_k, subset_accuracy
 from prompt_opt.metrics.scorer import PROLossScorer, pro_loss_scorer
 from prompt_opt.metrics.standard import (
@@ -15,7 +15,6 @@ from prompt_opt.metrics.standard import (
 )
 
 __all__ = [
-    "HIGHER_IS_BETTER",
     "LIFT_METRICS",
     "METRICS",
     "Metric",

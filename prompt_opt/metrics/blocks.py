@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.frames import cells_like
-from prompt_opt.common.row_blocks import ByRows, row_spans
+from prompt_opt.common.row_blocks import LazyRows, row_spans
 from prompt_opt.targets import GradesLike
 from prompt_opt.targets.grades import grades_by_rows
 
@@ -17,7 +17,7 @@ OfBlock = Callable[[np.ndarray, np.ndarray], np.ndarray]
 def blocks(Y: GradesLike, scores: ArrayLike, mask: ArrayLike | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Validated grades, with NaN for unknown, and scores of the same shape."""
     grades = grades_by_rows(Y, mask)
-    given = scores if isinstance(scores, ByRows) else np.asarray(cells_like(scores, Y, "Y and scores"))
+    given = scores if isinstance(scores, LazyRows) else np.asarray(cells_like(scores, Y, "Y and scores"))
     if isinstance(given, np.ndarray) and given.ndim == 1:
         given = given[:, None]
     if given.shape != grades.shape:
@@ -49,7 +49,8 @@ def label_counts(Y: GradesLike, scores: ArrayLike, mask: ArrayLike | None = None
 
 def set_counts(grades: np.ndarray, scores: np.ndarray, axis: int = 1) -> np.ndarray:
     """Four columns, which count the cells that are known, relevant, predicted, and both of the last."""
-    known, relevant = grades >= 0, grades > 0
+    known = grades >= 0
+    relevant = grades > 0
     predicted = (scores > 0) & known
     return np.column_stack([each.sum(axis) for each in (known, relevant, predicted, relevant & predicted)])
 
@@ -60,12 +61,18 @@ def _count_places(grades: np.ndarray, values: np.ndarray, places: np.ndarray) ->
     for i in range(len(grades)):
         for k in range(grades.shape[1]):
             if grades[i, k] > 0:
-                own, above, level, relevant = values[i, k], 0, 0, 0
+                own = values[i, k]
+                above = 0
+                level = 0
+                relevant = 0
                 for j in range(grades.shape[1]):
                     above += (values[i, j] > own) & (grades[i, j] >= 0)
                     level += (values[i, j] >= own) & (grades[i, j] >= 0)
                     relevant += (values[i, j] >= own) & (grades[i, j] > 0)
-                places[0, found], places[1, found], places[2, found], places[3, found] = i, above, level, relevant
+                places[0, found] = i
+                places[1, found] = above
+                places[2, found] = level
+                places[3, found] = relevant
                 found += 1
 
 

@@ -29,11 +29,15 @@ def _errors(higher: float, lower: np.ndarray, tie: float) -> float:
 @compiled
 def _instance_terms(grades: np.ndarray, scores: np.ndarray, tie: float, terms: np.ndarray) -> None:
     for i in range(len(grades)):
-        relevant, irrelevant = scores[i][grades[i] > 0], scores[i][grades[i] == 0]
+        relevant = scores[i][grades[i] > 0]
+        irrelevant = scores[i][grades[i] == 0]
         levels = grades[i][grades[i] > 0]
         order = np.argsort(levels)
-        relevant, levels = relevant[order], levels[order]
-        r, m, lesser = len(relevant), len(irrelevant), 0
+        relevant = relevant[order]
+        levels = levels[order]
+        r = len(relevant)
+        m = len(irrelevant)
+        lesser = 0
         for a in range(r):
             if levels[a] > levels[lesser]:
                 lesser = a

@@ -3,23 +3,37 @@
 Tied scores share the places that they span, which gives the mean over all ways to break the ties.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from prompt_opt.common.checks import check_choice, check_count
 from prompt_opt.common.compiling import compiled
 from prompt_opt.metrics.blocks import by_row, label_counts, mean_or_nan, places, row_mean, set_counts
+from prompt_opt.metrics.standard import top_errors
 from prompt_opt.targets import GradesLike
 
 
 def _worth(grades: np.ndarray, values: np.ndarray, by_place: np.ndarray, gains: np.ndarray | int = 1) -> np.ndarray:
     """For each row, the sum over its relevant labels of their gain times the worth of the place that they earn."""
-    (row, above, level, _), total = places(grades, values), np.r_[0, np.cumsum(by_place)]
+    row, above, level, _ = places(grades, values)
+    total = np.r_[0, np.cumsum(by_place)]
     return np.bincount(row, gains * (total[level] - total[above]) / (level - above), len(grades))
 
 
 def _top(k: int, q: int) -> np.ndarray:
     return np.arange(q) < check_count("k", k)
+
+
+def row_ndcg(grades: np.ndarray, scores: np.ndarray, k: int | None = None) -> np.ndarray:
+    """The NDCG of each row that has a relevant label."""
+    q = grades.shape[1]
+    discounts = _top(q if k is None else k, q) / np.log2(np.arange(q) + 2)
+    gains = grades[grades > 0]
+    found = _worth(grades, scores, discounts, gains)
+    best = _worth(grades, grades, discounts, gains)
+    return found[best > 0] / best[best > 0]
 
 
 def ndcg(Y: GradesLike, scores: ArrayLike, k: int | None = None, *, mask: ArrayLike | None = None) -> float:
@@ -45,13 +59,7 @@ def ndcg(Y: GradesLike, scores: ArrayLike, k: int | None = None, *, mask: ArrayL
     0.5
     """
 
-    def shares(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        q = grades.shape[1]
-        discounts = _top(q if k is None else k, q) / np.log2(np.arange(q) + 2)
-        found, best = (_worth(grades, values, discounts, grades[grades > 0]) for values in (scores, grades))
-        return found[best > 0] / best[best > 0]
-
-    return row_mean(shares, Y, scores, mask)
+    return row_mean(partial(row_ndcg, k=k), Y, scores, mask)
 
 
 def _hits(Y: GradesLike, scores: ArrayLike, k: int, mask: ArrayLike | None) -> np.ndarray:
@@ -121,7 +129,8 @@ def _count_pairs(grades: np.ndarray, scores: np.ndarray, rising: np.ndarray, cou
     `rising` has its known labels' scores in order, and then NaN.
     """
     for i in range(len(grades)):
-        g, s = grades[i], scores[i]
+        g = grades[i]
+        s = scores[i]
         agreement = graded = scored = lower = 0
         for a in range(len(g)):
             if g[a] > 0:
@@ -130,7 +139,9 @@ def _count_pairs(grades: np.ndarray, scores: np.ndarray, rising: np.ndarray, cou
                     graded += g[b] < g[a]
             lower = a if a and rising[i, a] > rising[i, a - 1] else lower
             scored += 0 if np.isnan(rising[i, a]) else lower
-        counts[i, 0], counts[i, 1], counts[i, 2] = agreement, graded, scored
+        counts[i, 0] = agreement
+        counts[i, 1] = graded
+        counts[i, 2] = scored
 
 
 def _taus(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -245,3 +256,15 @@ def subset_accuracy(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None 
     1.0
     """
     return mean_or_nan(np.equal(*_overlaps(Y, scores, mask)))
+
+
+def best_first(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
+    """How often the top label has the row's highest grade. Rows whose grades are all equal are skipped."""
+
+    def shares(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        highest = np.fmax.reduce(grades, axis=1, keepdims=True)
+        counted = (grades < highest).any(axis=1)
+        is_best = np.where(grades >= 0, grades == highest, np.nan)
+        return 1 - top_errors(is_best[counted], scores[counted])
+
+    return row_mean(shares, Y, scores, mask)

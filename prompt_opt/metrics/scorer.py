@@ -34,7 +34,8 @@ class PROLossScorer:
     """
 
     def __init__(self, term_weights: Sequence[float] = (1, 1, 1, 1), ties: str = "half") -> None:
-        self.term_weights, self.ties = term_weights, ties
+        self.term_weights = term_weights
+        self.ties = ties
         self._requests: dict[str, bool | str | None] = {"sample_weight": True, "mask": True}
 
     def __call__(
@@ -45,7 +46,8 @@ class PROLossScorer:
         sample_weight: ArrayLike | None = None,
         mask: ArrayLike | None = None,
     ) -> float:
-        (grades, scores), weights = matched_by_rows(estimator, X, Y, mask), weights_like(sample_weight, X, Y)
+        grades, scores = matched_by_rows(estimator, X, Y, mask)
+        weights = weights_like(sample_weight, X, Y)
         return -pro_loss(grades, scores, self.term_weights, sample_weight=weights, ties=self.ties)
 
     def set_score_request(self, **requests: bool | str | None) -> Self:

@@ -18,16 +18,18 @@ def _has_both(grades: np.ndarray) -> np.ndarray:
     return (grades > 0).any(axis=1) & (grades == 0).any(axis=1)
 
 
-def _top_errors(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def top_errors(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
     counted = (grades > 0).any(axis=1)
-    grades, scores = grades[counted], np.where(grades >= 0, scores, -np.inf)[counted]
+    scores = np.where(grades >= 0, scores, -np.inf)[counted]
+    grades = grades[counted]
     top = scores == scores.max(axis=1, keepdims=True)
     return (top & (grades == 0)).sum(axis=1) / top.sum(axis=1)
 
 
 def _depths(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
     counted = (grades > 0).any(axis=1)
-    grades, scores = grades[counted], scores[counted]
+    grades = grades[counted]
+    scores = scores[counted]
     last = np.where(grades > 0, scores, np.inf).min(axis=1, keepdims=True)
     return (((scores >= last) & (grades >= 0)).sum(axis=1) - 1) / (grades >= 0).sum(axis=1)
 
@@ -46,7 +48,8 @@ def _add_wins(grades: np.ndarray, scores: np.ndarray, start: np.ndarray, rising:
             if grades[i, k] == 0:
                 tally[0, k] += 1
                 for with_ties in (False, True):
-                    low, high = start[k], start[k + 1]
+                    low = start[k]
+                    high = start[k + 1]
                     while low < high:
                         middle = (low + high) // 2
                         if rising[middle] > scores[i, k] or (with_ties and rising[middle] == scores[i, k]):
@@ -102,7 +105,7 @@ def one_error(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None
     >>> round(one_error([[1, 0, 0, 0]], [[1, 2, -1, -2]]), 4)
     1.0
     """
-    return row_mean(_top_errors, Y, scores, mask)
+    return row_mean(top_errors, Y, scores, mask)
 
 
 def coverage(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None) -> float:
@@ -199,8 +202,11 @@ def macro_auc(Y: GradesLike, scores: ArrayLike, *, mask: ArrayLike | None = None
     0.5
     """
     found = [(np.nonzero(grades > 0)[1], block[grades > 0]) for grades, block in blocks(Y, scores, mask)]
-    (labels, values), q = map(np.concatenate, zip(*found, strict=True)), grades_by_rows(Y, mask).shape[1]
-    positives, rising, tally = np.bincount(labels, minlength=q), values[np.lexsort((values, labels))], np.zeros((2, q))
+    labels, values = map(np.concatenate, zip(*found, strict=True))
+    q = grades_by_rows(Y, mask).shape[1]
+    positives = np.bincount(labels, minlength=q)
+    rising = values[np.lexsort((values, labels))]
+    tally = np.zeros((2, q))
     for block in blocks(Y, scores, mask):
         _add_wins(*block, np.r_[0, positives.cumsum()], rising, tally)
     pairs = positives * tally[0]
@@ -230,8 +236,10 @@ def left_out(Y: GradesLike, *, mask: ArrayLike | None = None) -> dict[str, int]:
     empty = one_sided = 0
     relevant = irrelevant = np.zeros(1, bool)
     for grades in grades_by_rows(Y, mask).blocks():
-        empty, one_sided = empty + int((~(grades > 0).any(axis=1)).sum()), one_sided + int((~_has_both(grades)).sum())
-        relevant, irrelevant = relevant | (grades > 0).any(axis=0), irrelevant | (grades == 0).any(axis=0)
+        empty = empty + int((~(grades > 0).any(axis=1)).sum())
+        one_sided = one_sided + int((~_has_both(grades)).sum())
+        relevant = relevant | (grades > 0).any(axis=0)
+        irrelevant = irrelevant | (grades == 0).any(axis=0)
     return {
         "one_error": empty,
         "coverage": empty,

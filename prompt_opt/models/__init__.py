@@ -1,20 +1,17 @@
-"""The scikit-learn front: estimators, kernels, tuning and blends."""
+"""The estimators, in the style of scikit-learn."""
 
-from prompt_opt.models.automatic import AutoPROMPT
-from prompt_opt.models.blend import Blend
+from prompt_opt.features.scaling import Standardiser
+from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.models.boosting import BoostedPROMPT
 from prompt_opt.models.convex import ConvexPROMPT
-from prompt_opt.models.estimators import PROMPT, PROMPTCV
 from prompt_opt.models.explanation import explain
-from prompt_opt.models.folds import out_of_fold_scores
-from prompt_opt.models.preprocessing import Standardiser
-from prompt_opt.models.table_encoder import TableEncoder
+from prompt_opt.models.prompt import PROMPT
+from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.models.tuning import TunedByPROLoss
+from prompt_opt.selection.learners import out_of_fold_scores
 
 __all__ = [
-    "AutoPROMPT",
-    "Blend",
     "BoostedPROMPT",
     "ConvexPROMPT",
     "PROMPT",

@@ -1,10 +1,8 @@
 """The scikit-learn front that PROMPT and the baselines share."""
 
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from traceback import walk_stack
 
 import numpy as np
 import pandas as pd
@@ -13,14 +11,15 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
-from prompt_opt.common.cluster import client_for
-from prompt_opt.common.estimator import MultiLabelClassifier
+from prompt_opt.cluster.data import gathered, paired, row_count
+from prompt_opt.cluster.partitions import client_for, is_lazy
+from prompt_opt.cluster.prediction import partitionwise
+from prompt_opt.common.estimator import MultiLabelClassifier, scikit_learn_caller
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.metrics import PROLossScorer
-from prompt_opt.models.partitionwise import partitionwise
-from prompt_opt.models.spread import paired, row_count, some_weights
 from prompt_opt.targets import Grades, GradesLike, as_sample_weight, format_tags, grades_from_scores
 from prompt_opt.targets.learners import scores_by_rows, top_labels
+from prompt_opt.targets.weights import as_term_weights, some_weights
 
 
 def check_that_a_search_would_see_the_mask() -> None:
@@ -28,11 +27,7 @@ def check_that_a_search_would_see_the_mask() -> None:
 
     The scorer cannot tell that from a complete test set, so only here, by the caller, can it be noticed.
     """
-    callers = ((frame.f_globals.get("__name__", ""), frame.f_code.co_name) for frame, _ in walk_stack(None))
-    searching = any(
-        module.startswith("sklearn.model_selection") and name == "_fit_and_score" for module, name in callers
-    )
-    if searching and not get_config()["enable_metadata_routing"]:
+    if scikit_learn_caller("_fit_and_score") and not get_config()["enable_metadata_routing"]:
         raise ValueError(
             "This search gives mask= to fit but not to its scorer, which would score the hidden cells. Pass "
             "np.ma.MaskedArray(Y, mask) as Y instead, or turn on scikit-learn's metadata routing."
@@ -50,10 +45,13 @@ class LabelRanker(MultiLabelClassifier):
                 "Only a linear PROMPT or PROMPTCV is fitted on the workers, so this gathers all the data here.",
                 stacklevel=4,
             )
-            X, Y, mask = sys.modules["dask"].compute(X, Y, mask)
-        features, grades = self._training_features(X), Grades.of(Y, mask, X=X)
+        if any(map(is_lazy, (X, Y, mask))):
+            X, Y, mask = gathered(X, Y, mask)
+        features = self._training_features(X)
+        grades = Grades.of(Y, mask, X=X)
         grades.warn_if_uniform()
-        self.label_names_, self.classes_ = grades.label_names, np.arange(grades.shape[1])
+        self.label_names_ = grades.label_names
+        self.classes_ = np.arange(grades.shape[1])
         return features, grades
 
     def _score_blocks(self, X: MatrixLike) -> Iterator[np.ndarray]:
@@ -86,7 +84,8 @@ class LabelRanker(MultiLabelClassifier):
     @partitionwise
     def predict_tags(self, X: MatrixLike, k: int | None = None) -> list[str]:
         """Each row's relevant labels in order, such as `cattle > mountain`, or its k best whatever the threshold."""
-        blocks, names = self._score_blocks(X), self._names()
+        blocks = self._score_blocks(X)
+        names = self._names()
         return [format_tags(row, names) for scores in blocks for row in grades_from_scores(scores, k)]
 
     @partitionwise
@@ -108,7 +107,11 @@ class LabelRanker(MultiLabelClassifier):
     ) -> float:
         """Minus the PRO loss, under this learner's `term_weights` if it has any."""
         if (client := client_for(X)) is None:
-            return PROLossScorer(getattr(self, "term_weights", (1, 1, 1, 1)))(self, X, y, sample_weight, mask)
+            if any(map(is_lazy, (X, y, sample_weight, mask))):
+                X, y, sample_weight, mask = gathered(X, y, sample_weight, mask)
+            return PROLossScorer(as_term_weights(getattr(self, "term_weights", None)).tolist())(
+                self, X, y, sample_weight, mask
+            )
         features, others = paired(client, X, Y=y, sample_weight=sample_weight, mask=mask)
         total, weight = features.map(partial(_weighted_score, self), *others).total(np.array)
         return float(total / as_sample_weight([weight], 1)[0])

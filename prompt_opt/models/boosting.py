@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.common.checks import check_count, check_positive
-from prompt_opt.common.estimator import all_or_nothing, draw_seeds, with_parameters
+from prompt_opt.common.estimator import atomic_fit, draw_seeds, with_parameters
 from prompt_opt.common.extras import extra
 from prompt_opt.common.frames import weights_like
 from prompt_opt.common.matrices import is_sparse
@@ -21,6 +21,22 @@ from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.surrogates import Surrogate
 from prompt_opt.solvers import solve
 from prompt_opt.targets import GradesLike
+
+
+def _under_main_names(options: Mapping[str, object]) -> dict[str, object]:
+    """LightGBM lets a parameter's main name override its aliases, so our defaults would silently win over those."""
+    aliases = extra("lightgbm", "BoostedPROMPT").basic._ConfigAliases._get_all_param_aliases()
+    main_name = {alias: name for name, others in aliases.items() for alias in others}
+    renamed: dict[str, object] = {}
+    for name, value in options.items():
+        if name not in main_name:
+            raise ValueError(f"options has {name!r}, which is no parameter of LightGBM.")
+        if main_name[name] in ("objective", "num_class", "num_iterations"):
+            raise ValueError(f"options cannot set {name!r}. It follows from loss, the labels or n_estimators.")
+        if main_name[name] in renamed:
+            raise ValueError(f"options gives {main_name[name]!r} twice, under different names.")
+        renamed[main_name[name]] = value
+    return renamed
 
 
 class BoostedPROMPT(LabelRanker):
@@ -37,7 +53,7 @@ class BoostedPROMPT(LabelRanker):
         A smooth one, since the leaves take Newton steps.
     term_weights : four floats
     options : dict, optional
-        Further parameters for `lightgbm.train`, such as `num_leaves`.
+        Further parameters for `lightgbm.train`, such as `num_leaves`, under any of their aliases.
     n_jobs, random_state : int, optional
 
     Attributes
@@ -67,11 +83,16 @@ class BoostedPROMPT(LabelRanker):
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
-        self.n_estimators, self.learning_rate, self.loss = n_estimators, learning_rate, loss
-        self.term_weights, self.options, self.n_jobs, self.random_state = term_weights, options, n_jobs, random_state
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.loss = loss
+        self.term_weights = term_weights
+        self.options = options
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def _settings(self) -> dict[str, object]:
-        return {
+        defaults = {
             "learning_rate": check_positive("learning_rate", self.learning_rate),
             "num_leaves": 8,
             "min_data_in_leaf": 10,
@@ -82,10 +103,10 @@ class BoostedPROMPT(LabelRanker):
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
-            **(self.options or {}),
         }
+        return defaults | _under_main_names(self.options or {})
 
-    @all_or_nothing
+    @atomic_fit
     def fit(
         self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> Self:
@@ -98,7 +119,8 @@ class BoostedPROMPT(LabelRanker):
         constant = Problem.from_data(
             np.ones((len(grades), 1)), grades, 1.0, self.term_weights, False, weights, loss=self.loss
         )
-        self.start_, surrogate = solve(constant).w, Surrogate(grades, self.loss, self.term_weights, weights)
+        self.start_ = solve(constant).w
+        surrogate = Surrogate(grades, self.loss, self.term_weights, weights)
         settings = {**self._settings(), "num_class": len(self.start_), "objective": "custom", "metric": "None"}
         data = lightgbm.Dataset(sparse.csr_matrix(X) if is_sparse(X) else X, np.zeros(len(grades)), params=settings)
         data.construct()

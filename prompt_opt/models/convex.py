@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from prompt_opt.common.estimator import all_or_nothing
+from prompt_opt.common.estimator import atomic_fit
 from prompt_opt.common.frames import weights_like
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.models.base import LabelRanker
@@ -67,11 +67,18 @@ class ConvexPROMPT(LabelRanker):
         penalty_ratio: float = 1.0,
         solver: str = "CLARABEL",
     ) -> None:
-        self.lam, self.constraints, self.regulariser = lam, constraints, regulariser
-        self.term_weights, self.fit_intercept, self.surrogate = term_weights, fit_intercept, surrogate
-        self.loss, self.penalty, self.penalty_ratio, self.solver = loss, penalty, penalty_ratio, solver
+        self.lam = lam
+        self.constraints = constraints
+        self.regulariser = regulariser
+        self.term_weights = term_weights
+        self.fit_intercept = fit_intercept
+        self.surrogate = surrogate
+        self.loss = loss
+        self.penalty = penalty
+        self.penalty_ratio = penalty_ratio
+        self.solver = solver
 
-    @all_or_nothing
+    @atomic_fit
     def fit(
         self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> Self:
@@ -89,8 +96,11 @@ class ConvexPROMPT(LabelRanker):
         if program.status != "optimal":
             warnings.warn(f"cvxpy's status is {program.status!r}.", ConvergenceWarning, stacklevel=3)
         predictor = model.predictor()
-        self.coef_, self.intercept_, self.w_ = predictor.coef, predictor.intercept, model.w.value
-        self.objective_, self.status_ = float(np.asarray(program.value)), program.status
+        self.coef_ = predictor.coef
+        self.intercept_ = predictor.intercept
+        self.w_ = model.w.value
+        self.objective_ = float(np.asarray(program.value))
+        self.status_ = program.status
         return self
 
     def decision_function(self, X: MatrixLike) -> np.ndarray:

@@ -13,9 +13,9 @@ from sklearn.utils import gen_batches
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import readable_by
 from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.models.calibration import Calibrated
-from prompt_opt.models.table_encoder import listed
+from prompt_opt.features.table_encoder import listed
 from prompt_opt.models.table_ranker import TableRanker
+from prompt_opt.selection.calibration import Calibrated
 from prompt_opt.targets import label_scores
 from prompt_opt.targets.grades import best_labels
 from prompt_opt.targets.names import fitted_label_names
@@ -96,7 +96,9 @@ def explain(
     ['x1', 'x2']
     """
     head, learner, features = _parts(model)
-    scores, origin, top = _scorer(learner), sparse.csr_matrix((1, len(features))), check_count("top", top)
+    scores = _scorer(learner)
+    origin = sparse.csr_matrix((1, len(features)))
+    top = check_count("top", top)
     names = fitted_label_names(model) or [str(k) for k in range(scores(origin).shape[1])]
     tags = None if tags is None else listed(tags)
     if strangers := [tag for tag in tags or () if tag not in names]:

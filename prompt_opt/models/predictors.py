@@ -3,15 +3,13 @@
 `embed(X)` is the part of scoring that does not depend on the weights, so a path computes it once.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lift.blocks import BlockTransformer
 from prompt_opt.common.types import Matrix
-from prompt_opt.models.kernels import KernelMap
-from prompt_opt.models.mixture import above_threshold
+from prompt_opt.features.kernels import KernelMap
 from prompt_opt.objective import LinearPredictor
 
 
@@ -46,19 +44,6 @@ class BlockPredictor:
         blocks = self.features.iter_blocks(X) if embedded is None else embedded
         own = np.column_stack([block @ coef for block, coef in zip(blocks, self.block_coef, strict=True)])
         return own + (self.linear(X) if self.linear.coef.size else self.linear.intercept)
-
-
-@dataclass(frozen=True, eq=False)
-class BlendPredictor:
-    """scores = the sum of the parts' scores, coupled, less each row's own threshold."""
-
-    parts: Sequence[Callable[[Matrix], np.ndarray]]
-    threshold: np.ndarray
-    coupling: LinearPredictor | None = None
-
-    def __call__(self, X: Matrix) -> np.ndarray:
-        blended = np.sum([part(X) for part in self.parts], axis=0)
-        return above_threshold(blended if self.coupling is None else self.coupling(blended), self.threshold)
 
 
 Predictor = LinearPredictor | KernelPredictor | BlockPredictor

@@ -8,22 +8,25 @@ import numpy as np
 from sklearn.base import clone
 
 from lift.blocks import BlockTransformer
+from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.types import Matrix
-from prompt_opt.models.kernels import KernelMap
+from prompt_opt.features.kernels import KernelMap
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
-from prompt_opt.models.spread import Spread
 from prompt_opt.objective import LinearPredictor, Problem
 from prompt_opt.objective.block_design import BlockDesign
 from prompt_opt.objective.penalties import as_penalty
 from prompt_opt.targets import Grades, GradesLike
+from prompt_opt.targets.weights import as_counts, as_sample_weight
 
 Posed = tuple[Problem, Callable[[np.ndarray], Predictor]]
 
+MAX_REPEATS = 20  # the mean weight past which label-specific features see the weights scaled down
 
-def linear(X: Matrix | Spread, Y: GradesLike, **options: Any) -> Posed:
+
+def linear(X: Matrix | PartitionedData, Y: GradesLike, **options: Any) -> Posed:
     """Every output is linear in X."""
-    problem = X.problem(**options) if isinstance(X, Spread) else Problem.from_data(X, Y, **options)
+    problem = X.problem(**options) if isinstance(X, PartitionedData) else Problem.from_data(X, Y, **options)
     return problem, partial(LinearPredictor.from_weights, problem)
 
 
@@ -34,7 +37,7 @@ def kernelised(X: Matrix, Y: GradesLike, kernel_map: KernelMap, max_landmarks: i
             f"The penalty {options['penalty']!r} depends on the axes of the features, and a kernel's features have "
             "no axes of their own. Use 'l2' or 'nuclear'."
         )
-    features, projection = kernel_map.fit_transform(X, max_landmarks, seed)
+    features, projection = kernel_map.fit_transform(X, max_landmarks, seed, options.get("sample_weight"))
     problem = Problem.from_data(features, Y, **options)
     problem.design.derived = True
 
@@ -43,6 +46,19 @@ def kernelised(X: Matrix, Y: GradesLike, kernel_map: KernelMap, max_landmarks: i
         return KernelPredictor(kernel_map, projection @ inner.coef.T, inner.intercept)
 
     return problem, predictor
+
+
+def _training_blocks(features: BlockTransformer, X: Matrix, Y: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """Fit the transformer, which knows no weights, to each row as often as its weight says. Return X's blocks."""
+    counts = as_counts(weights)
+    counts *= min(1, MAX_REPEATS * len(counts) / counts.sum())
+    copies = np.where(counts > 0, np.maximum(counts.round(), 1), 0).astype(int)
+    rows = np.repeat(np.arange(len(Y)), copies)
+    repeated = X if (copies == 1).all() else X[rows]
+    blocks = features.fit(repeated, Y[rows]).training_blocks(repeated, Y[rows])
+    # Each row takes its first copy's block. One of no weight takes a neighbour's, which never counts.
+    first = np.minimum(copies.cumsum() - copies, len(rows) - 1)
+    return [dense(block)[first] for block in blocks]
 
 
 def label_specific(X: Matrix, Y: GradesLike, features: BlockTransformer, seed: int, **options: Any) -> Posed:
@@ -58,17 +74,18 @@ def label_specific(X: Matrix, Y: GradesLike, features: BlockTransformer, seed: i
     if features.random_state is None:
         features.set_params(random_state=seed)
     targets = Grades.of(Y).masked()
-    blocks = [dense(block) for block in features.fit(X, targets).training_blocks(X, targets)]
+    weights = as_sample_weight(options.get("sample_weight"), len(targets))
+    blocks = _training_blocks(features, X, targets, weights)
     # Without an intercept to absorb it, centring would change the model.
-    means = [block.mean(axis=0) * bool(options["fit_intercept"]) for block in blocks]
+    means = [weights @ block / weights.sum() * bool(options["fit_intercept"]) for block in blocks]
     centred = [block - mean for block, mean in zip(blocks, means, strict=True)]
     problem = Problem.from_blocks(centred, Y, common=common, **options)
 
     def predictor(w: np.ndarray) -> BlockPredictor:
         design = cast(BlockDesign, problem.design)
         own = [w[index] for index in design.own_index]
-        biases = np.array([weights[-1] if design.fit_intercept else 0.0 for weights in own])
-        coefs = [weights[: len(mean)] for weights, mean in zip(own, means, strict=False)]
+        biases = np.array([part[-1] if design.fit_intercept else 0.0 for part in own])
+        coefs = [part[: len(mean)] for part, mean in zip(own, means, strict=False)]
         intercept = biases[:-1] - biases[-1] - [coef @ mean for coef, mean in zip(coefs, means, strict=True)]
         return BlockPredictor(features, coefs, LinearPredictor(w[design.common_index].T, intercept))
 

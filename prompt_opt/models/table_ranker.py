@@ -12,17 +12,20 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from prompt_opt.common.cluster import client_for
-from prompt_opt.common.estimator import all_or_nothing, readable_by
+from prompt_opt.cluster.partitions import client_for
+from prompt_opt.cluster.prediction import partitionwise
+from prompt_opt.common.estimator import atomic_fit, readable_by
 from prompt_opt.common.frames import column_names, weights_like
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.features.table_encoder import Names, TableEncoder, as_table, listed
 from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask
-from prompt_opt.models.estimators import PROMPTCV
-from prompt_opt.models.featureless import featureless_scores
-from prompt_opt.models.partitionwise import partitionwise
-from prompt_opt.models.table_encoder import Names, TableEncoder, as_table, listed
+from prompt_opt.models.featureless import featureless_like
+from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.targets import Grades, GradesLike, holds_tags, label_scores, training_targets
+from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_probabilities
+from prompt_opt.targets.weights import as_sample_weight
 
 
 class TableRanker(LabelRanker):
@@ -74,12 +77,22 @@ class TableRanker(LabelRanker):
         weights: str | None = None,
         named: bool = True,
     ) -> None:
-        self.learner, self.text, self.nominal, self.drop, self.ids = learner, text, nominal, drop, ids
-        self.date_order, self.scale, self.groups, self.weights, self.named = date_order, scale, groups, weights, named
+        self.learner = learner
+        self.text = text
+        self.nominal = nominal
+        self.drop = drop
+        self.ids = ids
+        self.date_order = date_order
+        self.scale = scale
+        self.groups = groups
+        self.weights = weights
+        self.named = named
 
     def _encoder(self, also_drop: Sequence[str] = ()) -> TableEncoder:
         settings = {name: getattr(self, name) for name in TableEncoder().get_params()}
-        return TableEncoder(**settings).set_params(drop=[*listed(self.drop), *also_drop])
+        return (
+            TableEncoder(**settings).set_params(drop=[*listed(self.drop), *also_drop]).set_output(transform="default")
+        )
 
     def _column(self, X: MatrixLike, role: str, given: ArrayLike | None) -> ArrayLike | None:
         if (name := getattr(self, role)) is None:
@@ -88,7 +101,7 @@ class TableRanker(LabelRanker):
             raise ValueError(f"{role}={name!r} must name a column of the table, and cannot also be passed to fit.")
         return as_table(X)[name]
 
-    @all_or_nothing
+    @atomic_fit
     def fit(
         self,
         X: MatrixLike,
@@ -122,15 +135,26 @@ class TableRanker(LabelRanker):
                 raise ValueError(f"{type(learner).__name__} takes no {name}.")
         targets = grades if isinstance(learner, LabelRanker) else training_targets(learner, grades)
         learner.fit(readable_by(learner, features), targets, **options)
-        self.adopt(encoder, learner, grades, featureless_scores(grades, weights))
+        self.adopt(
+            encoder,
+            learner,
+            grades,
+            featureless_like(
+                learner, Partitions([Instances(features, grades, as_sample_weight(weights, len(grades)))])
+            ),
+        )
         self.tags_column_ = tags_column if holds_tags(y) else None
         return self
 
     def adopt(self, encoder: TableEncoder, learner: BaseEstimator, grades: Grades, featureless: np.ndarray) -> Self:
         """Become the model of these fitted parts. `grades` gives the labels."""
-        self.encoder_, self.learner_, self.featureless_ = encoder, learner, featureless
-        self.label_names_, self.classes_ = grades.label_names, np.arange(grades.shape[1])
-        self.n_features_in_, self.tags_column_ = encoder.n_features_in_, None
+        self.encoder_ = encoder
+        self.learner_ = learner
+        self.featureless_ = featureless
+        self.label_names_ = grades.label_names
+        self.classes_ = np.arange(grades.shape[1])
+        self.n_features_in_ = encoder.n_features_in_
+        self.tags_column_ = None
         self.__dict__.pop("layout_", None)
         return self
 

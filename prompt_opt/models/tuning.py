@@ -9,11 +9,17 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags
 
-from prompt_opt.common.estimator import all_or_nothing, is_pairwise, readable_by, seeded
+from prompt_opt.common.estimator import atomic_fit, is_pairwise, readable_by, seeded
 from prompt_opt.common.types import Folds, MatrixLike, Seed
+from prompt_opt.metrics.pro import pro_loss
 from prompt_opt.models.base import LabelRanker
-from prompt_opt.models.folds import Search, search_grid, with_value
-from prompt_opt.targets import GradesLike, label_scores, training_targets
+from prompt_opt.selection.cuts import best_cut
+from prompt_opt.selection.learners import fit_learner, score_path, with_value
+from prompt_opt.selection.search import cross_validate
+from prompt_opt.selection.splits import make_folds
+from prompt_opt.targets import GradesLike, label_scores
+from prompt_opt.targets.grades import as_masked
+from prompt_opt.targets.instances import Instances
 
 
 class TunedByPROLoss(LabelRanker):
@@ -61,11 +67,16 @@ class TunedByPROLoss(LabelRanker):
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
-        self.estimator, self.parameter, self.values = estimator, parameter, values
-        self.tune_threshold, self.cv, self.term_weights = tune_threshold, cv, term_weights
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.estimator = estimator
+        self.parameter = parameter
+        self.values = values
+        self.tune_threshold = tune_threshold
+        self.cv = cv
+        self.term_weights = term_weights
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: MatrixLike, y: GradesLike, mask: ArrayLike | None = None) -> Self:
         X, grades = self._training_data(X, y, mask)
         name = self.parameter if isinstance(self.parameter, str) else None
@@ -73,17 +84,26 @@ class TunedByPROLoss(LabelRanker):
         if not values:
             raise ValueError("values must not be empty.")
         model = seeded(self.estimator, self.random_state)
-        search = Search(self.cv, self.term_weights, self.random_state, self.n_jobs)
-        losses, thresholds, *_ = search_grid(
-            [model], name, values, X, grades, search, tune_threshold=self.tune_threshold
-        )
-        self.cv_losses_, best = losses[0], int(losses[0].mean(axis=1).argmin())
-        self.best_params_, self.threshold_ = (
-            ({name: values[best]} if name else values[best]),
-            float(thresholds[0, best]),
-        )
-        winner = with_value(model, name, values[best], self.random_state)
-        self.best_estimator_ = winner.fit(readable_by(winner, X), training_targets(winner, grades))
+        rows = Instances(X, grades, np.ones(len(grades)))
+        folds = make_folds(self.cv, grades, self.random_state)
+        held_out = [grades[test].values for _, test in folds]
+
+        def cut(by_fold: list[np.ndarray]) -> float:
+            if not self.tune_threshold:
+                return 0.0
+            return best_cut(np.vstack(held_out), np.vstack(by_fold), term_weights=self.term_weights)
+
+        def judge(by_fold: list[np.ndarray]) -> list[float]:
+            shift = cut(by_fold)
+            pairs = zip(held_out, by_fold, strict=True)
+            return [pro_loss(as_masked(Y), scores - shift, self.term_weights) for Y, scores in pairs]
+
+        paths = [score_path(model, name, values, rows, fold, self.random_state) for fold in folds]
+        found = cross_validate(paths, len(values), judge, n_jobs=self.n_jobs, title="search")
+        self.cv_losses_ = found.losses
+        self.best_params_ = {name: values[found.best]} if name else values[found.best]
+        self.threshold_ = cut(found.outcomes)
+        self.best_estimator_ = fit_learner(with_value(model, name, values[found.best], self.random_state), rows)
         return self
 
     def decision_function(self, X: MatrixLike) -> np.ndarray:

@@ -12,18 +12,18 @@ Result = TypeVar("Result")
 _STDOUT = threading.RLock()
 
 # cvxpy takes about 200 bytes a non-zero, and OSQP minutes, at this size.
-MOST_NONZEROS = 25_000_000
+MAX_NONZEROS = 25_000_000
 
-MOST_ROWS = 2_000_000
+MAX_ROWS = 2_000_000
 
 
 def size_obstacle(rows: int, nonzeros: int) -> str | None:
     """Why cvxpy could not hold a matrix of this size, if it could not."""
-    if nonzeros <= MOST_NONZEROS and rows <= MOST_ROWS:
+    if nonzeros <= MAX_NONZEROS and rows <= MAX_ROWS:
         return None
     return (
         f"would need a matrix of {rows:,} rows and {nonzeros:,} non-zeros, which is too large: "
-        f"the limits are {MOST_ROWS:,} and {MOST_NONZEROS:,}"
+        f"the limits are {MAX_ROWS:,} and {MAX_NONZEROS:,}"
     )
 
 

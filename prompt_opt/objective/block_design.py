@@ -18,7 +18,8 @@ class BlockDesign(Design):
     all_common = False
 
     def __init__(self, blocks: Sequence[Matrix], common: Matrix | None, fit_intercept: bool) -> None:
-        self.n_instances, self.fit_intercept = blocks[0].shape[0], fit_intercept
+        self.n_instances = blocks[0].shape[0]
+        self.fit_intercept = fit_intercept
         ones = np.ones((self.n_instances, int(fit_intercept)))
         self.own = [side_by_side(block, ones) for block in blocks]
         self.common = ones[:, :0] if common is None else compact(common)
@@ -37,7 +38,8 @@ class BlockDesign(Design):
         ]
 
     def _keep_rows(self, span: slice | np.ndarray) -> None:
-        self.own, self.common = [own[span] for own in self.own], self.common[span]
+        self.own = [own[span] for own in self.own]
+        self.common = self.common[span]
 
     def distinct_blocks(self) -> list[Matrix]:
         return [self.block(output) for output in range(len(self.own))]
@@ -48,7 +50,8 @@ class BlockDesign(Design):
 
     def join(self, W: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         weights = np.empty(len(self._is_intercept), W.dtype)
-        weights[~self._is_intercept], weights[self._is_intercept] = W[0], intercepts
+        weights[~self._is_intercept] = W[0]
+        weights[self._is_intercept] = intercepts
         return weights
 
     def preconditioner(self, decompose: bool) -> Preconditioner:
@@ -69,7 +72,8 @@ class BlockDesign(Design):
 
     def block(self, output: int) -> Matrix:
         """The features of one output."""
-        own, split = self.own[output], self._split[output]
+        own = self.own[output]
+        split = self._split[output]
         if output == len(self.own) - 1:
             return own
         return side_by_side(own[:, :split], self.common, dense(own[:, split:]))
@@ -89,12 +93,12 @@ class BlockDesign(Design):
         outputs[:, :-1] += product(row_slice(self.common, span), weights[self.common_index])
         return outputs
 
-    def adjoint(self, flows: np.ndarray, span: slice = slice(None)) -> np.ndarray:
+    def adjoint(self, output_duals: np.ndarray, span: slice = slice(None)) -> np.ndarray:
         """The transpose of `outputs`."""
         w = np.empty(self.widths.sum())
-        for own, index, flow in zip(self.own, self.own_index, flows.T.copy(), strict=True):
-            w[index] = row_slice(own, span).T @ flow
-        w[self.common_index] = transposed_product(row_slice(self.common, span), flows[:, :-1].copy())
+        for own, index, output_dual in zip(self.own, self.own_index, output_duals.T.copy(), strict=True):
+            w[index] = row_slice(own, span).T @ output_dual
+        w[self.common_index] = transposed_product(row_slice(self.common, span), output_duals[:, :-1].copy())
         return w
 
 
@@ -106,7 +110,8 @@ class BlockRidge:
     """
 
     def __init__(self, design: BlockDesign, dtype: np.dtype) -> None:
-        self.design, self.spectrum = design, design.spectrum
+        self.design = design
+        self.spectrum = design.spectrum
         self.basis = self.spectrum.basis.astype(dtype, copy=False)
         self.width = len(design.own)
         self.work = self.basis.size * self.width / 4 + sum(own.size for own in design.own)

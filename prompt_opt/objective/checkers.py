@@ -43,7 +43,9 @@ def check_loss(loss: Loss, random_state: int = 0) -> None:
     """
     rng = np.random.default_rng(random_state)
     z = np.sort(np.r_[rng.uniform(-3, 3, 600), rng.normal(0, 10, 100)])
-    value, slope, (low, high) = loss.value(z), loss.derivative(z), loss.fill_range
+    value = loss.value(z)
+    slope = loss.derivative(z)
+    low, high = loss.fill_range
     _require(np.shape(value) == np.shape(slope) == z.shape, loss, "value and derivative must keep their input's shape")
     _require((value >= 0) & np.isfinite(value), loss, "value must be finite and not negative", z)
     tangents = value + slope * (z[:, None] - z)
@@ -116,7 +118,9 @@ def check_penalty(penalty: Penalty, shape: tuple[int, int] = (4, 6), random_stat
     >>> from prompt_opt.objective import Nuclear
     >>> check_penalty(Nuclear())
     """
-    rng, points, slopes = np.random.default_rng(random_state), [], []
+    rng = np.random.default_rng(random_state)
+    points = []
+    slopes = []
     for size, step in 10 ** rng.uniform(-1.5, 1.5, (60, 2)):
         start = size * rng.normal(size=shape)
         W = penalty.prox(given := start.copy(), step)

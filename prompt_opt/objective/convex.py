@@ -41,15 +41,19 @@ class ConvexModel:
     """
 
     def __init__(self, problem: Program) -> None:
-        design, width = problem.design, problem.pairs.n_outputs
+        design = problem.design
+        width = problem.pairs.n_outputs
         blocks = (design.block(k) for k in range(width))
         check_size("cvxpy", problem.n_constraints, 2 * problem.n_constraints + sum(b.size for b in blocks))
-        self.problem, self.lam = problem, problem.lam
-        self.w, flat = cp.Variable(problem.n_weights, name="w"), cp.Variable(design.n_instances * width)
+        self.problem = problem
+        self.lam = problem.lam
+        self.w = cp.Variable(problem.n_weights, name="w")
+        flat = cp.Variable(design.n_instances * width)
         self.outputs = cp.reshape(flat, (design.n_instances, width), order="F")
         self.constraints = [flat == problem.feature_matrix() @ self.w]
         self.regulariser = problem.regulariser.expression(self.w)
-        self.margins, self.loss = cp.Constant(0), cp.Constant(0)
+        self.margins = cp.Constant(0)
+        self.loss = cp.Constant(0)
         if problem.n_constraints:
             self.margins = problem.difference_matrix() @ flat
             self.loss = problem.costs @ problem.loss.expression(self.margins)
@@ -79,7 +83,8 @@ class ConvexModel:
 
         `options` go to cvxpy. Only cvxpy's status vouches for the result: there is no duality-gap certificate.
         """
-        penalty, options = self.regulariser if regulariser is None else regulariser, {"solver": "CLARABEL", **options}
+        penalty = self.regulariser if regulariser is None else regulariser
+        options = {"solver": "CLARABEL", **options}
         program = cp.Problem(cp.Minimize(penalty + self.lam * self.loss), [*self.constraints, *constraints])
         self.w.value = None  # a failed solve must not leave the last one's weights
         run_backend(lambda: program.solve(**options), str(options["solver"]), bool(options.get("verbose")))

@@ -82,7 +82,7 @@ class Design(ABC):
         """Each output's features times its weights, on a span of instances."""
 
     @abstractmethod
-    def adjoint(self, flows: np.ndarray, span: slice = slice(None)) -> np.ndarray:
+    def adjoint(self, output_duals: np.ndarray, span: slice = slice(None)) -> np.ndarray:
         """The transpose of `outputs`."""
 
     @abstractmethod

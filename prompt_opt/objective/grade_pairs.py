@@ -22,7 +22,8 @@ def _arrange(listed: Listed, label_at: np.ndarray) -> None:
         for entry in range(listed.start[i], listed.start[i + 1]):
             is_listed[listed.label[entry]] = True
             if listed.grade[entry] > 0:
-                label_at[i, slot], slot = listed.label[entry], slot + 1
+                label_at[i, slot] = listed.label[entry]
+                slot = slot + 1
             else:
                 label_at[i, q + 1 + entry - listed.start[i + 1]] = listed.label[entry]
         label_at[i, slot] = q
@@ -65,7 +66,10 @@ class GradedPairs(Pairs):
 @compiled_inline
 def _put(slots: np.ndarray, costs: np.ndarray, run: int, higher: int, first: int, end: int, cost: float) -> int:
     """Write a run unless it is void, and return the place of the next."""
-    slots[run, HIGHER], slots[run, FIRST], slots[run, END], costs[run] = higher, first, end, cost
+    slots[run, HIGHER] = higher
+    slots[run, FIRST] = first
+    slots[run, END] = end
+    costs[run] = cost
     return run + (end > first and cost > 0)
 
 
@@ -89,13 +93,17 @@ def _write_runs(
 ) -> None:
     run = 0
     for i in range(len(run_start) - 1):
-        r, m, offset = sizes[0, i], sizes[1, i], listed.start[i]
+        r = sizes[0, i]
+        m = sizes[1, i]
+        offset = listed.start[i]
         for slot in range(r):
             run = _put(slots, costs, run, slot, r, r + 1, terms[1, i])
         run = _put(slots, costs, run, r, r + 1, r + 1 + m, terms[2, i])
         tie = 0
         while tie < r:
-            tie_end, end, cost = _tie_end(listed.grade, offset, tie, r), r, terms[3, i]
+            tie_end = _tie_end(listed.grade, offset, tie, r)
+            end = r
+            cost = terms[3, i]
             if adjacent and tie_end < r:
                 end = _tie_end(listed.grade, offset, tie_end, r)
                 cost = cost * tie_end * (r - tie_end) / ((tie_end - tie) * (end - tie_end))
@@ -116,7 +124,8 @@ def pairs_from_grades(
     a pair, times their term weight and the instance's weight.
     """
     adjacent = check_choice("surrogate", surrogate, SURROGATES) == "adjacent"
-    (n, q), (start, label, grade) = grades.shape, (grades if isinstance(grades, Grades) else Grades(grades)).listed()
+    n, q = grades.shape
+    start, label, grade = (grades if isinstance(grades, Grades) else Grades(grades)).listed()
     counts = np.diff(start)
     owner = np.repeat(np.arange(n), counts)
     order = np.argsort(owner - 1j * np.fmax(grade, 0), kind="stable")  # as lexsort, but far faster on sorted owners
@@ -127,9 +136,12 @@ def pairs_from_grades(
     if adjacent:
         terms[:3] = 0 * terms[0], terms[1] + m * terms[0], terms[2] + r * terms[0]
     most = 3 * len(label) + n + 1
-    run_start, slots, costs = np.zeros(n + 1, np.int64), np.empty((most, 3), np.uint32), np.empty(most)
+    run_start = np.zeros(n + 1, np.int64)
+    slots = np.empty((most, 3), np.uint32)
+    costs = np.empty(most)
     _write_runs(listed, sizes, terms, adjacent, run_start, slots, costs)
-    slots, row_start = slots[: run_start[-1]], np.zeros(run_start[-1] + 1, np.int64)
+    slots = slots[: run_start[-1]]
+    row_start = np.zeros(run_start[-1] + 1, np.int64)
     np.cumsum(slots[:, END] - slots[:, FIRST], dtype=np.int64, out=row_start[1:])
     return GradedPairs(listed, q, run_start, slots, row_start, costs[: len(slots)])
 

@@ -75,8 +75,10 @@ class Loss(ABC):
 
     def prox(self, z: np.ndarray, step: np.ndarray) -> np.ndarray:
         """argmin ℓ(x) + (x − z)²/(2·step). The default bisects; a loss with a kink is far faster with its own."""
-        x, reach = z, -step * self.derivative(z) / 2
-        x, reach = x + reach, np.abs(reach)
+        x = z
+        reach = -step * self.derivative(z) / 2
+        x = x + reach
+        reach = np.abs(reach)
         for _ in range(45):
             reach = reach / 2
             x = x - reach * np.sign(x - z + step * self.derivative(x))
@@ -97,14 +99,14 @@ class Loss(ABC):
         """Σ C·ℓ(z)."""
         return pairs.cost_sum(in_blocks(self.value, pairs.margins(outputs)))
 
-    def dual_total(self, pairs: Pairs, fill: np.ndarray, scale: float) -> float:
-        """−Σ C·ℓ*(−scale·fill), with fill clipped to its range."""
-        return -pairs.cost_sum(in_blocks(lambda f: self.conjugate(-scale * f.clip(*self.fill_range)), fill))
+    def dual_total(self, pairs: Pairs, scaled_dual: np.ndarray, scale: float) -> float:
+        """−Σ C·ℓ*(−scale·scaled_dual), with scaled_dual clipped to its range."""
+        return -pairs.cost_sum(in_blocks(lambda f: self.conjugate(-scale * f.clip(*self.fill_range)), scaled_dual))
 
-    def pull(self, pairs: Pairs, outputs: np.ndarray, lam: float, fill: np.ndarray) -> np.ndarray:
-        """Set fill to −ℓ′(z) and return its flows, which are minus the gradient of lam·Σ C·ℓ in the outputs."""
-        np.negative(in_blocks(self.derivative, pairs.margins(outputs)), out=fill)
-        return pairs.flows(fill, lam)
+    def differentiate(self, pairs: Pairs, outputs: np.ndarray, lam: float, scaled_dual: np.ndarray) -> np.ndarray:
+        """Set `scaled_dual` to −ℓ′(z), and return minus the gradient of lam·Σ C·ℓ in the outputs."""
+        np.negative(in_blocks(self.derivative, pairs.margins(outputs)), out=scaled_dual)
+        return pairs.output_duals(scaled_dual, lam)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"

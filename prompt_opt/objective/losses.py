@@ -22,7 +22,9 @@ def _slack_total(pairs: PairArrays, outputs: np.ndarray, squared: bool) -> float
         for slot in range(len(s)):
             s[slot] = outputs[i, pairs.label_at[i, slot]] - outputs[i, -1]  # a huge part in common would swallow the 1
         for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
-            reach, first, run_total = 1.0 - s[pairs.slots[run, HIGHER]], np.uint64(pairs.slots[run, FIRST]), 0.0
+            reach = 1.0 - s[pairs.slots[run, HIGHER]]
+            first = np.uint64(pairs.slots[run, FIRST])
+            run_total = 0.0
             for j in range(np.uint64(pairs.slots[run, END]) - first):
                 slack = reach + s[first + j]
                 run_total += 0.0 if slack < 0.0 else slack * slack if squared else slack  # lets NaN through
@@ -31,12 +33,12 @@ def _slack_total(pairs: PairArrays, outputs: np.ndarray, squared: bool) -> float
 
 
 @compiled
-def _quadratic_dual_total(pairs: PairArrays, fill: np.ndarray, scale: float, step: CoordinateStep) -> float:
+def _quadratic_dual_total(pairs: PairArrays, scaled_dual: np.ndarray, scale: float, step: CoordinateStep) -> float:
     total = 0.0
     for run in range(len(pairs.run_cost)):
         run_total = 0.0
         for row in range(np.uint64(pairs.row_start[run]), np.uint64(pairs.row_start[run + 1])):
-            held = np.float64(fill[row])
+            held = np.float64(scaled_dual[row])
             f = scale * (0.0 if held < 0.0 else step.top if held > step.top else held)  # lets NaN through
             run_total += f - 0.5 * step.softness * f * f
         total += pairs.run_cost[run] * run_total
@@ -44,32 +46,41 @@ def _quadratic_dual_total(pairs: PairArrays, fill: np.ndarray, scale: float, ste
 
 
 @compiled
-def _pull(
-    pairs: PairArrays, levels: np.ndarray, logistic: bool, lam: float, fill: np.ndarray, flows: np.ndarray
+def _differentiate(
+    pairs: PairArrays, levels: np.ndarray, logistic: bool, lam: float, scaled_dual: np.ndarray, output_duals: np.ndarray
 ) -> None:
     """`levels` are the outputs, or for the logistic loss their exponentials: σ(b − a) = eᵇ/(eᵃ + eᵇ)."""
-    s, net = np.empty(levels.shape[1]), np.empty(levels.shape[1])
+    s = np.empty(levels.shape[1])
+    net = np.empty(levels.shape[1])
     for i in range(len(levels)):
         for slot in range(len(s)):
-            s[slot], net[slot] = levels[i, pairs.label_at[i, slot]], 0.0
+            s[slot] = levels[i, pairs.label_at[i, slot]]
+            net[slot] = 0.0
         for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
-            higher, first = s[pairs.slots[run, HIGHER]], np.uint64(pairs.slots[run, FIRST])
-            cap, row, run_total = lam * pairs.run_cost[run], np.uint64(pairs.row_start[run]), 0.0
+            higher = s[pairs.slots[run, HIGHER]]
+            first = np.uint64(pairs.slots[run, FIRST])
+            cap = lam * pairs.run_cost[run]
+            row = np.uint64(pairs.row_start[run])
+            run_total = 0.0
             for j in range(np.uint64(pairs.slots[run, END]) - first):
                 lower = s[first + j]
                 f = lower / (higher + lower) if logistic else 2.0 * max(1.0 - higher + lower, 0.0)
-                fill[row + j] = f
+                scaled_dual[row + j] = f
                 net[first + j] -= cap * f
                 run_total += f
             net[pairs.slots[run, HIGHER]] += cap * run_total
         for slot in range(len(s)):
-            flows[i, pairs.label_at[i, slot]] = net[slot]
+            output_duals[i, pairs.label_at[i, slot]] = net[slot]
 
 
-def _pulled(pairs: Pairs, levels: np.ndarray, logistic: bool, lam: float, fill: np.ndarray) -> np.ndarray:
-    flows = np.empty(pairs.label_at.shape)
-    _pull(pairs.arrays, pairs.checked_outputs(levels), logistic, lam, pairs.checked_fill(fill), flows)
-    return flows
+def _differentiated(
+    pairs: Pairs, levels: np.ndarray, logistic: bool, lam: float, scaled_dual: np.ndarray
+) -> np.ndarray:
+    output_duals = np.empty(pairs.label_at.shape)
+    _differentiate(
+        pairs.arrays, pairs.checked_outputs(levels), logistic, lam, pairs.checked_dual(scaled_dual), output_duals
+    )
+    return output_duals
 
 
 class _Compiled(Loss):
@@ -95,14 +106,15 @@ class _SlackLoss(_Compiled):
     def total(self, pairs: Pairs, outputs: np.ndarray) -> float:
         return _slack_total(pairs.arrays, pairs.checked_outputs(outputs), self.smooth)
 
-    def dual_total(self, pairs: Pairs, fill: np.ndarray, scale: float) -> float:
-        return _quadratic_dual_total(pairs.arrays, pairs.checked_fill(fill), float(scale), self.coordinate_step)
+    def dual_total(self, pairs: Pairs, scaled_dual: np.ndarray, scale: float) -> float:
+        return _quadratic_dual_total(pairs.arrays, pairs.checked_dual(scaled_dual), float(scale), self.coordinate_step)
 
 
 class Hinge(_SlackLoss):
     """ℓ(z) = max(0, 1 − z), the loss of Eq. 3."""
 
-    fill_range, coordinate_step = (0.0, 1.0), CoordinateStep(0.0, 1.0)
+    fill_range = (0.0, 1.0)
+    coordinate_step = CoordinateStep(0.0, 1.0)
 
     def value(self, z: np.ndarray) -> np.ndarray:
         return np.maximum(1 - z, 0)
@@ -128,7 +140,8 @@ class Hinge(_SlackLoss):
 class SquaredHinge(_SlackLoss):
     """ℓ(z) = max(0, 1 − z)²."""
 
-    smooth, coordinate_step = True, CoordinateStep(0.5, np.inf)
+    smooth = True
+    coordinate_step = CoordinateStep(0.5, np.inf)
 
     def value(self, z: np.ndarray) -> np.ndarray:
         return np.maximum(1 - z, 0) ** 2
@@ -150,14 +163,16 @@ class SquaredHinge(_SlackLoss):
         slack = cp.Variable(margins.shape)
         return cp.square(slack), margins >= 1 - slack
 
-    def pull(self, pairs: Pairs, outputs: np.ndarray, lam: float, fill: np.ndarray) -> np.ndarray:
-        return _pulled(pairs, outputs, False, lam, fill)
+    def differentiate(self, pairs: Pairs, outputs: np.ndarray, lam: float, scaled_dual: np.ndarray) -> np.ndarray:
+        return _differentiated(pairs, outputs, False, lam, scaled_dual)
 
 
 class Logistic(_Compiled):
     """ℓ(z) = log(1 + e⁻ᶻ)."""
 
-    smooth, fill_range, work = True, (0.0, 1.0), 100
+    smooth = True
+    fill_range = (0.0, 1.0)
+    work = 100
 
     def value(self, z: np.ndarray) -> np.ndarray:
         return np.log1p(np.exp(-np.abs(z))) - np.minimum(z, 0)  # several times faster than logaddexp
@@ -177,10 +192,10 @@ class Logistic(_Compiled):
 
         return cp.logistic(-z)
 
-    def pull(self, pairs: Pairs, outputs: np.ndarray, lam: float, fill: np.ndarray) -> np.ndarray:
+    def differentiate(self, pairs: Pairs, outputs: np.ndarray, lam: float, scaled_dual: np.ndarray) -> np.ndarray:
         if not -700 < outputs.min() <= outputs.max() < 700:  # the exponentials would leave double precision
-            return super().pull(pairs, outputs, lam, fill)
-        return _pulled(pairs, np.exp(outputs), True, lam, fill)
+            return super().differentiate(pairs, outputs, lam, scaled_dual)
+        return _differentiated(pairs, np.exp(outputs), True, lam, scaled_dual)
 
 
 LOSSES: dict[str, Loss] = {"hinge": Hinge(), "squared_hinge": SquaredHinge(), "logistic": Logistic()}

@@ -43,7 +43,9 @@ def _add_label_costs(pairs: PairArrays, totals: np.ndarray) -> None:
     for i in range(len(pairs.label_at)):
         steps[:] = 0.0
         for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
-            higher, first, end = pairs.slots[run, HIGHER], pairs.slots[run, FIRST], pairs.slots[run, END]
+            higher = pairs.slots[run, HIGHER]
+            first = pairs.slots[run, FIRST]
+            end = pairs.slots[run, END]
             totals[pairs.label_at[i, higher]] += pairs.run_cost[run] * (end - first)
             steps[first] += pairs.run_cost[run]
             steps[end] -= pairs.run_cost[run]
@@ -60,29 +62,38 @@ def _margins(pairs: PairArrays, outputs: np.ndarray, lower_sign: float, margins:
         for slot in range(len(s)):
             s[slot] = outputs[i, pairs.label_at[i, slot]]
         for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
-            higher, first = s[pairs.slots[run, HIGHER]], np.uint64(pairs.slots[run, FIRST])
+            higher = s[pairs.slots[run, HIGHER]]
+            first = np.uint64(pairs.slots[run, FIRST])
             row = np.uint64(pairs.row_start[run])
             for j in range(np.uint64(pairs.slots[run, END]) - first):
                 margins[row + j] = higher + lower_sign * s[first + j]
 
 
 @compiled
-def _flows(
-    pairs: PairArrays, lam: float, fill: np.ndarray, low: float, high: float, lower_sign: float, flows: np.ndarray
+def _sum_by_output(
+    pairs: PairArrays,
+    lam: float,
+    scaled_dual: np.ndarray,
+    low: float,
+    high: float,
+    lower_sign: float,
+    output_duals: np.ndarray,
 ) -> None:
-    net = np.empty(flows.shape[1])
-    for i in range(len(flows)):
+    net = np.empty(output_duals.shape[1])
+    for i in range(len(output_duals)):
         net[:] = 0.0
         for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
-            cap, first, alpha_sum = lam * pairs.run_cost[run], np.uint64(pairs.slots[run, FIRST]), 0.0
+            cap = lam * pairs.run_cost[run]
+            first = np.uint64(pairs.slots[run, FIRST])
+            alpha_sum = 0.0
             row = np.uint64(pairs.row_start[run])
             for j in range(np.uint64(pairs.slots[run, END]) - first):
-                alpha = cap * min(max(fill[row + j], low), high)
+                alpha = cap * min(max(scaled_dual[row + j], low), high)
                 net[first + j] += lower_sign * alpha
                 alpha_sum += alpha
             net[pairs.slots[run, HIGHER]] += alpha_sum
         for slot in range(len(net)):
-            flows[i, pairs.label_at[i, slot]] = net[slot]
+            output_duals[i, pairs.label_at[i, slot]] = net[slot]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,7 +132,8 @@ class Pairs:
 
     def _runs_of(self, span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         starts = self.run_start[span.start : span.stop + 1]
-        runs, row_start = slice(starts[0], starts[-1]), self.row_start[starts[0] : starts[-1] + 1]
+        runs = slice(starts[0], starts[-1])
+        row_start = self.row_start[starts[0] : starts[-1] + 1]
         return starts - starts[0], self.slots[runs], row_start - row_start[0], self.run_cost[runs]
 
     @property
@@ -135,11 +147,13 @@ class Pairs:
             raise ValueError(f"The outputs must have shape {self.shape}, got {np.shape(outputs)}.")
         return _plain(outputs, np.float64)
 
-    def checked_fill(self, fill: np.ndarray) -> np.ndarray:
+    def checked_dual(self, scaled_dual: np.ndarray) -> np.ndarray:
         """One value a row for a compiled loop, in single or double precision."""
-        if np.shape(fill) != (len(self),):
-            raise ValueError(f"fill must have a value for each of the {len(self)} rows, got shape {np.shape(fill)}.")
-        return _plain(fill, np.float32 if np.asarray(fill).dtype == np.float32 else np.float64)
+        if np.shape(scaled_dual) != (len(self),):
+            raise ValueError(
+                f"scaled_dual must have a value for each of the {len(self)} rows, got shape {np.shape(scaled_dual)}."
+            )
+        return _plain(scaled_dual, np.float32 if np.asarray(scaled_dual).dtype == np.float32 else np.float64)
 
     def margins(self, outputs: np.ndarray, lower_sign: float = -1.0) -> np.ndarray:
         """Each stored row's higher output minus its lower one, or with `lower_sign=1` their sum."""
@@ -147,20 +161,27 @@ class Pairs:
         _margins(self.arrays, self.checked_outputs(outputs), float(lower_sign), margins)
         return margins
 
-    def flows(
+    def output_duals(
         self,
-        fill: np.ndarray,
+        scaled_dual: np.ndarray,
         lam: float = 1.0,
         limits: tuple[float, float] = (-np.inf, np.inf),
         lower_sign: float = -1.0,
     ) -> np.ndarray:
-        """The transpose of `margins` at α = lam·C·fill, with fill clipped to `limits`.
+        """The transpose of `margins` at α = lam·C·scaled_dual, with scaled_dual clipped to `limits`.
 
         G[i, k] is the α of instance i's rows in which output k is the higher, less that in which it is the lower.
         """
-        flows = np.empty(self.label_at.shape)
-        _flows(self.arrays, float(lam), self.checked_fill(fill), *map(float, limits), float(lower_sign), flows)
-        return flows
+        output_duals = np.empty(self.label_at.shape)
+        _sum_by_output(
+            self.arrays,
+            float(lam),
+            self.checked_dual(scaled_dual),
+            *map(float, limits),
+            float(lower_sign),
+            output_duals,
+        )
+        return output_duals
 
     def cost_sum(self, values: np.ndarray) -> float:
         """Σ C·values, for one value a stored row."""
@@ -188,7 +209,7 @@ class Pairs:
     @cached_property
     def output_costs(self) -> np.ndarray:
         """The same for each instance apart."""
-        return self.flows(np.ones(len(self), np.float32), lower_sign=1)
+        return self.output_duals(np.ones(len(self), np.float32), lower_sign=1)
 
     @property
     def n_outputs(self) -> int:

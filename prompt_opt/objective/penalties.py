@@ -177,7 +177,8 @@ class Nuclear(Norm):
             left, singular, _ = np.linalg.svd(precise, full_matrices=False)
             squares = singular**2
         kept = squares > step**2
-        left, factors = left[:, kept], 1 - step / np.sqrt(squares[kept])
+        left = left[:, kept]
+        factors = 1 - step / np.sqrt(squares[kept])
         return ((precise.T @ left) @ (left * factors).T).T.astype(W.dtype, copy=False)
 
     def expression(self, W: "cp.Expression") -> "cp.Expression":

@@ -19,8 +19,8 @@ from prompt_opt.objective.loss import Loss
 from prompt_opt.objective.losses import LOSSES, Hinge
 from prompt_opt.objective.pairs import Pairs, Rows
 from prompt_opt.objective.penalties import PENALTIES, Penalty
-from prompt_opt.objective.pieces import Piece
 from prompt_opt.objective.regulariser import Regulariser
+from prompt_opt.objective.row_blocks import RowBlock
 from prompt_opt.objective.shards import Shard, Shards
 from prompt_opt.objective.shared_design import InPlaceDesign
 
@@ -86,7 +86,8 @@ class Program:
     @cached_property
     def n_nonzeros(self) -> int:
         """The non-zeros of A, counted without assembling it."""
-        design, pairs = self.design, self.pairs
+        design = self.design
+        pairs = self.pairs
         per_instance = np.diff(pairs.row_start[pairs.run_start])
         if design.all_common:
             return int(2 * per_instance @ row_nonzeros(design.common))
@@ -108,7 +109,8 @@ class Program:
 
     def difference_matrix(self) -> sparse.csr_matrix:
         """The matrix B, two non-zeros a row, for which Aw = B · outputs(w).ravel(order="F")."""
-        rows, n = self.rows(), self.design.n_instances
+        rows = self.rows()
+        n = self.design.n_instances
         columns = np.column_stack([rows.higher, rows.lower]) * n + rows.instance[:, None]
         return sparse.csr_matrix(
             (np.tile([1.0, -1.0], len(columns)), columns.ravel(), 2 * np.arange(len(columns) + 1)),
@@ -150,33 +152,37 @@ class Program:
 
     def adjoint(self, alpha: ArrayLike) -> np.ndarray:
         """Aᵀα, without forming A."""
-        return self.design.stack(self.design.adjoint(self.pairs.flows(self.fill_of(alpha), self.lam)))
+        return self.design.stack(self.design.adjoint(self.pairs.output_duals(self.scaled_dual_of(alpha), self.lam)))
 
     def prox(self, w: ArrayLike, step: float) -> np.ndarray:
         """argmin Ω(u) + ‖u − w‖²/(2·step), for stacked weights."""
         return self.design.stack(self.regulariser.prox(self.design.arrange(self.check_weights(w)), step))
 
-    def fill_of(self, alpha: ArrayLike) -> np.ndarray:
+    def scaled_dual_of(self, alpha: ArrayLike) -> np.ndarray:
         """α/(lam·C) in stored order, which is how solvers hold multipliers. It is 0 where C is."""
-        alpha, caps = np.asarray(alpha, dtype=np.float64), self.lam * self.costs
+        alpha = np.asarray(alpha, dtype=np.float64)
+        caps = self.lam * self.costs
         if alpha.shape != caps.shape or not np.isfinite(alpha).all():
             raise ValueError(f"alpha must be a finite vector of length {len(caps)}.")
         return self.pairs.as_stored(np.divide(alpha, caps, out=np.zeros_like(caps), where=caps > 0))
 
-    def shards(self, fill: np.ndarray | None = None, workers: Workers | None = None, work: float = 0) -> Shards:
+    def shards(self, scaled_dual: np.ndarray | None = None, workers: Workers | None = None, work: float = 0) -> Shards:
         """Cut the instances into pieces for a job of `work` multiply-adds, by default a certificate's."""
-        workers, design, pairs = workers or Workers(), self.design, self.pairs
+        workers = workers or Workers()
+        design = self.design
+        pairs = self.pairs
         spans = workers.spans(design.n_instances, work or design.work + self.loss.work * len(pairs))
-        fill = np.empty(0) if fill is None else pairs.checked_fill(fill)
-        parts = ((design.part(span), pairs.part(span), fill[pairs.rows_of(span)], span) for span in spans)
+        scaled_dual = np.empty(0) if scaled_dual is None else pairs.checked_dual(scaled_dual)
+        parts = ((design.part(span), pairs.part(span), scaled_dual[pairs.rows_of(span)], span) for span in spans)
         return Shards([Shard(d, p, self.loss, self.lam, f, span) for d, p, f, span in parts], workers)
 
-    def pieces(self, workers: Workers | None = None) -> Partitions[Piece]:
+    def pieces(self, workers: Workers | None = None) -> Partitions[RowBlock]:
         """The instances, in a piece for each thread."""
-        workers, n = workers or Workers(), self.n_instances
+        workers = workers or Workers()
+        n = self.n_instances
         spans = [slice(*ends) for ends in pairwise(np.unique(np.linspace(0, n, workers.count + 1, dtype=int)).tolist())]
         return Partitions(
-            [Piece(row_slice(self.design.given, span), self.pairs.block(span)) for span in spans], workers
+            [RowBlock(row_slice(self.design.given, span), self.pairs.block(span)) for span in spans], workers
         )
 
     def primal_value(self, weights: np.ndarray, shards: Shards) -> float:
@@ -185,10 +191,11 @@ class Program:
 
     def objective(self, w: ArrayLike) -> float:
         """P(w)."""
-        weights, loss = self.design.arrange(self.check_weights(w)), self.loss
+        weights = self.design.arrange(self.check_weights(w))
+        loss = self.loss
         if not self.is_large:
             return self.primal_value(weights, self.shards())
-        sums = self.pieces().total(lambda piece: piece.sums(weights, loss, 1.0, pull=False))
+        sums = self.pieces().total(lambda piece: piece.sums(weights, loss, 1.0, with_adjoint=False))
         return self.regulariser.value(weights) + self.lam * sums.loss
 
     def __repr__(self) -> str:

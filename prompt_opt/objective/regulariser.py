@@ -48,26 +48,27 @@ class Regulariser:
         """argmin Ω(u) + ‖u − w‖²/(2·step)."""
         if self.is_ridge:
             return _RIDGE.prox(weights, step)
-        (W, b), shrunk = self.design.split(weights), 1 + step * (1 - self.ratio)
+        W, b = self.design.split(weights)
+        shrunk = 1 + step * (1 - self.ratio)
         W = W / shrunk if shrunk > 1 else W
         return self.design.join(self.penalty.prox(W, step * self.ratio / shrunk), _RIDGE.prox(b, step))
 
-    def snapped(self, weights: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    def snapped(self, weights: np.ndarray, adjoint: np.ndarray) -> np.ndarray:
         """A short proximal step along Aᵀα. It leaves an optimum where it is, but makes its zeros exact."""
         if self.is_ridge:
             return weights
-        step = 1e-2 * max(np.abs(weights).max(), 1e-3) / max(np.abs(pull).max(), self.ratio)
-        return self.prox(weights + step * pull, step)
+        step = 1e-2 * max(np.abs(weights).max(), 1e-3) / max(np.abs(adjoint).max(), self.ratio)
+        return self.prox(weights + step * adjoint, step)
 
-    def dual_scale(self, pull: np.ndarray) -> float:
-        """The largest s ≤ 1 at which Ω*(s · pull) is finite."""
-        return 1.0 if self.ratio < 1 else float(self.penalty.dual_scale(self.design.split(pull)[0]))
+    def dual_scale(self, adjoint: np.ndarray) -> float:
+        """The largest s ≤ 1 at which Ω*(s · adjoint) is finite."""
+        return 1.0 if self.ratio < 1 else float(self.penalty.dual_scale(self.design.split(adjoint)[0]))
 
-    def conjugate(self, pull: np.ndarray) -> float:
-        """Ω*(pull). Below a ratio of 1, the supremum is reached at a proximal point of N."""
+    def conjugate(self, adjoint: np.ndarray) -> float:
+        """Ω*(adjoint). Below a ratio of 1, the supremum is reached at a proximal point of N."""
         if self.is_ridge:
-            return _RIDGE.conjugate(pull)
-        V, b = self.design.split(pull)
+            return _RIDGE.conjugate(adjoint)
+        V, b = self.design.split(adjoint)
         if self.ratio == 1:
             return _RIDGE.conjugate(b) + float(self.penalty.conjugate(V))
         ridge = 1 - self.ratio

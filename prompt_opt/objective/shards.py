@@ -20,14 +20,14 @@ class Shard:
     """A range of instances, with their features, their rows and those rows' multipliers.
 
     Nothing that it returns grows with its instances, so it can sit on another thread or another machine.
-    `fill` is α/(lam·C) in stored order, and `span` is the range's place in the whole problem.
+    `scaled_dual` is α/(lam·C) in stored order, and `span` is the range's place in the whole problem.
     """
 
     design: Design
     pairs: Pairs
     loss: Loss
     lam: float
-    fill: np.ndarray
+    scaled_dual: np.ndarray
     span: slice
 
     def loss_sum(self, weights: np.ndarray) -> float:
@@ -35,19 +35,20 @@ class Shard:
         return self.lam * self.loss.total(self.pairs, self.design.outputs(weights))
 
     def dual_loss_sum(self, scale: float = 1.0) -> float:
-        """−lam · Σ C·ℓ*(−scale·fill)."""
-        return self.lam * self.loss.dual_total(self.pairs, self.fill, scale)
+        """−lam · Σ C·ℓ*(−scale·scaled_dual)."""
+        return self.lam * self.loss.dual_total(self.pairs, self.scaled_dual, scale)
 
     def adjoint(self) -> np.ndarray:
         """Aᵀα, as the design arranges weights."""
-        return self.design.adjoint(self.pairs.flows(self.fill, self.lam, self.loss.fill_range))
+        return self.design.adjoint(self.pairs.output_duals(self.scaled_dual, self.lam, self.loss.fill_range))
 
 
 class Shards:
     """All of a problem's shards, and the workers that visit them."""
 
     def __init__(self, shards: list[Shard], workers: Workers) -> None:
-        self.shards, self.workers = shards, workers
+        self.shards = shards
+        self.workers = workers
 
     def __iter__(self) -> Iterator[Shard]:
         return iter(self.shards)
@@ -56,7 +57,10 @@ class Shards:
         """Add up `function` over the shards, always in the same order."""
         return self.workers.total(function, self.shards)
 
-    def holding(self, fill: np.ndarray) -> "Shards":
+    def holding(self, scaled_dual: np.ndarray) -> "Shards":
         """The same shards over other multipliers, which they view and do not copy."""
         ends = pairwise(accumulate((len(shard.pairs) for shard in self), initial=0))
-        return Shards([replace(shard, fill=fill[a:b]) for shard, (a, b) in zip(self, ends, strict=True)], self.workers)
+        return Shards(
+            [replace(shard, scaled_dual=scaled_dual[a:b]) for shard, (a, b) in zip(self, ends, strict=True)],
+            self.workers,
+        )

@@ -22,7 +22,8 @@ class SharedDesign(Design):
     def __init__(self, X: Matrix, n_outputs: int, fit_intercept: bool) -> None:
         X = compact(X)
         self.common = side_by_side(X, np.ones((X.shape[0], int(fit_intercept))))
-        self.n_instances, self.fit_intercept = X.shape[0], fit_intercept
+        self.n_instances = X.shape[0]
+        self.fit_intercept = fit_intercept
         self.widths = np.full(n_outputs, self.matrix.shape[1])
         self.work = float(self.matrix.size * n_outputs)  # multiply-adds in one product
 
@@ -76,16 +77,18 @@ class SharedDesign(Design):
         """X W on a span of instances."""
         return product(row_slice(self.matrix, span), weights)
 
-    def adjoint(self, flows: np.ndarray, span: slice = slice(None)) -> np.ndarray:
-        """Xᵀ G for the flows G of a span of instances, laid out as by `arrange`."""
-        return transposed_product(row_slice(self.matrix, span), flows)
+    def adjoint(self, output_duals: np.ndarray, span: slice = slice(None)) -> np.ndarray:
+        """Xᵀ G for the output_duals G of a span of instances, laid out as by `arrange`."""
+        return transposed_product(row_slice(self.matrix, span), output_duals)
 
 
 class InPlaceDesign(SharedDesign):
     """A large array of any type, which is copied only for a solver that needs it whole and in float64."""
 
     def __init__(self, X: np.ndarray, n_outputs: int, fit_intercept: bool) -> None:
-        self._X, self.n_instances, self.fit_intercept = X, len(X), fit_intercept
+        self._X = X
+        self.n_instances = len(X)
+        self.fit_intercept = fit_intercept
         self.widths = np.full(n_outputs, X.shape[1] + fit_intercept)
         self.work = float(len(X) * self.widths.sum())
 
@@ -110,7 +113,8 @@ class SharedRidge:
     """
 
     def __init__(self, design: SharedDesign, dtype: np.dtype) -> None:
-        self.spectrum, self.n_outputs = design.spectrum, len(design.widths)
+        self.spectrum = design.spectrum
+        self.n_outputs = len(design.widths)
         self.basis = self.spectrum.basis.astype(dtype, copy=False)
         self.width = padded(self.n_outputs, 8)
         self.work = self.basis.size * self.width / 4

@@ -38,7 +38,8 @@ class Spectrum:
                 f"This needs the decomposition of a {size:,} × {size:,} matrix, past the limit of "
                 f"{LARGEST_DECOMPOSITION:,}."
             )
-        self._X, self._tall = X, X.shape[0] >= X.shape[1]
+        self._X = X
+        self._tall = X.shape[0] >= X.shape[1]
         if size > _QUICK_DECOMPOSITION or X.size > 1e7:
             interruptible(self._decompose)
         else:
@@ -51,11 +52,14 @@ class Spectrum:
         if swamped.any() and math.prod(self._X.shape) <= 1e8 and outsized_column(self._X):
             # Squaring would lose the other columns in the large one's rounding.
             left, singular, right = np.linalg.svd(dense(self._X), full_matrices=False)
-            kept, self._tall = singular > 1e-15 * singular[0], True
-            self.eigenvalues, self.basis = singular[kept] ** 2, np.ascontiguousarray(left[:, kept])
+            kept = singular > 1e-15 * singular[0]
+            self._tall = True
+            self.eigenvalues = singular[kept] ** 2
+            self.basis = np.ascontiguousarray(left[:, kept])
             self._to_weights = right[kept].T / singular[kept]
             return
-        self.eigenvalues, vectors = eigenvalues[kept], np.ascontiguousarray(vectors[:, kept])
+        self.eigenvalues = eigenvalues[kept]
+        vectors = np.ascontiguousarray(vectors[:, kept])
         self._to_weights = vectors / (np.sqrt(self.eigenvalues) if self._tall else self.eigenvalues)
         self.basis = product(self._X, self._to_weights) if self._tall else vectors
 

@@ -24,7 +24,8 @@ class Surrogate:
         sample_weight: ArrayLike | None = None,
         mask: ArrayLike | None = None,
     ) -> None:
-        grades, self.loss = Grades.of(Y, mask), as_loss(loss)
+        grades = Grades.of(Y, mask)
+        self.loss = as_loss(loss)
         weights = as_sample_weight(rows_like(sample_weight, Y, "Y and sample_weight"), len(grades))
         pairs = pairs_from_grades(grades, as_term_weights(term_weights), weights)
         self.shape = pairs.shape
@@ -39,19 +40,20 @@ class Surrogate:
             )
         if not np.isfinite(outputs).all():
             raise ValueError("outputs contains NaN or infinite values.")
-        value, (gradient, hessian) = 0.0, np.empty((2, *self.shape))
+        value = 0.0
+        gradient, hessian = np.empty((2, *self.shape))
         for span, pairs in self.parts:
             margins = pairs.margins(outputs[span])
             value += pairs.cost_sum(in_blocks(self.loss.value, margins))
-            gradient[span] = pairs.flows(in_blocks(self.loss.derivative, margins))
-            hessian[span] = pairs.flows(in_blocks(self.loss.curvature, margins), lower_sign=1)
+            gradient[span] = pairs.output_duals(in_blocks(self.loss.derivative, margins))
+            hessian[span] = pairs.output_duals(in_blocks(self.loss.curvature, margins), lower_sign=1)
         return value, gradient, hessian
 
     def first_order(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
         """The value and gradient alone, for outputs that are known to be sound. It is several times faster."""
         value = sum(self.loss.total(pairs, outputs[span]) for span, pairs in self.parts)
-        pulls = [self.loss.pull(pairs, outputs[span], 1.0, np.empty(len(pairs))) for span, pairs in self.parts]
-        return value, -np.vstack(pulls)
+        duals = [self.loss.differentiate(pairs, outputs[span], 1.0, np.empty(len(pairs))) for span, pairs in self.parts]
+        return value, -np.vstack(duals)
 
 
 def surrogate(

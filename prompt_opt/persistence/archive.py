@@ -13,7 +13,7 @@ from scipy import sparse
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.output import write_atomically
 
-MOST_BYTES = 8 << 30  # after decompression
+MAX_BYTES = 8 << 30  # after decompression
 _TREE = "model.json"
 
 
@@ -35,7 +35,8 @@ def packed(tree: Any) -> bytes:
                 return {"$csr": [value.data, value.indices, value.indptr], "shape": value.shape}
             if isinstance(value, np.generic):
                 return value.item()
-            name, array = f"{len(archive.namelist())}.npy", io.BytesIO()
+            name = f"{len(archive.namelist())}.npy"
+            array = io.BytesIO()
             np.save(array, value, allow_pickle=False)
             add(name, array.getvalue())
             return {"$array": name}
@@ -56,8 +57,8 @@ def _array(content: bytes) -> np.ndarray:
 def read_archive(path: str | Path | io.BytesIO) -> Any:
     """The tree. Each member's checksum is verified, and nothing is unpickled."""
     with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-            raise ValueError(f"it expands past the limit of {MOST_BYTES:,} bytes")
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise ValueError(f"it expands past the limit of {MAX_BYTES:,} bytes")
 
         def restored(node: dict[str, Any]) -> Any:
             if "$array" in node:

@@ -12,15 +12,17 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from prompt_opt.common.binary import BinaryClassifier
 from prompt_opt.common.output import write_atomically
 from prompt_opt.datasets.reading import Layout
+from prompt_opt.features.scaling import as_standardiser
 from prompt_opt.models import TableEncoder, TableRanker
-from prompt_opt.models.preprocessing import as_standardiser
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.persistence.archive import packed, read_archive
+from prompt_opt.persistence.foreign import VersionError, probe_rows
 from prompt_opt.persistence.nodes import KEPT, Node, decode, encode
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -38,11 +40,12 @@ def _steps(model: BaseEstimator) -> list[tuple[str, BaseEstimator]]:
     *head, (name, last) = [(name, step) for name, step in steps if step not in (None, "passthrough")]
     if isinstance(last, Pipeline):
         *inner, (inner_name, last) = _steps(last)
-        head, name = head + [(f"{name}-{each}", step) for each, step in inner], f"{name}-{inner_name}"
+        head = head + [(f"{name}-{each}", step) for each, step in inner]
+        name = f"{name}-{inner_name}"
     if type(last) not in KEPT or not hasattr(last, "decision_function"):
         raise TypeError(
-            "save_model takes PROMPT, PROMPTCV, AutoPROMPT, Blend, ConvexPROMPT, TableRanker, a Pipeline ending in "
-            f"one, or a LinearPredictor. Of a search, save its best_estimator_. Got {last!r}."
+            "save_model takes PROMPT, PROMPTCV, AutoPROMPT, Blend, ConvexPROMPT, TableRanker, LIFT, a Pipeline "
+            f"ending in one, or a LinearPredictor. Of a search, save its best_estimator_. Got {last!r}."
         )
     for _, step in (*head, (name, last)):
         check_is_fitted(step)
@@ -81,7 +84,7 @@ def save_model(model: BaseEstimator, path: str | Path, layout: Layout | None = N
     }
     content = packed(tree)
     try:
-        _model(read_archive(io.BytesIO(content)))
+        _check_scores_alike(model, _model(read_archive(io.BytesIO(content))))
     except _DAMAGE as error:
         raise ValueError(f"This model cannot be saved, since it would not load again ({error}).") from error
     return write_atomically(path, content)
@@ -89,18 +92,38 @@ def save_model(model: BaseEstimator, path: str | Path, layout: Layout | None = N
 
 def _check_parts(last: BaseEstimator) -> None:
     if isinstance(last, LinearPredictor):
-        probe, q = last(np.zeros((1, last.coef.shape[1]))), len(last.coef)
+        probe = last(np.zeros((1, last.coef.shape[1])))
+        q = len(last.coef)
     else:
         width = len(last.encoder_.column_names_) if isinstance(last, TableRanker) else last.n_features_in_
         with warnings.catch_warnings(action="ignore"):
-            probe, q = last.decision_function(np.zeros((1, width))), len(last.classes_)
+            probe = last.decision_function(np.zeros((1, width)))
+            q = len(last.classes_)
+    if isinstance(last, BinaryClassifier):  # one score a row, for two classes
+        probe = probe[:, None]
+        q = 1
     if probe.shape != (1, q) or not np.isfinite(probe).all():
         raise ValueError("its parts do not fit together")
 
 
+def _check_scores_alike(model: BaseEstimator, restored: BaseEstimator) -> None:
+    """A step may have state that a file does not keep. If so, the two differ on made-up rows."""
+    if not isinstance(model, Pipeline):
+        return
+    with warnings.catch_warnings(action="ignore"):
+        rows = probe_rows(next(step for _, step in model.steps if step not in (None, "passthrough")))
+        try:
+            expected = model.decision_function(rows)
+        except _DAMAGE:  # it takes other kinds of cell
+            return
+        if not np.allclose(restored.decision_function(rows), expected, equal_nan=True):
+            raise ValueError("it would give other scores")
+
+
 def _model(tree: Node) -> BaseEstimator:
     steps = [(name, decode(node)) for name, node in tree["steps"]]
-    model, first = Pipeline(steps) if tree["pipeline"] else steps[0][1], steps[0][1]
+    model = Pipeline(steps) if tree["pipeline"] else steps[0][1]
+    first = steps[0][1]
     _check_parts(steps[-1][1])
     if tree["layout"] is not None:
         model.layout_ = Layout(**decode(tree["layout"]))
@@ -136,6 +159,8 @@ def load_model(path: str | Path) -> BaseEstimator:
             return _model(tree)
     except PermissionError:
         raise
+    except VersionError as error:
+        raise ValueError(f"{path} {error}") from error
     except (*_DAMAGE, OSError) as error:
         raise ValueError(f"{path} is damaged or is no model file ({error}).") from error
     raise ValueError(f"{path} has format {tree['format']}, newer than this release's {FORMAT_VERSION}. Please upgrade.")

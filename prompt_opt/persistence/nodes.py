@@ -10,19 +10,25 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from lift import InformationGainFeatures, LIFTFeatures, MetaLevelFeatures
-from prompt_opt.models import PROMPT, PROMPTCV, AutoPROMPT, Blend, ConvexPROMPT, Standardiser, TableEncoder, TableRanker
-from prompt_opt.models.calibration import Calibration
-from prompt_opt.models.codings import Calendar, Pooled, Words
-from prompt_opt.models.estimators import CERTIFICATE
-from prompt_opt.models.kernels import KernelMap
-from prompt_opt.models.predictors import BlendPredictor, BlockPredictor, KernelPredictor, Predictor
+from lift.classifier import LIFT, BinaryLIFT
+from lift.svm import LinearSVM
+from prompt_opt.common.binary import Constant
+from prompt_opt.ensemble.auto_prompt import AutoPROMPT
+from prompt_opt.ensemble.blend import Blend
+from prompt_opt.ensemble.predictor import BlendPredictor
+from prompt_opt.features.codings import Calendar, Pooled, Words
+from prompt_opt.features.kernels import KernelMap
+from prompt_opt.models import PROMPT, PROMPTCV, ConvexPROMPT, Standardiser, TableEncoder, TableRanker
+from prompt_opt.models.margin import CERTIFICATE
+from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
 from prompt_opt.objective import LOSSES, PENALTIES, LinearPredictor
 from prompt_opt.persistence import foreign
+from prompt_opt.selection.calibration import Calibration
 from prompt_opt.solvers.solution import Check
 
 Node = dict[str, Any]
 
-_FITTED = ("scorer_", "w_", "classes_", "label_names_", "history_", *CERTIFICATE)
+_FITTED = ("predictor_", "w_", "classes_", "label_names_", "history_", *CERTIFICATE)
 # The only classes that a file can name, each with the fitted attributes that are kept.
 KEPT: dict[Any, tuple[str, ...]] = {
     PROMPT: _FITTED,
@@ -36,9 +42,12 @@ KEPT: dict[Any, tuple[str, ...]] = {
     LIFTFeatures: ("learned_",),
     InformationGainFeatures: ("learned_",),
     MetaLevelFeatures: ("learned_",),
+    LIFT: ("estimators_", "classes_", "label_names_"),
+    BinaryLIFT: ("features_", "learned_", "estimator_", "sparse_", "classes_"),
+    LinearSVM: ("coef_", "intercept_", "classes_"),
 }
 _CLASSES = {kind.__name__: kind for kind in KEPT}
-_RECORDS = {kind.__name__: kind for kind in (Calibration, Calendar, Pooled, Words)}
+_RECORDS = {kind.__name__: kind for kind in (Constant, Calibration, Calendar, Pooled, Words)}
 _OPTIONAL = ("calibration_",)  # format 1 has none
 
 
@@ -46,8 +55,13 @@ def _encode_estimator(estimator: BaseEstimator) -> Node:
     node = {"kind": type(estimator).__name__, "parameters": encode(estimator.get_params(deep=False), True)}
     if not hasattr(estimator, "n_features_in_"):
         return node
-    if callable(getattr(estimator, "metric", None)):
+    features = getattr(estimator, "features_", estimator)
+    if type(features) not in KEPT:
+        raise ValueError(f"{type(features).__name__} cannot be saved, since a model file holds no code.")
+    if callable(getattr(features, "metric", None)):
         raise ValueError("Features with a callable metric cannot be saved, since a model file holds no code.")
+    if output := getattr(estimator, "_sklearn_output_config", {}).get("transform"):
+        node["output"] = output
     fitted = {name: encode(getattr(estimator, name)) for name in ("n_features_in_", *KEPT[type(estimator)])}
     names = getattr(estimator, "feature_names_in_", None)
     return {**node, "fitted": fitted, "feature_names": None if names is None else list(names)}
@@ -107,6 +121,8 @@ def encode(value: Any, is_setting: bool = False) -> Any:
         return {"kind": "check" if isinstance(value, Check) else "tuple", "items": list(map(inner, value))}
     if isinstance(value, list):
         return list(map(inner, value))
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OU" and not is_setting:  # the names of classes
+        return {"kind": "names", "items": value.tolist()}
     if isinstance(value, BaseEstimator) and not is_setting:
         return {"kind": "foreign", "content": foreign.dumped(value)}
     if getattr(getattr(value, "dtype", None), "kind", "O") in "biuf":
@@ -127,6 +143,8 @@ def decode(node: Any) -> Any:
             return {key: decode(item) for key, item in node["items"]}
         case "tuple":
             return tuple(decode(node["items"]))
+        case "names":
+            return np.array(node["items"])
         case "check":
             return Check(*node["items"])
         case "linear":
@@ -143,13 +161,18 @@ def decode(node: Any) -> Any:
             return BlockPredictor(decode(node["features"]), node["coef"], decode(node["linear"]))
         case "kernel":
             kernel = KernelMap(*node["settings"])
-            kernel.landmarks, kernel.feature_weights = node["landmarks"], node.get("feature_weights")
+            kernel.landmarks = node["landmarks"]
+            kernel.feature_weights = node.get("feature_weights")
             return KernelPredictor(kernel, node["coef"], node["intercept"])
     kind = _CLASSES[node["kind"]]
     estimator = kind(**decode(node["parameters"]))
+    if "scorer_" in node.get("fitted", ()):  # the key of PROMPT's predictor up to format 2
+        node["fitted"]["predictor_"] = node["fitted"].pop("scorer_")
     for name in ("n_features_in_", *KEPT[kind]) if "fitted" in node else ():
         if name in node["fitted"] or name not in _OPTIONAL:
             setattr(estimator, name, decode(node["fitted"][name]))
+    if "output" in node:
+        estimator.set_output(transform=node["output"])
     if node.get("feature_names") is not None:
         estimator.feature_names_in_ = np.array(node["feature_names"], dtype=object)
     return estimator

@@ -1,7 +1,7 @@
 """ADMM on min ½‖w‖² + loss(Z) subject to Z = outputs(w), with one penalty ρₖ per label.
 
 The weight step is a ridge solve. The output step is each instance's proximal problem, solved in its dual
-by warm-started sweeps. Its multipliers are the α of the certificate, and their net flows G are ADMM's.
+by warm-started sweeps. Its multipliers are the α of the certificate, and their net sums G are ADMM's.
 
 Any other penalty acts on a copy of the weights, and the ridge then pulls toward that copy and not toward 0.
 """
@@ -20,7 +20,7 @@ from prompt_opt.solvers.splitting import PenaltySplit, first_sigma
 from prompt_opt.solvers.sweeps import admm_pass, scratch
 
 MAX_ITER = 20_000
-# A label whose best weights are 0 has outputs that stop moving, so its ρ would rise until rounding swamps its flows.
+# A label whose best weights are 0 has outputs that stop moving, so its ρ would rise until rounding swamps its duals.
 PENALTY_RANGE = 100
 
 
@@ -38,10 +38,10 @@ def _squared_distance(now: np.ndarray, then: np.ndarray) -> np.ndarray:
     return squares
 
 
-def _rebalanced(penalty: np.ndarray, flow_change: np.ndarray, split_change: np.ndarray) -> np.ndarray:
+def _rebalanced(penalty: np.ndarray, dual_change: np.ndarray, split_change: np.ndarray) -> np.ndarray:
     """Move each penalty part of the way to ‖ΔG‖/‖ΔZ‖, where both have moved."""
-    moving = (flow_change > 1e-9 * penalty * split_change) & (split_change > 0)
-    ratio = np.divide(flow_change, penalty * split_change, out=np.ones_like(penalty), where=moving)
+    moving = (dual_change > 1e-9 * penalty * split_change) & (split_change > 0)
+    ratio = np.divide(dual_change, penalty * split_change, out=np.ones_like(penalty), where=moving)
     return penalty * np.clip(ratio, 0.1, 10) ** 0.6
 
 
@@ -49,13 +49,16 @@ class _OutputStep:
     """One shard's Z and G. Each method returns a sum, whose size does not grow with the instances."""
 
     def __init__(self, shard: Shard, ridge: Ridge, penalty: np.ndarray, weights: np.ndarray | None) -> None:
-        self.shard, self.ridge, self.penalty, self.room = shard, ridge, penalty, scratch(shard.pairs)
+        self.shard = shard
+        self.ridge = ridge
+        self.penalty = penalty
+        self.room = scratch(shard.pairs)
         if weights is None:
-            self.split, self.flows = np.zeros((2, *shard.pairs.shape))
+            self.split, self.output_duals = np.zeros((2, *shard.pairs.shape))
         else:
             self.split = shard.design.outputs(weights)
-            self.flows = shard.pairs.flows(shard.fill, shard.lam, shard.loss.fill_range)
-        self._earlier = self.flows.copy(), self.split.copy()
+            self.output_duals = shard.pairs.output_duals(shard.scaled_dual, shard.lam, shard.loss.fill_range)
+        self._earlier = self.output_duals.copy(), self.split.copy()
         self.offset: np.ndarray | None = None  # the outputs of the ridge's centre, where that is not 0
 
     def _projected(self, targets: np.ndarray, centre: np.ndarray | None) -> np.ndarray:
@@ -67,36 +70,41 @@ class _OutputStep:
     def project(self, centre: np.ndarray | None) -> np.ndarray:
         """The ridge's projection of the target Z + G/ρ."""
         targets = np.zeros((len(self.split), self.ridge.width))
-        targets[:, : len(self.penalty)] = self.split + self.flows / self.penalty
+        targets[:, : len(self.penalty)] = self.split + self.output_duals / self.penalty
         return self._projected(targets, centre)
 
     def _step_all_pairs(self, sweeps: int) -> None:
         """For a loss with no compiled step: every multiplier moves at once, so each takes a shorter step."""
-        pairs, lam, fill = self.shard.pairs, self.shard.lam, self.shard.fill
+        pairs = self.shard.pairs
+        lam = self.shard.lam
+        scaled_dual = self.shard.scaled_dual
         steps = np.maximum(pairs.margins(lam * pairs.output_costs / self.penalty, lower_sign=1), 1e-12)
         for _ in range(sweeps):
-            free = pairs.margins(self.split) - steps * fill
-            fill[:] = (self.shard.loss.prox(free, steps) - free) / steps
-            flows = pairs.flows(fill, lam)
-            self.split += (flows - self.flows) / self.penalty
-            self.flows = flows
+            free = pairs.margins(self.split) - steps * scaled_dual
+            scaled_dual[:] = (self.shard.loss.prox(free, steps) - free) / steps
+            output_duals = pairs.output_duals(scaled_dual, lam)
+            self.split += (output_duals - self.output_duals) / self.penalty
+            self.output_duals = output_duals
 
     def advance(self, relaxation: float, sweeps: int, centre: np.ndarray | None) -> np.ndarray:
         """Take the proximal step from the ridge's outputs, and `project` the new target."""
-        shard, outputs, step = self.shard, self.ridge.outputs(self.shard.span), self.shard.loss.coordinate_step
+        step = self.shard.loss.coordinate_step
+        outputs = self.ridge.outputs(self.shard.span)
+        shard = self.shard
         if self.offset is not None:
             outputs[:, : len(self.penalty)] += self.offset
         if step is None:
             self.split += min(relaxation, 1.6) * (outputs[:, : len(self.penalty)] - self.split)
             self._step_all_pairs(min(sweeps, 3))
             return self.project(centre)
-        state, settings = (self.split, self.flows, self.penalty), (relaxation, self.room, sweeps, step)
-        admm_pass(shard.pairs.arrays, 0, shard.lam, shard.fill, outputs, *state, *settings)
+        state = (self.split, self.output_duals, self.penalty)
+        settings = (relaxation, self.room, sweeps, step)
+        admm_pass(shard.pairs.arrays, 0, shard.lam, shard.scaled_dual, outputs, *state, *settings)
         return self._projected(outputs, centre)
 
     def movement(self) -> np.ndarray:
         """Each output's ‖ΔG‖² and ‖ΔZ‖² since the last call."""
-        return np.array(list(map(_squared_distance, (self.flows, self.split), self._earlier)))
+        return np.array(list(map(_squared_distance, (self.output_duals, self.split), self._earlier)))
 
 
 @dataclass(frozen=True)
@@ -131,8 +139,10 @@ class ADMM(Solver):
         return None
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
-        problem, total, lam = task.problem, task.workers.total, task.problem.lam
-        ridge = task.memory.get("ridge") or problem.design.ridge(task.fill.dtype)
+        lam = task.problem.lam
+        total = task.workers.total
+        problem = task.problem
+        ridge = task.memory.get("ridge") or problem.design.ridge(task.scaled_dual.dtype)
         # Under another penalty, the last lam's ρ is a worse guess than a fresh one.
         carried = problem.regulariser.is_ridge and task.memory.get("penalty")
         last_lam, penalty = carried or (lam, _first_penalty(problem))
@@ -154,7 +164,8 @@ class ADMM(Solver):
         # The waits between changes of penalty grow, so that it settles and ADMM's guarantee holds.
         wait = rebalance_at = 5.0
         for n_iter in range(1, (task.max_iter or self.max_iter * (5 if copy else 1)) + 1):
-            relaxation, sweeps = self.relaxation + 0.3 / (1 + n_iter / 2000), min(self.sweeps + n_iter // 20, 60)
+            relaxation = self.relaxation + 0.3 / (1 + n_iter / 2000)
+            sweeps = min(self.sweeps + n_iter // 20, 60)
             if copy:
                 relaxation = self.relaxation
                 copy.update(centre + ridge.exact_weights(), relaxation)
@@ -168,7 +179,7 @@ class ADMM(Solver):
                 wait *= 1.1
                 rebalance_at += wait
             ridge.update(projection)
-            yield CheapIterate(n_iter, copy.weights.copy if copy else ridge.weights, task.fill)
+            yield CheapIterate(n_iter, copy.weights.copy if copy else ridge.weights, task.scaled_dual)
 
 
 admm = ADMM()

@@ -10,8 +10,8 @@ import numpy as np
 
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.objective import L1, Hinge, Problem
-from prompt_opt.objective.certificate import MOST_MULTIPLIERS
-from prompt_opt.objective.spread_problem import SpreadProblem
+from prompt_opt.objective.certificate import MAX_MULTIPLIERS
+from prompt_opt.objective.partitioned_problem import PartitionedProblem
 from prompt_opt.solvers.dcd import stiffness
 from prompt_opt.solvers.protocol import Stage, Task
 from prompt_opt.solvers.registry import SOLVERS, obstacle
@@ -32,7 +32,8 @@ def plan(problem: Problem, decomposed: bool) -> list[Stage]:
 
 
 def _order_for_family(problem: Problem) -> list[str]:
-    loss, is_ridge = problem.loss, problem.regulariser.is_ridge
+    loss = problem.loss
+    is_ridge = problem.regulariser.is_ridge
     thin = is_sparse(problem.design.common) and problem.design.all_common
     mostly_pairs = 4 * problem.n_constraints > problem.design.work  # so that a method with few passes wins
     if loss.coordinate_step is None:
@@ -48,15 +49,19 @@ def _order_for_family(problem: Problem) -> list[str]:
 
 
 def _ipm_stage(problem: Problem) -> Stage:
-    n, size = problem.design.n_instances, problem.n_weights
+    n = problem.design.n_instances
+    size = problem.n_weights
     step = 0.03 * n * size**2 + 0.015 * size**3 + 200 * problem.n_constraints + 2e6
     return Stage("ipm", step, 25 * step)
 
 
 def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
-    design, width = problem.design, problem.pairs.n_outputs
-    X, shared = design.common, design.all_common
-    n, rank = design.n_instances, min(X.shape)
+    design = problem.design
+    width = problem.pairs.n_outputs
+    X = design.common
+    shared = design.all_common
+    n = design.n_instances
+    rank = min(X.shape)
     sweep = 5e4 + 2.0 * problem.n_constraints + 300 * n + 5 * n * width
     hardness = 1 + (stiffness(problem) if shared else 100)
 
@@ -92,12 +97,12 @@ def plan_for(task: Task) -> list[Stage]:
 
 def streamed_stages(problem: Problem) -> list[Stage]:
     """`stream`, and should it stall, solvers that store the multipliers where those fit. Costs are in its passes."""
-    if isinstance(problem, SpreadProblem):
+    if isinstance(problem, PartitionedProblem):
         fits = (
             problem.is_thin and problem.stored_bytes < LARGEST_FALLBACK and not obstacle(SOLVERS["spread-dcd"], problem)
         )
         return [Stage("stream", 1), Stage("spread-dcd", 1, PATIENCE / 7)][: 1 + fits]
-    fits = problem.stored_bytes < LARGEST_FALLBACK and problem.n_constraints <= MOST_MULTIPLIERS
+    fits = problem.stored_bytes < LARGEST_FALLBACK and problem.n_constraints <= MAX_MULTIPLIERS
     return [Stage("stream", 1), Stage("auto", 1, PATIENCE / 2)][: 1 + fits]
 
 

@@ -5,27 +5,33 @@ from functools import cached_property
 
 import numpy as np
 
-from prompt_opt.objective.certificate import Bound, Implied, Unstored, dual_bound, relative_gap
+from prompt_opt.objective.certificate import Bound, ImplicitDuals, UnstoredDuals, dual_bound, relative_gap
 from prompt_opt.objective.shards import Shards
 from prompt_opt.solvers.protocol import Iterate, Task
 from prompt_opt.solvers.solution import Check, Solution
 
 # Past this many rows the best multipliers are not copied aside: the bound is that of the latest.
-MOST_ROWS_COPIED = 20_000_000
+MAX_ROWS_COPIED = 20_000_000
 
 
 class Best:
     """The lowest objective and the highest bound so far, with the points that gave them."""
 
     def __init__(self, task: Task) -> None:
-        problem, zero = task.problem, np.zeros(1)
-        self.task, self.problem, self.began = task, problem, time.perf_counter()
+        problem = task.problem
+        zero = np.zeros(1)
+        self.task = task
+        self.problem = problem
+        self.began = time.perf_counter()
         self.weights = problem.design.arrange(np.zeros(problem.n_weights))
         # Past the limit the multipliers are not copied aside, so only a certificate of them gives a bound.
-        self.fill: np.ndarray | Unstored = np.zeros_like(task.fill) if task.fill.size <= MOST_ROWS_COPIED else task.fill
-        if len(self.fill) < problem.n_constraints:
-            self.fill = Implied(problem, np.broadcast_to(zero, self.weights.shape), 1.0)
-        cost, regulariser = problem.lam * problem.total_cost, problem.regulariser
+        self.scaled_dual: np.ndarray | UnstoredDuals = (
+            np.zeros_like(task.scaled_dual) if task.scaled_dual.size <= MAX_ROWS_COPIED else task.scaled_dual
+        )
+        if len(self.scaled_dual) < problem.n_constraints:
+            self.scaled_dual = ImplicitDuals(problem, np.broadcast_to(zero, self.weights.shape), 1.0)
+        cost = problem.lam * problem.total_cost
+        regulariser = problem.regulariser
         self.objective = float(cost * problem.loss.value(zero)[0] + regulariser.value(self.weights))
         self.bound = Bound(
             0.0 - float(cost * problem.loss.conjugate(zero)[0] + regulariser.conjugate(self.weights)), 0.0
@@ -46,22 +52,28 @@ class Best:
 
     def certify(self, iterate: Iterate, solver: str, n_iter: int) -> None:
         """Compute P and D at the iterate, and keep whichever is an improvement."""
-        offered, fill = iterate.weights(), iterate.fill
+        offered = iterate.weights()
+        scaled_dual = iterate.scaled_dual
         weights = np.array(offered, dtype=np.float64, order="C")
         if weights.shape != self.weights.shape:
             raise ValueError(f"Solver {solver!r} gave weights of shape {weights.shape}, not {self.weights.shape}.")
-        if isinstance(fill, Unstored):
-            objective, bound = fill.bracket(weights, self.problem.pieces(self.task.workers), offered)
+        if isinstance(scaled_dual, UnstoredDuals):
+            objective, bound = scaled_dual.bracket(weights, self.problem.pieces(self.task.workers), offered)
         else:
-            fill = self.problem.pairs.checked_fill(fill)
+            scaled_dual = self.problem.pairs.checked_dual(scaled_dual)
             objective = self.problem.primal_value(weights, self.shards)
-            bound = dual_bound(self.problem, self.shards if fill is self.task.fill else self.shards.holding(fill))
+            bound = dual_bound(
+                self.problem, self.shards if scaled_dual is self.task.scaled_dual else self.shards.holding(scaled_dual)
+            )
         if objective < self.objective:
-            self.objective, self.weights = objective, weights
-        if not isinstance(fill, Unstored) and fill.size > MOST_ROWS_COPIED:
-            self.bound, self.fill = bound, fill
+            self.objective = objective
+            self.weights = weights
+        if not isinstance(scaled_dual, UnstoredDuals) and scaled_dual.size > MAX_ROWS_COPIED:
+            self.bound = bound
+            self.scaled_dual = scaled_dual
         elif bound.value > self.bound.value:
-            self.bound, self.fill = bound, fill if isinstance(fill, Unstored) else fill.copy()
+            self.bound = bound
+            self.scaled_dual = scaled_dual if isinstance(scaled_dual, UnstoredDuals) else scaled_dual.copy()
         if self.bound.value > self.objective + 1e-6 * abs(self.objective) + 1e-12:
             raise ValueError(
                 f"The lower bound {self.bound.value:g} exceeds the objective {self.objective:g}, so a conjugate "
@@ -80,7 +92,7 @@ class Best:
             n_iter=self.n_iter,
             lam=self.problem.lam,
             history=tuple(self.history),
-            fill=self.fill,
+            scaled_dual=self.scaled_dual,
             pairs=self.problem.pairs,
             fill_range=self.problem.loss.fill_range,
             dual_scale=self.bound.scale,

@@ -34,31 +34,39 @@ def _weighted_lasso(
     X: SparseColumns, gradient: np.ndarray, curvature: np.ndarray, w: np.ndarray, pulled: np.ndarray, epochs: int
 ) -> None:
     """Lower g·δ + ½ Σ hᵢ(xᵢ·δ)² + Ω(w + δ), moving w by δ and keeping `pulled` at h·Xδ."""
-    active, diagonal, count = np.empty(len(w), np.int64), np.empty(len(w)), 0
+    active = np.empty(len(w), np.int64)
+    diagonal = np.empty(len(w))
+    count = 0
     for j in range(len(w)):
         if w[j] != 0.0 or abs(gradient[j]) > X.l1[j]:
             along = 1e-12
             for e in range(X.starts[j], X.starts[j + 1]):
                 along += X.values[e] ** 2 * curvature[X.rows[e]]
-            active[count], diagonal[count] = j, along
+            active[count] = j
+            diagonal[count] = along
             count += 1
     first_gain = 0.0
     for _ in range(epochs):
-        gain, kept = 0.0, 0
+        gain = 0.0
+        kept = 0
         for place in range(count):
-            j, along = active[place], diagonal[place]
+            j = active[place]
+            along = diagonal[place]
             free = along * w[j] - gradient[j]
             for e in range(X.starts[j], X.starts[j + 1]):
                 free -= X.values[e] * pulled[X.rows[e]]
             new = np.sign(free) * max(abs(free) - X.l1[j], 0.0) / (along + X.l2[j])
-            change, w[j] = new - w[j], new
+            change = new - w[j]
+            w[j] = new
             if change != 0.0:
                 gain += along * change**2
                 for e in range(X.starts[j], X.starts[j + 1]):
                     pulled[X.rows[e]] += change * X.values[e] * curvature[X.rows[e]]
-            active[kept], diagonal[kept] = j, along
+            active[kept] = j
+            diagonal[kept] = along
             kept += new != 0.0 or change != 0.0
-        count, first_gain = kept, first_gain or gain
+        count = kept
+        first_gain = first_gain or gain
         if gain <= 0.05 * first_gain:
             break
 
@@ -97,32 +105,44 @@ class CD(Solver):
         return None if problem.loss.smooth and type(problem.penalty) is L1 else "needs a smooth loss and the l1 penalty"
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
-        problem, design, pairs, loss = task.problem, task.problem.design, task.problem.pairs, task.problem.loss
-        matrix, pull = sparse.csc_matrix(design.common), partial(loss.pull, pairs, lam=problem.lam, fill=task.fill)
+        loss = task.problem.loss
+        pairs = task.problem.pairs
+        design = task.problem.design
+        problem = task.problem
+        matrix = sparse.csc_matrix(design.common)
+        differentiate = partial(loss.differentiate, pairs, lam=problem.lam, scaled_dual=task.scaled_dual)
         l1 = problem.penalty_ratio * (np.arange(matrix.shape[1]) < matrix.shape[1] - design.fit_intercept)
         X = SparseColumns(
             matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data, 1.0 * l1, 1.0 - l1
         )
         W = design.arrange(np.zeros(problem.n_weights)) if task.weights is None else task.weights
         outputs = design.outputs(W)
-        flows, curvature = pull(outputs), np.zeros(outputs.shape[::-1])
+        output_duals = differentiate(outputs)
+        curvature = np.zeros(outputs.shape[::-1])
         for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
             if n_iter <= 3 or n_iter % 4 == 0:
                 # It may only halve at a time, since a pair that has gone flat can come back.
-                fresh = pairs.flows(in_blocks(loss.curvature, pairs.margins(outputs)), problem.lam, lower_sign=1)
+                fresh = pairs.output_duals(in_blocks(loss.curvature, pairs.margins(outputs)), problem.lam, lower_sign=1)
                 curvature = np.maximum(np.ascontiguousarray(fresh.T), curvature / 2 + 1e-9 * problem.lam)
-            target, pulled = W.T.copy(), np.zeros_like(curvature)
-            for state in zip(np.ascontiguousarray(-design.adjoint(flows).T), curvature, target, pulled, strict=True):
+            target = W.T.copy()
+            pulled = np.zeros_like(curvature)
+            for state in zip(
+                np.ascontiguousarray(-design.adjoint(output_duals).T), curvature, target, pulled, strict=True
+            ):
                 _weighted_lasso(X, *state, self.epochs)
             change = np.ascontiguousarray((pulled / curvature).T)
-            modelled, length, before = np.vdot(pulled.T, change), 1.0, flows
+            modelled = np.vdot(pulled.T, change)
+            length = 1.0
+            before = output_duals
             while (
-                np.vdot(before - (flows := pull(outputs + length * change)), change) > 1.5 * modelled and length > 1e-9
+                np.vdot(before - (output_duals := differentiate(outputs + length * change)), change) > 1.5 * modelled
+                and length > 1e-9
             ):
                 length /= 2
-            W, outputs = target.T.copy() if length == 1 else W + length * (target.T - W), outputs + length * change
+            W = target.T.copy() if length == 1 else W + length * (target.T - W)
+            outputs = outputs + length * change
             _centre(W, X)
-            yield CheapIterate(n_iter, W.copy, task.fill)
+            yield CheapIterate(n_iter, W.copy, task.scaled_dual)
 
 
 cd = CD()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 # Clarabel holds a dense matrix of side⁴/4 entries for a semidefinite cone, and SCS one of side².
-MOST_SIDES = {"clarabel": 160, "scs": 2500}
+MAX_SIDES = {"clarabel": 160, "scs": 2500}
 
 # Options persist between solves, so each call passes them all.
 OPTIONS: dict[str, Callable[[float, int | None], dict[str, float]]] = {
@@ -55,7 +55,8 @@ def _state(problem: Problem, backend: str) -> _Statement:
 
     if backend.upper() not in cp.installed_solvers():
         raise ImportError(f"solver={backend!r} needs its package: pip install {backend}")
-    w, lam = cp.Variable(problem.n_weights), cp.Parameter(nonneg=True)
+    w = cp.Variable(problem.n_weights)
+    lam = cp.Parameter(nonneg=True)
     losses, margins = problem.loss.constrained(problem.constraint_matrix() @ w)
     objective = cp.Minimize(problem.regulariser.expression(w) + lam * (problem.costs @ losses))
     return _Statement(cp.Problem(objective, [margins]), w, margins, lam)
@@ -89,18 +90,19 @@ def through_cvxpy(backend: str, task: Task) -> Iterator[Iterate]:
         task.memory[backend] = interruptible(partial(_state, problem, backend))
     program, w, margins, lam = task.memory[backend]
     lam.value = problem.lam
-    n_iter, eps = 0, min(task.tol, 1e-2)
+    n_iter = 0
+    eps = min(task.tol, 1e-2)
     while True:
         steps = task.max_iter and task.max_iter - n_iter
         solved = run_backend(partial(_run, program, backend, OPTIONS[backend](eps, steps)), backend)
         if not solved or w.value is None or not np.isfinite(np.r_[w.value, margins.dual_value]).all():
             return
         n_iter += program.solver_stats.num_iters
-        fill = problem.fill_of(margins.dual_value)
+        scaled_dual = problem.scaled_dual_of(margins.dual_value)
         weights = problem.regulariser.snapped(
-            problem.design.arrange(w.value), problem.shards(fill).total(Shard.adjoint)
+            problem.design.arrange(w.value), problem.shards(scaled_dual).total(Shard.adjoint)
         )
-        yield Iterate(n_iter, weights.copy, fill)
+        yield Iterate(n_iter, weights.copy, scaled_dual)
         eps /= 10
         if eps < 1e-13 or program.status == "user_limit" or (task.max_iter and n_iter >= task.max_iter):
             return
@@ -140,9 +142,9 @@ class Cvxpy(Solver):
             return "has no semidefinite cone, which the nuclear norm needs"
         if (
             _penalty_is(problem, Nuclear)
-            and problem.design.widths[0] + len(problem.design.widths) > MOST_SIDES[self.backend]
+            and problem.design.widths[0] + len(problem.design.widths) > MAX_SIDES[self.backend]
         ):
-            return f"would need a cone that is too large: features and labels may total {MOST_SIDES[self.backend]}"
+            return f"would need a cone that is too large: features and labels may total {MAX_SIDES[self.backend]}"
         return size_obstacle(problem.n_constraints, problem.n_nonzeros)
 
     def __call__(self, task: Task) -> Iterator[Iterate]:

@@ -31,7 +31,8 @@ SWEEPS = 4
 
 def stiffness(problem: Problem) -> float:
     """lam · the dearest output's cost an instance · mean ‖x‖² / 2, with which the count of passes grows."""
-    X, pairs = problem.design.common, problem.pairs
+    X = problem.design.common
+    pairs = problem.pairs
     values = X.data if is_sparse(X) else X
     return float(problem.lam * pairs.label_costs.max() * np.vdot(values, values) / (2 * X.shape[0]))
 
@@ -69,16 +70,20 @@ class _Passes:
     """The weights W, padded to whole vector registers, and passes over the instances that change them."""
 
     def __init__(self, task: Task, sweeps: int) -> None:
-        problem, dtype = task.problem, task.fill.dtype
-        X, width = problem.design.common, problem.pairs.n_outputs
+        problem = task.problem
+        dtype = task.scaled_dual.dtype
+        X = problem.design.common
+        width = problem.pairs.n_outputs
         self.rows = sparse_rows(X, dtype)
         self.W = np.zeros((X.shape[1], padded(width, 32 if width > 16 else 8)), dtype)
-        self.task, self.settings = task, (scratch(problem.pairs), sweeps, problem.loss.coordinate_step)
+        self.task = task
+        self.settings = (scratch(problem.pairs), sweeps, problem.loss.coordinate_step)
         self.spans = task.workers.spans(X.shape[0], problem.design.work + 4 * problem.n_constraints)
 
     def run(self, curvature: float) -> None:
         """One pass, in which W moves by Aᵀ·Δα / curvature."""
-        task, problem = self.task, self.task.problem
+        problem = self.task.problem
+        task = self.task
         order = task.rng.permutation(problem.design.n_instances)
         for span in self.spans:
             dcd_pass(
@@ -87,15 +92,18 @@ class _Passes:
                 order[span],
                 problem.lam,
                 1 / curvature,
-                task.fill,
+                task.scaled_dual,
                 self.W,
                 *self.settings,
             )
 
 
 def _under_ridge(task: Task, passes: _Passes, iterations: range) -> Iterator[Iterate]:
-    W, width, workers = passes.W, task.problem.pairs.n_outputs, task.workers
-    (kappa, decay), centre = first_kappa(stiffness(task.problem)), np.zeros_like(W)
+    W = passes.W
+    width = task.problem.pairs.n_outputs
+    workers = task.workers
+    kappa, decay = first_kappa(stiffness(task.problem))
+    centre = np.zeros_like(W)
     if task.weights is not None:
         centre[:, :width] = task.weights
         W[:, :width] = (task.shards().total(Shard.adjoint) + kappa * centre[:, :width]) / (1 + kappa)
@@ -108,7 +116,7 @@ def _under_ridge(task: Task, passes: _Passes, iterations: range) -> Iterator[Ite
         passes.run(1 + kappa)
         list(workers.map(partial(move_centre, recency_at(n_iter)), workers.spans(len(W), W.size)))
         kappa *= decay
-        yield CheapIterate(n_iter, lambda: average[:, :width].astype(np.float64), task.fill)
+        yield CheapIterate(n_iter, lambda: average[:, :width].astype(np.float64), task.scaled_dual)
 
 
 def _under_any_penalty(task: Task, passes: _Passes, iterations: range) -> Iterator[Iterate]:
@@ -117,16 +125,16 @@ def _under_any_penalty(task: Task, passes: _Passes, iterations: range) -> Iterat
     rebalance_at = 8.0
     for n_iter in iterations:
         if n_iter % 100 == 1:  # also clears the rounding that single precision gathers
-            pull = task.shards().total(Shard.adjoint)
+            adjoint = task.shards().total(Shard.adjoint)
         centre = copy.centre
-        W[:] = centre + pull / copy.sigma
+        W[:] = centre + adjoint / copy.sigma
         passes.run(copy.sigma)
-        pull = copy.sigma * (W - centre)
+        adjoint = copy.sigma * (W - centre)
         copy.update(W, 1.3)
         if n_iter >= rebalance_at:
             copy.rebalance()
             rebalance_at += 8 + rebalance_at / 20
-        yield CheapIterate(n_iter, copy.weights.copy, task.fill)
+        yield CheapIterate(n_iter, copy.weights.copy, task.scaled_dual)
 
 
 @dataclass(frozen=True)
@@ -159,7 +167,8 @@ class DCD(Solver):
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
         sweeps = -(-self.sweeps // 2) if task.problem.loss.smooth else self.sweeps
-        passes, iterations = _Passes(task, sweeps), range(1, (task.max_iter or self.max_iter) + 1)
+        passes = _Passes(task, sweeps)
+        iterations = range(1, (task.max_iter or self.max_iter) + 1)
         return (_under_ridge if task.problem.regulariser.is_ridge else _under_any_penalty)(task, passes, iterations)
 
 

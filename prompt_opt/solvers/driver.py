@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from prompt_opt.common.checks import check_choice, check_count, check_positive
+from prompt_opt.common.progress import progress_bar
 from prompt_opt.common.types import Seed
 from prompt_opt.common.workers import Workers, blas_threads, worker_count
 from prompt_opt.objective import Problem, Shard
-from prompt_opt.objective.certificate import Implied, Unstored
-from prompt_opt.objective.implied import implied_fill
+from prompt_opt.objective.certificate import ImplicitDuals, UnstoredDuals
+from prompt_opt.objective.implied import implied_dual
 from prompt_opt.solvers import auto
 from prompt_opt.solvers.best import Best
 from prompt_opt.solvers.plain import Plain, PlainSolver
-from prompt_opt.solvers.progress import Progress
 from prompt_opt.solvers.protocol import Iterate, Solver, Stage, Task
 from prompt_opt.solvers.registry import SOLVERS, check_supported, stores_multipliers
 from prompt_opt.solvers.solution import Check, Solution
@@ -40,17 +40,21 @@ def _run_stage(
     task: Task, best: Best, solver: Callable[[Task], Iterator[Iterate]], stage: Stage, following: Stage | None
 ) -> None:
     """Run one solver until the gap closes, it ends, or it should give way."""
-    first_check, earlier, fewest = len(best.history), best.n_iter, getattr(solver, "between_checks", 3)
-    due, unchecked = max(fewest, int(0.9 * task.expected_iterations.get(stage.solver, 0))), None
-    progress = Progress(task.problem.lam, task.tol)
+    first_check = len(best.history)
+    earlier = best.n_iter
+    fewest = getattr(solver, "between_checks", 3)
+    due = max(fewest, int(0.9 * task.expected_iterations.get(stage.solver, 0)))
+    unchecked = None
+    progress = progress_bar(f"lam {task.problem.lam:g}, {stage.solver}", initial=earlier)
     try:
         for iterate in solver(task):
             unchecked = iterate
-            progress.show(stage.solver, earlier + iterate.n_iter, best.gap)
+            progress.update()
             if iterate.n_iter < due and not iterate.wants_certifying:
                 continue
             best.certify(iterate, stage.solver, earlier + iterate.n_iter)
             unchecked = None
+            progress.set_postfix_str(f"gap {best.gap:.1e}, aiming at {task.tol:g}", refresh=False)
             if best.gap <= task.tol:
                 return
             if not iterate.wants_certifying:
@@ -87,16 +91,18 @@ def _streams(problem: Problem, choice: SolverChoice) -> bool:
 
 
 def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Solution, np.ndarray]:
-    problem, best, budget = task.problem, Best(task), task.max_iter
+    problem = task.problem
+    best = Best(task)
+    budget = task.max_iter
     name, solver = _chosen(choice)
-    streams = not task.fill.size and _streams(problem, choice)  # a path that gave it up does not go back
+    streams = not task.scaled_dual.size and _streams(problem, choice)  # a path that gave it up does not go back
     if problem.n_weights == 0 or best.objective == 0:  # nothing to choose: every margin stays at 0
-        task.fill[:] = -problem.loss.derivative(np.zeros(1))
-        fill = Implied(problem, best.weights, 1.0) if streams else task.fill
-        best.certify(Iterate(0, lambda: best.weights, fill), name, 0)
+        task.scaled_dual[:] = -problem.loss.derivative(np.zeros(1))
+        scaled_dual = ImplicitDuals(problem, best.weights, 1.0) if streams else task.scaled_dual
+        best.certify(Iterate(0, lambda: best.weights, scaled_dual), name, 0)
         return best.solution(name, task.tol), best.weights
     if resumed and not streams:  # a solver's first steps may lose some of what it was given
-        best.certify(Iterate(0, lambda: np.asarray(task.weights), task.fill), name, 0)
+        best.certify(Iterate(0, lambda: np.asarray(task.weights), task.scaled_dual), name, 0)
     stages = [Stage(name)] if solver else auto.streamed_stages(problem) if streams else auto.plan_for(task)
     while True:
         stage, *stages = stages
@@ -105,10 +111,11 @@ def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Soluti
         if best.gap <= task.tol or task.max_iter == 0 or not stages:
             return best.solution(stage.solver, task.tol), best.weights
         if stages[0].solver == "auto":
-            task.fill, stages = np.empty(problem.n_constraints, task.fill.dtype), auto.plan_for(task)
+            task.scaled_dual = np.empty(problem.n_constraints, task.scaled_dual.dtype)
+            stages = auto.plan_for(task)
         task.weights = best.weights
-        if task.fill.size:
-            task.fill[:] = best.fill
+        if task.scaled_dual.size:
+            task.scaled_dual[:] = best.scaled_dual
 
 
 def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol: float) -> None:
@@ -126,15 +133,16 @@ def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol
     )
 
 
-def _carried_fill(problem: Problem, last: Solution, dtype: type, workers: Workers) -> np.ndarray:
+def _carried_dual(problem: Problem, last: Solution, dtype: type, workers: Workers) -> np.ndarray:
     """The last lam's multipliers. Under ½‖w‖² they are scaled by the factor that is best for a linear dual."""
-    fill = np.asarray(last.fill)
+    scaled_dual = np.asarray(last.scaled_dual)
     if not problem.regulariser.is_ridge:
-        return np.multiply(fill, min(1, last.lam / problem.lam), dtype=dtype)  # α stays within the dual ball
-    shards = problem.shards(fill, workers)
-    gain, pull = shards.total(Shard.dual_loss_sum), shards.total(Shard.adjoint)
-    squared_norm = float(np.vdot(pull, pull))
-    return np.multiply(fill, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
+        return np.multiply(scaled_dual, min(1, last.lam / problem.lam), dtype=dtype)  # α stays within the dual ball
+    shards = problem.shards(scaled_dual, workers)
+    gain = shards.total(Shard.dual_loss_sum)
+    adjoint = shards.total(Shard.adjoint)
+    squared_norm = float(np.vdot(adjoint, adjoint))
+    return np.multiply(scaled_dual, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
 
 
 def _first_point(
@@ -145,12 +153,12 @@ def _first_point(
         return None, np.zeros(0 if streams else problem.n_constraints, dtype)
     w = problem.check_weights(start.w if isinstance(start, Solution) else start)
     if streams:
-        fill = np.empty(0)
-    elif isinstance(start, Solution) and len(start.fill) == problem.n_constraints:
-        fill = np.asarray(start.fill)
+        scaled_dual = np.empty(0)
+    elif isinstance(start, Solution) and len(start.scaled_dual) == problem.n_constraints:
+        scaled_dual = np.asarray(start.scaled_dual)
     else:
-        fill = implied_fill(problem.loss, problem.pairs.margins(problem.outputs(w)), width=0.5)
-    return problem.design.arrange(w).copy(), np.clip(fill, *problem.loss.fill_range).astype(dtype)
+        scaled_dual = implied_dual(problem.loss, problem.pairs.margins(problem.outputs(w)), width=0.5)
+    return problem.design.arrange(w).copy(), np.clip(scaled_dual, *problem.loss.fill_range).astype(dtype)
 
 
 def _carried_weights(trail: Sequence[tuple[float, np.ndarray]], lam: float) -> np.ndarray | None:
@@ -180,7 +188,8 @@ def iterate_path(
         check_count("max_iter", max_iter)
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
-    rng, threads = np.random.default_rng(random_state), worker_count(n_jobs)
+    rng = np.random.default_rng(random_state)
+    threads = worker_count(n_jobs)
     dtype = np.float32 if tol >= SINGLE_PRECISION_TOL else np.float64
     memory: dict[str, Any] = {}
     solution: Solution | None = None
@@ -189,12 +198,14 @@ def iterate_path(
         problem = problem.with_lam(lam)
         with Workers(threads) as workers, blas_threads(1):
             if solution is None:
-                first, fill = _first_point(problem, start, dtype, streams)
-            elif isinstance(solution.fill, Unstored):
-                first, fill = _carried_weights(trail, lam), np.empty(0, dtype)
+                first, scaled_dual = _first_point(problem, start, dtype, streams)
+            elif isinstance(solution.scaled_dual, UnstoredDuals):
+                first = _carried_weights(trail, lam)
+                scaled_dual = np.empty(0, dtype)
             else:
-                first, fill = _carried_weights(trail, lam), _carried_fill(problem, solution, dtype, workers)
-            task = Task(problem, first, fill, tol, max_iter, workers, rng, memory)
+                first = _carried_weights(trail, lam)
+                scaled_dual = _carried_dual(problem, solution, dtype, workers)
+            task = Task(problem, first, scaled_dual, tol, max_iter, workers, rng, memory)
             # A clearly larger lam seldom takes fewer iterations, so earlier certificates would be wasted.
             harder = solution and lam > 1.5 * solution.lam and problem.regulariser.is_ridge
             if solution and harder and len({check.solver for check in solution.history}) == 1:

@@ -20,19 +20,21 @@ from prompt_opt.objective.pairs import Rows
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
 MAX_ITER = 100
-MOST_WEIGHTS = 8000
-MOST_ENTRIES = 50_000_000
+MAX_WEIGHTS = 8000
+MAX_ENTRIES = 50_000_000
 
 
 def fits(problem: Problem) -> bool:
     """Whether the normal matrix, the Laplacians and the vectors over rows stay near a gigabyte."""
-    n, width = problem.design.n_instances, problem.pairs.n_outputs
+    n = problem.design.n_instances
+    width = problem.pairs.n_outputs
     entries = max(n * width**2, 10 * problem.n_constraints, n * int(problem.design.widths.max()))
-    return problem.n_weights <= MOST_WEIGHTS and entries <= MOST_ENTRIES
+    return problem.n_weights <= MAX_WEIGHTS and entries <= MAX_ENTRIES
 
 
 def _factorise(blocks: list[np.ndarray], rows: Rows, D: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, bool]:
-    n, width = len(blocks[0]), len(blocks)
+    n = len(blocks[0])
+    width = len(blocks)
     joined = np.bincount((rows.higher * width + rows.lower) * n + rows.instance, D, width * width * n)
     joined = joined.reshape(width, width, n)
     joined = joined + joined.transpose(1, 0, 2)
@@ -55,11 +57,17 @@ def _longest_step(point: np.ndarray, direction: np.ndarray) -> float:
 
 def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
     problem = task.problem
-    design, rows = problem.design, problem.pairs.rows()
-    n, width, caps = design.n_instances, problem.pairs.n_outputs, problem.lam * rows.cost
-    fill, used = np.zeros(len(caps)), caps > 0
-    rows, caps = Rows(*(column[used] for column in rows)), caps[used]
-    higher, lower = rows.higher * n + rows.instance, rows.lower * n + rows.instance
+    design = problem.design
+    rows = problem.pairs.rows()
+    n = design.n_instances
+    width = problem.pairs.n_outputs
+    caps = problem.lam * rows.cost
+    scaled_dual = np.zeros(len(caps))
+    used = caps > 0
+    rows = Rows(*(column[used] for column in rows))
+    caps = caps[used]
+    higher = rows.higher * n + rows.instance
+    lower = rows.lower * n + rows.instance
     # Rotated to their principal axes, features differ only in scale, which Cholesky does not mind.
     distinct = [dense(block) for block in design.distinct_blocks()]
     ratio = 0.0 if problem.regulariser.is_ridge else problem.penalty_ratio
@@ -68,37 +76,42 @@ def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
     axes *= width // len(axes)
     cuts = np.cumsum([block.shape[1] for block in blocks])
     penalised = design.split(design.arrange(np.arange(cuts[-1])))[0].ravel() if ratio else np.empty(0, int)
-    m, slope = len(caps), ratio * np.bincount(penalised, minlength=cuts[-1])
-    caps, margins = np.r_[caps, np.full(len(penalised), 2 * ratio)], np.r_[np.ones(m), np.zeros(len(penalised))]
+    m = len(caps)
+    slope = ratio * np.bincount(penalised, minlength=cuts[-1])
+    caps = np.r_[caps, np.full(len(penalised), 2 * ratio)]
+    margins = np.r_[np.ones(m), np.zeros(len(penalised))]
 
     def times(w: np.ndarray) -> np.ndarray:
         outputs = np.concatenate([X @ part for X, part in zip(blocks, np.split(w, cuts), strict=False)])
         return np.r_[outputs[higher] - outputs[lower], w[penalised]]
 
     def transposed_times(alpha: np.ndarray) -> np.ndarray:
-        flows = np.bincount(higher, alpha[:m], n * width) - np.bincount(lower, alpha[:m], n * width)
-        pull = np.concatenate([flow @ X for X, flow in zip(blocks, flows.reshape(width, n), strict=True)])
-        return pull + np.bincount(penalised, alpha[m:], len(pull))
+        output_duals = np.bincount(higher, alpha[:m], n * width) - np.bincount(lower, alpha[:m], n * width)
+        adjoint = np.concatenate(
+            [output_dual @ X for X, output_dual in zip(blocks, output_duals.reshape(width, n), strict=True)]
+        )
+        return adjoint + np.bincount(penalised, alpha[m:], len(adjoint))
 
     def weights(w: np.ndarray) -> np.ndarray:
         found = design.arrange(np.concatenate([V @ part for V, part in zip(axes, np.split(w, cuts), strict=False)]))
-        return problem.regulariser.snapped(found, problem.shards(fill).total(Shard.adjoint)) if ratio else found
+        return problem.regulariser.snapped(found, problem.shards(scaled_dual).total(Shard.adjoint)) if ratio else found
 
     def newton(factor: tuple, D: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The step after which α·t and β·ξ equal `targets`, to first order."""
         wanted = targets / point[:2] - point[2:]
-        pull = wanted[0] - wanted[1] - (times(w) + point[3] - margins - point[2])
+        adjoint = wanted[0] - wanted[1] - (times(w) + point[3] - margins - point[2])
         dw = linalg.cho_solve(
-            factor, transposed_times(point[0] + D * pull) - (1 - slope) * w - slope, check_finite=False
+            factor, transposed_times(point[0] + D * adjoint) - (1 - slope) * w - slope, check_finite=False
         )
-        d_alpha = D * (pull - times(dw))
+        d_alpha = D * (adjoint - times(dw))
         dual = np.array([d_alpha, -d_alpha])
         return dw, np.vstack([dual, wanted - point[2:] / point[:2] * dual])
 
     w = np.zeros(cuts[-1])
     point = np.array([caps / 2, caps / 2, np.ones_like(caps), 1 + margins])  # α, β, t, ξ
     for n_iter in range(1, max_iter + 1):
-        D, slackness = 1 / (point[2:] / point[:2]).sum(axis=0), np.vdot(point[:2], point[2:])
+        D = 1 / (point[2:] / point[:2]).sum(axis=0)
+        slackness = np.vdot(point[:2], point[2:])
         if not slackness > 1e-15 * point[0].sum():
             return
         try:
@@ -112,9 +125,10 @@ def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
         centring = (np.vdot(reached[:2], reached[2:]) / slackness) ** 3 * slackness / (2 * caps.sum())
         dw, direction = newton(factor, D, centring * caps - affine[:2] * affine[2:])
         length = 0.99 * _longest_step(point, direction)
-        w, point = w + length * dw, point + length * direction
-        fill[used] = point[0, :m] / caps[:m]
-        yield Iterate(n_iter, partial(weights, w), fill)
+        w = w + length * dw
+        point = point + length * direction
+        scaled_dual[used] = point[0, :m] / caps[:m]
+        yield Iterate(n_iter, partial(weights, w), scaled_dual)
 
 
 @dataclass(frozen=True)
@@ -139,7 +153,7 @@ class IPM(Solver):
     def obstacle(self, problem: Problem) -> str | None:
         if type(problem.loss) is not Hinge or not (problem.regulariser.is_ridge or type(problem.penalty) is L1):
             return "needs the hinge, and the l2 or the l1 penalty"
-        return None if fits(problem) else f"takes up to {MOST_WEIGHTS:,} weights in a gigabyte; {problem} is too large"
+        return None if fits(problem) else f"takes up to {MAX_WEIGHTS:,} weights in a gigabyte; {problem} is too large"
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
         return _interior_points(task, task.max_iter or self.max_iter)

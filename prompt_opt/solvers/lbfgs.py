@@ -6,7 +6,7 @@ derivative or a prox, and takes every loss, penalty and design. The line search 
 since the outputs are linear in the step, and no value, since it reads only slopes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +17,7 @@ from prompt_opt.objective import Shard
 from prompt_opt.objective.design import Design
 from prompt_opt.objective.spectrum import LARGEST_DECOMPOSITION
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
-from prompt_opt.solvers.quasi_newton import Secants, flat_length
+from prompt_opt.solvers.quasi_newton import lbfgs_steps
 from prompt_opt.solvers.splitting import PenaltySplit, first_sigma
 
 _KINK_WIDTH = 0.5  # in margins: how far the envelope rounds a loss's kink
@@ -27,36 +27,42 @@ class _Line:
     """One shard's outputs along a line of weights. Each method returns a sum."""
 
     def __init__(self, shard: Shard, weights: np.ndarray) -> None:
-        self.shard, self.outputs = shard, shard.design.outputs(weights)
-        self.anchor = None if shard.loss.smooth else shard.fill.astype(np.float64)
-        self.flows = self.trial_flows = self._pull(self.outputs)
-        self.dtype = np.dtype(np.float64) if shard.design.outsized_column() else shard.fill.dtype
+        self.shard = shard
+        self.outputs = shard.design.outputs(weights)
+        self.anchor = None if shard.loss.smooth else shard.scaled_dual.astype(np.float64)
+        self.output_duals = self.trial_duals = self._differentiate(self.outputs)
+        self.dtype = np.dtype(np.float64) if shard.design.outsized_column() else shard.scaled_dual.dtype
         self.rounded = shard.design.in_precision(self.dtype)
 
-    def _pull(self, outputs: np.ndarray) -> np.ndarray:
-        pairs, loss, lam, fill = self.shard.pairs, self.shard.loss, self.shard.lam, self.shard.fill
+    def _differentiate(self, outputs: np.ndarray) -> np.ndarray:
+        pairs = self.shard.pairs
+        loss = self.shard.loss
+        lam = self.shard.lam
+        scaled_dual = self.shard.scaled_dual
         if self.anchor is None:
-            return loss.pull(pairs, outputs, lam, fill)
+            return loss.differentiate(pairs, outputs, lam, scaled_dual)
         free = pairs.margins(outputs) - _KINK_WIDTH * self.anchor
-        fill[:] = (loss.prox(free, np.full(len(free), _KINK_WIDTH)) - free) / _KINK_WIDTH
-        return pairs.flows(fill, lam)
+        scaled_dual[:] = (loss.prox(free, np.full(len(free), _KINK_WIDTH)) - free) / _KINK_WIDTH
+        return pairs.output_duals(scaled_dual, lam)
 
     def adjoint(self) -> np.ndarray:
-        return self.shard.design.adjoint(self.flows)
+        return self.shard.design.adjoint(self.output_duals)
 
     def aim(self, direction: np.ndarray) -> int:
-        self.direction = self.rounded.outputs(direction.astype(self.dtype)).astype(np.float64)
+        self.direction = self.rounded.outputs(direction.astype(self.dtype, copy=False)).astype(np.float64)
         return 0
 
     def slope(self, length: float) -> float:
         """The loss's slope along the line, at this length."""
         self.trial = self.outputs + length * self.direction
-        self.trial_flows = self._pull(self.trial)
-        return -float(np.vdot(self.trial_flows, self.direction))
+        self.trial_duals = self._differentiate(self.trial)
+        return -float(np.vdot(self.trial_duals, self.direction))
 
     def accept(self) -> np.ndarray:
         """Move to the last trial, and return each output's ‖ΔG‖² and the direction's squared norm."""
-        self.change, self.flows, self.outputs = self.trial_flows - self.flows, self.trial_flows, self.trial
+        self.change = self.trial_duals - self.output_duals
+        self.output_duals = self.trial_duals
+        self.outputs = self.trial
         return np.array([np.einsum("ik,ik->k", each, each) for each in (self.change, self.direction)])
 
     def adjoint_of_change(self) -> np.ndarray:
@@ -65,7 +71,7 @@ class _Line:
     def refresh(self, weights: np.ndarray) -> np.ndarray:
         """Clear the rounding that sums of changes gather, and return the adjoint."""
         self.outputs = self.shard.design.outputs(weights)
-        self.flows = self._pull(self.outputs)
+        self.output_duals = self._differentiate(self.outputs)
         return self.adjoint()
 
     def drift(self) -> float:
@@ -74,66 +80,68 @@ class _Line:
         return (
             0.0
             if self.anchor is None
-            else shard.lam * _KINK_WIDTH * shard.pairs.cost_sum((shard.fill - self.anchor) ** 2)
+            else shard.lam * _KINK_WIDTH * shard.pairs.cost_sum((shard.scaled_dual - self.anchor) ** 2)
         )
 
     def recentre(self) -> np.ndarray:
-        self.anchor = self.shard.fill.astype(np.float64)
-        self.flows = self._pull(self.outputs)
+        self.anchor = self.shard.scaled_dual.astype(np.float64)
+        self.output_duals = self._differentiate(self.outputs)
         return self.adjoint()
 
 
 class _Descent:
-    """The state of one solve."""
+    """The state of one solve, as a `SmoothFunction`."""
 
-    def __init__(self, task: Task, memory: int) -> None:
-        problem, design = task.problem, task.problem.design
-        self.total, self.smooth = task.workers.total, problem.loss.smooth
+    def __init__(self, task: Task) -> None:
+        design = task.problem.design
+        problem = task.problem
+        self.total = task.workers.total
+        self.smooth = problem.loss.smooth
         self.weights = design.arrange(np.zeros(problem.n_weights)) if task.weights is None else task.weights
         self.copy = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))
         self.most_sigma = 1000 * self.copy.sigma if self.copy else 0  # past it, U is lost in the rounding of w
         self.lines = [_Line(shard, self.weights) for shard in task.shards()]
         if "preconditioner" not in task.memory:
             task.memory["preconditioner"] = design.preconditioner(_worth_decomposing(design))
-        self.precondition, self.secants = (
-            task.memory["preconditioner"],
-            Secants(memory, self.weights.size, self.lines[0].dtype),
-        )
+        self.preconditioner = task.memory["preconditioner"]
+        self.dtype = self.lines[0].dtype
         costs = problem.pairs.label_costs
         self.curvature = 0.3 * problem.lam * np.maximum(costs, 1e-3 * costs.mean())  # of the loss in each output
-        self.pull = self.total(_Line.adjoint, self.lines)
+        self.adjoint = self.total(_Line.adjoint, self.lines)
         self._penalise(self.weights)
 
     def _penalise(self, weights: np.ndarray) -> None:
         """Set the point to offer, and the gradient of the penalty or its envelope."""
         self.offer, self.push = self.copy.trial(weights) if self.copy else (weights, weights)
 
-    def step(self) -> float:
-        """Take one step, and return what it gained to first order: 0 if rounding leaves no way down."""
-        gradient, sigma = self.push - self.pull, self.copy.sigma if self.copy else 1.0
-        direction = self.secants.direction(gradient, lambda g: self.precondition(g, self.curvature, sigma))
-        direction = direction.astype(np.float64)
-        if not (first_slope := float(np.vdot(gradient, direction))) < 0:
-            self.secants.forget()
-            return 0.0
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
+        return self.preconditioner(gradient, self.curvature, self.copy.sigma if self.copy else 1.0)
+
+    def line(self, direction: np.ndarray) -> Callable[[float], float]:
         self.total(partial(_Line.aim, direction=direction), self.lines)
+        direction = direction.astype(np.float64)
 
         def slope_at(length: float) -> float:
-            self._penalise(self.weights + length * direction)
+            self.trial = self.weights + length * direction
+            self._penalise(self.trial)
             return float(np.vdot(self.push, direction)) + self.total(partial(_Line.slope, length=length), self.lines)
 
-        length = flat_length(slope_at, first_slope)
-        pulled, moved = np.sqrt(self.total(_Line.accept, self.lines))
-        self.curvature *= np.clip(pulled / np.maximum(length * moved * self.curvature, 1e-300), 0.1, 10) ** 0.3
-        self.weights, self.pull = (
-            self.weights + length * direction,
-            self.pull + self.total(_Line.adjoint_of_change, self.lines),
-        )
-        self.secants.add(length * direction, self.push - self.pull - gradient)
-        return -first_slope * length
+        return slope_at
+
+    def accept(self, length: float) -> None:
+        # Each output's curvature moves part of the way to ‖change of slope‖/‖change of output‖.
+        slope_change, output_change = np.sqrt(self.total(_Line.accept, self.lines))
+        ratio = slope_change / np.maximum(length * output_change * self.curvature, 1e-300)
+        self.curvature *= np.minimum(np.maximum(ratio, 0.1), 10) ** 0.3
+        self.weights = self.trial
+        self.adjoint = self.adjoint + self.total(_Line.adjoint_of_change, self.lines)
+
+    @property
+    def gradient(self) -> np.ndarray:
+        return self.push - self.adjoint
 
     def refresh(self) -> None:
-        self.pull = self.total(partial(_Line.refresh, weights=self.weights), self.lines)
+        self.adjoint = self.total(partial(_Line.refresh, weights=self.weights), self.lines)
 
     def drift(self) -> float:
         """What an update of the multipliers would gain."""
@@ -151,7 +159,7 @@ class _Descent:
             )
             self._penalise(self.weights)
         if not self.smooth:
-            self.pull = self.total(_Line.recentre, self.lines)
+            self.adjoint = self.total(_Line.recentre, self.lines)
 
 
 def _worth_decomposing(design: Design) -> bool:
@@ -183,11 +191,15 @@ class LBFGS(Solver):
     memory: int = 6
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
-        descent, steps_taken, fruitless = _Descent(task, self.memory), 0, 0
+        descent = _Descent(task)
+        gains = lbfgs_steps(descent, self.memory)
+        steps_taken = 0
+        fruitless = 0
         is_plain = descent.smooth and descent.copy is None
         for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
-            gain, steps_taken = descent.step(), steps_taken + 1
-            yield CheapIterate(n_iter, descent.offer.copy, task.fill)
+            gain = next(gains)
+            steps_taken = steps_taken + 1
+            yield CheapIterate(n_iter, descent.offer.copy, task.scaled_dual)
             if n_iter % 40 == 0:
                 descent.refresh()
             if (fruitless := 0 if gain else fruitless + 1) > 20:

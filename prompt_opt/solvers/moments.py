@@ -7,7 +7,7 @@ import numpy as np
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.objective import Problem
-from prompt_opt.objective.pieces import Piece
+from prompt_opt.objective.row_blocks import RowBlock
 
 LARGEST_GRAM = 2000
 
@@ -17,7 +17,8 @@ def _solve_about_mean(
     spread: np.ndarray, mean: np.ndarray, rho: np.ndarray, sigma: float, G: np.ndarray, out: np.ndarray
 ) -> None:
     """(σI + ρₖ·(diag(spread) + mean·meanᵀ))⁻¹ gₖ by Sherman–Morrison, whose subtraction needs double precision."""
-    along, length = np.zeros(len(rho)), np.zeros(len(rho))
+    along = np.zeros(len(rho))
+    length = np.zeros(len(rho))
     for j in range(len(G)):
         for k in range(len(rho)):
             share = mean[j] / (sigma + rho[k] * spread[j])
@@ -36,15 +37,18 @@ class Moments:
     It has all of XᵀX where that costs no more than some passes, and otherwise its diagonal and the features' mean.
     """
 
-    def __init__(self, problem: Problem, pieces: Partitions[Piece]) -> None:
-        n, d, outputs = problem.n_instances, int(problem.design.widths[0]), problem.pairs.n_outputs
+    def __init__(self, problem: Problem, pieces: Partitions[RowBlock]) -> None:
+        n = problem.n_instances
+        d = int(problem.design.widths[0])
+        outputs = problem.pairs.n_outputs
         in_a_row = pieces.total(lambda piece: piece.X.size) / n
         whole = 0 < d <= LARGEST_GRAM and d * d <= 50 * n * in_a_row and d <= 10 * in_a_row + 3000 / outputs
-        found = pieces.total(partial(Piece.moments, height=d, whole=whole))
+        found = pieces.total(partial(RowBlock.moments, height=d, whole=whole))
         self.axes: np.ndarray | None = None
         if whole:
             eigenvalues, self.axes = np.linalg.eigh(found[1:])
-            self.spread, self.mean = np.maximum(eigenvalues, 0), np.zeros(d)
+            self.spread = np.maximum(eigenvalues, 0)
+            self.mean = np.zeros(d)
         else:
             self.mean = found[0] / np.sqrt(n)
             self.spread = np.maximum(found[1] - self.mean**2, 0)

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from prompt_opt.common.checks import check_lams
 from prompt_opt.objective import PENALTIES, Norm, Problem, Shard
-from prompt_opt.objective.certificate import MOST_MULTIPLIERS
+from prompt_opt.objective.certificate import MAX_MULTIPLIERS
 from prompt_opt.objective.shared_design import SharedDesign
 from prompt_opt.solvers.driver import SolverChoice, iterate_path, solve
 from prompt_opt.solvers.solution import Solution
@@ -25,28 +25,30 @@ def first_lam(problem: Problem) -> float | None:
     W = 0 is optimal while Aᵀα, at the best intercepts, lies within ρ times the dual norm's ball. That gives a
     start which is safe. At a kink α is not unique, so solves then step up to the last lam with W = 0.
     """
-    penalty, design = problem.penalty, problem.design
+    penalty = problem.penalty
+    design = problem.design
     if problem.regulariser.is_ridge or not isinstance(penalty, Norm) or not problem.n_constraints:
         return None
-    if not problem.is_local or problem.n_constraints > MOST_MULTIPLIERS:
+    if not problem.is_local or problem.n_constraints > MAX_MULTIPLIERS:
         raise ValueError("Under this penalty the default values of lam need all the multipliers in memory. Give lams.")
     no_features = SharedDesign(np.empty((design.n_instances, 0)), problem.pairs.n_outputs, design.fit_intercept)
     intercepts = replace(problem, design=no_features, penalty=PENALTIES["l2"])
 
-    def reach(fill: np.ndarray, lam: float) -> float:
-        pull = problem.with_lam(lam).shards(fill).total(Shard.adjoint)
-        return penalty.dual_norm(design.split(pull)[0]) / problem.penalty_ratio
+    def reach(scaled_dual: np.ndarray, lam: float) -> float:
+        adjoint = problem.with_lam(lam).shards(scaled_dual).total(Shard.adjoint)
+        return penalty.dual_norm(design.split(adjoint)[0]) / problem.penalty_ratio
 
-    lam, fill = 1.0, -problem.loss.derivative(np.zeros(problem.n_constraints))
+    lam = 1.0
+    scaled_dual = -problem.loss.derivative(np.zeros(problem.n_constraints))
     for _ in range(8):
-        if (size := reach(fill, lam)) < 1e-9:  # the features explain nothing that the intercepts do not
+        if (size := reach(scaled_dual, lam)) < 1e-9:  # the features explain nothing that the intercepts do not
             return None
         if abs(size - 1) < 0.01:
             break
         lam /= size
-        fill = np.asarray(solve(intercepts.with_lam(lam), tol=1e-4).fill)
-    lam /= max(1, reach(fill, lam))
-    if not problem.loss.smooth and ((fill > 0.01) & (fill < 0.99)).any():
+        scaled_dual = np.asarray(solve(intercepts.with_lam(lam), tol=1e-4).scaled_dual)
+    lam /= max(1, reach(scaled_dual, lam))
+    if not problem.loss.smooth and ((scaled_dual > 0.01) & (scaled_dual < 0.99)).any():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             for solution in iterate_path(problem, lam * 1.1 ** np.arange(1, 25), tol=1e-5, max_iter=300):

@@ -30,11 +30,12 @@ class Plain(Solver):
         return getattr(getattr(self.steps, "func", self.steps), "__name__", type(self.steps).__name__)
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
-        problem, design = task.problem, task.problem.design
+        design = task.problem.design
+        problem = task.problem
         start = np.zeros(problem.n_weights) if task.weights is None else design.stack(task.weights).copy()
         options = {"start": start} if "start" in inspect.signature(self.steps).parameters else {}
         for n_iter, point in enumerate(islice(self.steps(problem, **options), task.max_iter or self.max_iter), 1):
             if not isinstance(point, tuple | list) or len(point) != 2:
                 raise ValueError(f"Solver {self.name!r} must yield pairs (w, alpha), got {type(point).__name__}.")
             weights = design.arrange(problem.check_weights(point[0]))
-            yield CheapIterate(n_iter, weights.copy, problem.fill_of(point[1]))
+            yield CheapIterate(n_iter, weights.copy, problem.scaled_dual_of(point[1]))

@@ -14,7 +14,7 @@ import numpy as np
 from prompt_opt.common.matrices import padded
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective import Problem
-from prompt_opt.objective.certificate import Unstored
+from prompt_opt.objective.certificate import UnstoredDuals
 from prompt_opt.objective.shards import Shards
 
 __all__ = ["CheapIterate", "Iterate", "Solver", "Stage", "Task", "padded"]
@@ -27,7 +27,7 @@ class Task:
     problem: Problem
     weights: np.ndarray | None  # as the design arranges them; None for a cold start
     # α / (lam·C), which a solver may overwrite, or empty if it stores none. Its type is the working precision.
-    fill: np.ndarray
+    scaled_dual: np.ndarray
     tol: float
     max_iter: int | None
     workers: Workers
@@ -36,8 +36,8 @@ class Task:
     expected_iterations: dict[str, int] = field(default_factory=dict)  # by solver, from the last lam
 
     def shards(self, work: float = 0) -> Shards:
-        """The problem's instances in pieces, each viewing its own part of `fill`."""
-        return self.problem.shards(self.fill, self.workers, work)
+        """The problem's instances in pieces, each viewing its own part of `scaled_dual`."""
+        return self.problem.shards(self.scaled_dual, self.workers, work)
 
 
 class Iterate(NamedTuple):
@@ -45,7 +45,7 @@ class Iterate(NamedTuple):
 
     n_iter: int
     weights: Callable[[], np.ndarray]
-    fill: np.ndarray | Unstored
+    scaled_dual: np.ndarray | UnstoredDuals
 
     @property
     def wants_certifying(self) -> bool:
@@ -85,7 +85,7 @@ class Solver(ABC):
     'dcd'
     """
 
-    stores_multipliers: ClassVar[bool] = True  # if not, it yields `Unstored` ones
+    stores_multipliers: ClassVar[bool] = True  # if not, it yields `UnstoredDuals` ones
     between_checks: ClassVar[int] = 3  # the fewest iterations between certificates that it does not ask for
 
     @property

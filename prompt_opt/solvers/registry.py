@@ -18,7 +18,7 @@ SOLVERS: dict[str, Callable[[Task], Iterator[Iterate]]] = {
 }
 
 
-MOST_STORED = 4_000_000_000  # multipliers
+MAX_STORED = 4_000_000_000  # multipliers
 
 
 def stores_multipliers(solver: object) -> bool:
@@ -29,8 +29,8 @@ def obstacle(solver: object, problem: Problem) -> str | None:
     """What a solver declares against a problem. A bare function declares nothing, and was written for Eq. 3."""
     if stores_multipliers(solver) and not problem.is_local:
         return "needs all the rows in one process"
-    if stores_multipliers(solver) and problem.n_constraints > MOST_STORED:
-        return f"would store {problem.n_constraints:,} multipliers, past the limit of {MOST_STORED:,}"
+    if stores_multipliers(solver) and problem.n_constraints > MAX_STORED:
+        return f"would store {problem.n_constraints:,} multipliers, past the limit of {MAX_STORED:,}"
     if isinstance(solver, Solver):
         return solver.obstacle(problem)
     return None if type(problem.loss) is Hinge and problem.regulariser.is_ridge else "solves only Eq. 3 itself"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prompt_opt.objective.certificate import Unstored, relative_gap
+from prompt_opt.objective.certificate import UnstoredDuals, relative_gap
 from prompt_opt.objective.pairs import Pairs
 
 
@@ -61,7 +61,7 @@ class Solution:
     n_iter: int
     lam: float
     history: tuple[Check, ...] = field(repr=False)
-    fill: np.ndarray | Unstored = field(repr=False)  # α / (lam·C), in stored order
+    scaled_dual: np.ndarray | UnstoredDuals = field(repr=False)  # α / (lam·C), in stored order
     pairs: Pairs = field(repr=False)
     fill_range: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
     dual_scale: float = field(default=1.0, repr=False)
@@ -69,7 +69,7 @@ class Solution:
     @cached_property
     def alpha(self) -> np.ndarray:
         """One multiplier per row of A, at which D is `lower_bound`. For the hinge, 0 ≤ α ≤ lam·C."""
-        fill = np.array(self.fill, np.float64)
-        fill.clip(*self.fill_range, out=fill)
-        fill *= self.dual_scale * self.lam * self.pairs.costs()
-        return self.pairs.as_given(fill)
+        scaled_dual = np.array(self.scaled_dual, np.float64)
+        scaled_dual.clip(*self.fill_range, out=scaled_dual)
+        scaled_dual *= self.dual_scale * self.lam * self.pairs.costs()
+        return self.pairs.as_given(scaled_dual)

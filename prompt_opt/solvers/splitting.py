@@ -12,12 +12,14 @@ class PenaltySplit:
     V is always a proximal point, so its zeros are exact, and U is a subgradient of Ω at V.
     """
 
-    def __init__(self, task: Task, sigma: float, pull: np.ndarray | None = None) -> None:
-        self.regulariser, self.sigma, design = task.problem.regulariser, sigma, task.problem.design
+    def __init__(self, task: Task, sigma: float, adjoint: np.ndarray | None = None) -> None:
+        self.regulariser = task.problem.regulariser
+        self.sigma = sigma
+        design = task.problem.design
         self.weights = self.multiplier = design.arrange(np.zeros(task.problem.n_weights))
         if task.weights is not None:
-            pull = task.shards().total(Shard.adjoint) if pull is None else pull
-            self.multiplier = self.trial(task.weights + pull / sigma)[1]
+            adjoint = task.shards().total(Shard.adjoint) if adjoint is None else adjoint
+            self.multiplier = self.trial(task.weights + adjoint / sigma)[1]
             self.weights = task.weights
         self._earlier = self.weights, self.multiplier
 

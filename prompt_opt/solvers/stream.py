@@ -5,7 +5,7 @@ Each step is one pass, with the multipliers that the weights imply. Under ½‖w
 have settled. Any other penalty acts on a copy of the weights, as in `lbfgs`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -13,14 +13,15 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from prompt_opt.objective import Problem
-from prompt_opt.objective.certificate import Implied
-from prompt_opt.objective.pieces import Piece
+from prompt_opt.objective.certificate import ImplicitDuals
+from prompt_opt.objective.row_blocks import RowBlock
 from prompt_opt.solvers.moments import Moments
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
-from prompt_opt.solvers.quasi_newton import Secants, flat_length
+from prompt_opt.solvers.quasi_newton import lbfgs_steps
 from prompt_opt.solvers.splitting import PenaltySplit
 
-FIRST_WIDTH, NARROWING = 4.0, 0.5  # of the rounding, in margins
+FIRST_WIDTH = 4.0
+NARROWING = 0.5  # of the rounding, in margins
 
 
 class _Point(NamedTuple):
@@ -45,15 +46,17 @@ class _Point(NamedTuple):
 
 
 class _Descent:
-    """The state of one solve."""
+    """The state of one solve, as a `SmoothFunction`."""
 
-    def __init__(self, task: Task, memory: int) -> None:
+    def __init__(self, task: Task) -> None:
         problem = task.problem
-        dtype = task.fill.dtype if problem.regulariser.is_ridge else np.dtype(np.float64)
-        self.problem, self.pieces, self.memory = problem, problem.pieces(task.workers), memory
+        dtype = task.scaled_dual.dtype if problem.regulariser.is_ridge else np.dtype(np.float64)
+        self.problem = problem
+        self.pieces = problem.pieces(task.workers)
         if "moments" not in task.memory:
             task.memory["moments"] = Moments(problem, self.pieces)
-        self.moments, self.width = task.memory["moments"], FIRST_WIDTH
+        self.moments = task.memory["moments"]
+        self.width = FIRST_WIDTH
         self.copy: PenaltySplit | None = None
         self.gains: list[float] = []
         shape = (problem.design.widths[0], problem.pairs.n_outputs)
@@ -61,18 +64,21 @@ class _Descent:
         while task.weights is not None and problem.regulariser.is_ridge and self._narrower_is_better():
             pass
         typical = problem.lam * problem.total_cost / (problem.n_instances * shape[1])
-        self.floor, self.rho = 1e-3 * typical, np.maximum(self.point.curvature, 0.3 * typical)
+        self.floor = 1e-3 * typical
+        self.rho = np.maximum(self.point.curvature, 0.3 * typical)
         if not problem.regulariser.is_ridge:
-            sigma, pull = np.sqrt(typical * self.moments.mean_squared_norm), self.point.push - self.point.gradient
-            self.copy, self.most_sigma = PenaltySplit(task, float(sigma), pull), 1000 * sigma
+            sigma = np.sqrt(typical * self.moments.mean_squared_norm)
+            adjoint = self.point.push - self.point.gradient
+            self.copy = PenaltySplit(task, float(sigma), adjoint)
+            self.most_sigma = 1000 * sigma
             self.point = self._visit(self.point.weights)
-        self.secants = Secants(memory, self.point.weights.size, self.point.weights.dtype)
 
     def _visit(self, weights: np.ndarray) -> _Point:
-        lam, loss = self.problem.lam, self.problem.loss
-        sums = self.pieces.total(partial(Piece.sums, weights=weights, loss=loss, width=self.width, exact=False))
+        lam = self.problem.lam
+        loss = self.problem.loss
+        sums = self.pieces.total(partial(RowBlock.sums, weights=weights, loss=loss, width=self.width, exact=False))
         offer, push = self.copy.trial(weights) if self.copy else (weights, weights)
-        gradient = sums.scaled_pull(-lam)
+        gradient = sums.scaled_adjoint(-lam)
         gradient += push
         curvature = lam * sums.curvature / self.problem.n_instances
         return _Point(weights, offer, gradient, push, curvature, lam * sums.loss, lam * sums.mismatch)
@@ -82,35 +88,39 @@ class _Descent:
         if self.problem.loss.smooth or self.width < 1e-6:
             return False
         self.width *= NARROWING
-        old, new = self.point, self._visit(self.point.weights)
+        old = self.point
+        new = self._visit(self.point.weights)
         if better := new.residual + new.mismatch < old.residual + old.mismatch:
             self.point = new
         else:
             self.width /= NARROWING
         return better
 
-    def step(self) -> float:
-        """Take one step, and return what it gained to first order: 0 if rounding leaves no way down."""
-        old, sigma = self.point, self.copy.sigma if self.copy else 1.0
+    @property
+    def gradient(self) -> np.ndarray:
+        return self.point.gradient
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.point.weights.dtype
+
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
         # A diagonal flatters the loss's curvature where few pairs are near their margin, as when steps are many.
         trust = 1.0 if self.moments.axes is not None else max(0.95 ** max(len(self.gains) - 30, 0), 0.03)
-        direction = self.secants.direction(old.gradient, partial(self.moments.solve, rho=trust * self.rho, sigma=sigma))
-        if not (first_slope := float(np.vdot(old.gradient, direction))) < 0:
-            self.secants.forget()
-            return 0.0
+        return self.moments.solve(gradient, trust * self.rho, self.copy.sigma if self.copy else 1.0)
+
+    def line(self, direction: np.ndarray) -> Callable[[float], float]:
+        old = self.point
 
         def slope_at(length: float) -> float:
             self.point = old  # frees the last trial
             self.point = self._visit(old.weights + length * direction)
             return float(np.vdot(self.point.gradient, direction))
 
-        length = flat_length(slope_at, first_slope)
-        self.secants.add(
-            np.subtract(self.point.weights, old.weights, out=direction), self.point.gradient - old.gradient
-        )
+        return slope_at
+
+    def accept(self, length: float) -> None:
         self.rho += 0.15 * (np.maximum(self.point.curvature, self.floor) - self.rho)
-        self.gains.append(-first_slope * length)
-        return self.gains[-1]
 
     def has_settled(self) -> bool:
         """Whether the rounding costs more than further steps would gain, by the gradient or by the last fifth."""
@@ -123,16 +133,15 @@ class _Descent:
 
     def refine(self) -> None:
         """Go on in double precision."""
-        del self.secants
         self.point = self._visit(self.point.weights.astype(np.float64))
-        self.secants = Secants(self.memory, self.point.weights.size, np.dtype(np.float64))
 
     def drift(self) -> float:
         """What an update of the penalty's multiplier would gain."""
         return float(np.sum((self.point.push - self.copy.multiplier) ** 2)) / self.copy.sigma if self.copy else 0.0
 
     def update_multiplier(self, copy: PenaltySplit, steps_taken: int) -> None:
-        old, copy.multiplier = self.point, self.point.push
+        old = self.point
+        copy.multiplier = self.point.push
         copy.sigma *= 1.3 if steps_taken <= 5 and copy.sigma < self.most_sigma else 1 / 1.3 if steps_taken > 30 else 1
         offer, push = copy.trial(old.weights)
         self.point = old._replace(offer=offer, push=push, gradient=old.gradient + (push - old.push))
@@ -165,14 +174,22 @@ class Stream(Solver):
         return None if problem.design.all_common else "needs features that all labels share"
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
-        descent, steps_taken, fruitless, refused = _Descent(task, self.memory), 0, 0, 0
+        descent = _Descent(task)
+        gains = lbfgs_steps(descent, self.memory)
+        steps_taken = 0
+        fruitless = 0
+        refused = 0
         for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
-            gain, steps_taken = descent.step(), steps_taken + 1
-            point, allowed = descent.point, task.tol * descent.point.objective
+            gain = next(gains)
+            descent.gains += [gain] if gain else []
+            steps_taken = steps_taken + 1
+            allowed = task.tol * descent.point.objective
+            point = descent.point
             done = descent.copy is None and point.residual + point.mismatch <= 0.99 * allowed
-            fill = Implied(task.problem, point.weights, descent.width)
-            yield (Iterate if done else CheapIterate)(n_iter, partial(np.asarray, point.offer), fill)
-            fruitless, refused = 0 if gain > 1e-9 * allowed else fruitless + 1, refused + done
+            scaled_dual = ImplicitDuals(task.problem, point.weights, descent.width)
+            yield (Iterate if done else CheapIterate)(n_iter, partial(np.asarray, point.offer), scaled_dual)
+            fruitless = 0 if gain > 1e-9 * allowed else fruitless + 1
+            refused = refused + done
             if point.weights.dtype == np.float32 and (fruitless > 3 or refused > 2):
                 descent.refine()
                 fruitless = 0
@@ -183,7 +200,7 @@ class Stream(Solver):
                 steps_taken = 0
             elif point.mismatch > 0.7 * allowed and descent.has_settled():
                 descent.narrow()
-            del point, fill
+            del point, scaled_dual
 
 
 stream = Stream()

@@ -34,21 +34,24 @@ class Scratch(NamedTuple):
 def scratch(pairs: Pairs) -> Scratch:
     most = pairs.most_in_an_instance + 8
     words = np.zeros(most // 8 + 1, dtype=np.uint64)
-    places, listed = np.empty(most, np.uint32), np.empty((most, 3), np.uint32)
+    places = np.empty(most, np.uint32)
+    listed = np.empty((most, 3), np.uint32)
     return Scratch(words.view(np.uint8), words, places, listed, np.empty((most, 2)))
 
 
 @compiled_inline
 def _flag_unsettled(
-    pairs: PairArrays, i: int, fill: np.ndarray, s: np.ndarray, flags: np.ndarray, step: CoordinateStep
+    pairs: PairArrays, i: int, scaled_dual: np.ndarray, s: np.ndarray, flags: np.ndarray, step: CoordinateStep
 ) -> int:
     """Flag instance i's pairs whose multiplier would move, with no branch so that the loop vectorises."""
     origin = pairs.row_start[pairs.run_start[i]]
     for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
-        reach, first = 1.0 - s[pairs.slots[run, HIGHER]], np.uint64(pairs.slots[run, FIRST])
-        row, place = np.uint64(pairs.row_start[run]), np.uint64(pairs.row_start[run] - origin)
+        reach = 1.0 - s[pairs.slots[run, HIGHER]]
+        first = np.uint64(pairs.slots[run, FIRST])
+        row = np.uint64(pairs.row_start[run])
+        place = np.uint64(pairs.row_start[run] - origin)
         for j in range(np.uint64(pairs.slots[run, END]) - first):
-            filled = fill[row + j]
+            filled = scaled_dual[row + j]
             slack = reach + s[first + j] - step.softness * filled
             flags[place + j] = ((slack > 0.0) & (filled < step.top)) | ((slack < 0.0) & (filled > 0.0))
     count = pairs.row_start[pairs.run_start[i + 1]] - origin
@@ -62,16 +65,19 @@ def _list_unsettled(
     pairs: PairArrays,
     i: int,
     lam: float,
-    fill: np.ndarray,
+    scaled_dual: np.ndarray,
     s: np.ndarray,
     h: np.ndarray,
     room: Scratch,
     step: CoordinateStep,
 ) -> np.int64:
     """List (higher, lower, place in the instance) and (cap, step size) for each flagged pair."""
-    flags, places, listed, scales = room.flags, room.places, room.listed, room.scales
+    flags = room.flags
+    places = room.places
+    listed = room.listed
+    scales = room.scales
     count = np.uint64(0)
-    for word in range((_flag_unsettled(pairs, i, fill, s, flags, step) + 7) // 8):
+    for word in range((_flag_unsettled(pairs, i, scaled_dual, s, flags, step) + 7) // 8):
         if room.words[word]:
             for place in range(8 * word, 8 * word + 8):
                 places[count] = place
@@ -82,13 +88,14 @@ def _list_unsettled(
         row = origin + place
         while row >= pairs.row_start[run + np.uint64(1)]:
             run += np.uint64(1)
-        higher, lower, cap = (
-            pairs.slots[run, HIGHER],
-            np.uint64(pairs.slots[run, FIRST] + row - pairs.row_start[run]),
-            lam * pairs.run_cost[run],
-        )
-        listed[entry, 0], listed[entry, 1], listed[entry, 2] = higher, lower, place
-        scales[entry, 0], scales[entry, 1] = cap, 1.0 / (cap * (h[higher] + h[lower]) + step.softness)
+        higher = pairs.slots[run, HIGHER]
+        lower = np.uint64(pairs.slots[run, FIRST] + row - pairs.row_start[run])
+        cap = lam * pairs.run_cost[run]
+        listed[entry, 0] = higher
+        listed[entry, 1] = lower
+        listed[entry, 2] = place
+        scales[entry, 0] = cap
+        scales[entry, 1] = 1.0 / (cap * (h[higher] + h[lower]) + step.softness)
     return np.int64(count)
 
 
@@ -97,7 +104,7 @@ def _settle(
     pairs: PairArrays,
     i: int,
     lam: float,
-    fill: np.ndarray,
+    scaled_dual: np.ndarray,
     s: np.ndarray,
     h: np.ndarray,
     room: Scratch,
@@ -109,22 +116,30 @@ def _settle(
     s holds the outputs by slot, and raising a pair's α by δ adds δ·h to the higher one and takes δ·h from
     the lower. Each sweep drops the pairs that did not move.
     """
-    listed, scales = room.listed, room.scales
+    listed = room.listed
+    scales = room.scales
     origin = np.uint64(pairs.row_start[pairs.run_start[i]])
-    count = active = _list_unsettled(pairs, i, lam, fill, s, h, room, step)
+    count = active = _list_unsettled(pairs, i, lam, scaled_dual, s, h, room, step)
     for _ in range(sweeps):
         kept = np.uint64(0)
         for entry in range(active):
-            higher, lower, place = listed[entry, 0], listed[entry, 1], listed[entry, 2]
-            cap, step_size, old = scales[entry, 0], scales[entry, 1], fill[origin + place]
+            higher = listed[entry, 0]
+            lower = listed[entry, 1]
+            place = listed[entry, 2]
+            cap = scales[entry, 0]
+            step_size = scales[entry, 1]
+            old = scaled_dual[origin + place]
             slack = 1.0 - step.softness * old - s[higher] + s[lower]
-            new = fill.dtype.type(min(max(old + slack * step_size, 0.0), step.top))
-            fill[origin + place] = new
+            new = scaled_dual.dtype.type(min(max(old + slack * step_size, 0.0), step.top))
+            scaled_dual[origin + place] = new
             change = (np.float64(new) - old) * cap
             s[higher] += change * h[higher]
             s[lower] -= change * h[lower]
-            listed[kept, 0], listed[kept, 1], listed[kept, 2] = higher, lower, place
-            scales[kept, 0], scales[kept, 1] = cap, step_size
+            listed[kept, 0] = higher
+            listed[kept, 1] = lower
+            listed[kept, 2] = place
+            scales[kept, 0] = cap
+            scales[kept, 1] = step_size
             kept += np.uint64(new != old)
         active = np.int64(kept)
         if active <= 1:
@@ -135,16 +150,25 @@ def _settle(
 @compiled_inline
 def _row_times(features: SparseRows, i: int, W: np.ndarray, outputs: np.ndarray) -> None:
     """outputs = xᵢ W, four features at a time to spare loads and stores of the sum."""
-    starts, columns, values = features.starts, features.columns, features.values
+    starts = features.starts
+    columns = features.columns
+    values = features.values
     outputs[:] = 0.0
     whole = starts[i + 1] - (starts[i + 1] - starts[i]) % 4
     for e in range(starts[i], whole, 4):
-        a, b, c, d = W[columns[e]], W[columns[e + 1]], W[columns[e + 2]], W[columns[e + 3]]
-        xa, xb, xc, xd = values[e], values[e + 1], values[e + 2], values[e + 3]
+        a = W[columns[e]]
+        b = W[columns[e + 1]]
+        c = W[columns[e + 2]]
+        d = W[columns[e + 3]]
+        xa = values[e]
+        xb = values[e + 1]
+        xc = values[e + 2]
+        xd = values[e + 3]
         for k in range(len(outputs)):
             outputs[k] += xa * a[k] + xb * b[k] + xc * c[k] + xd * d[k]
     for e in range(whole, starts[i + 1]):
-        a, xa = W[columns[e]], values[e]
+        a = W[columns[e]]
+        xa = values[e]
         for k in range(len(outputs)):
             outputs[k] += xa * a[k]
 
@@ -152,13 +176,16 @@ def _row_times(features: SparseRows, i: int, W: np.ndarray, outputs: np.ndarray)
 @compiled_inline
 def _add_rank_one(features: SparseRows, i: int, change: np.ndarray, touched: np.ndarray, W: np.ndarray) -> None:
     """W += xᵢ changeᵀ, visiting only the changed outputs when they are few."""
-    starts, columns, values = features.starts, features.columns, features.values
+    starts = features.starts
+    columns = features.columns
+    values = features.values
     count = 0
     for k in range(len(change)):
         touched[count] = k
         count += change[k] != 0.0
     for e in range(starts[i], starts[i + 1]):
-        weights, value = W[columns[e]], values[e]
+        weights = W[columns[e]]
+        value = values[e]
         if 8 * count < len(change):
             for j in range(count):
                 weights[touched[j]] += value * change[touched[j]]
@@ -174,7 +201,7 @@ def dcd_pass(
     instances: np.ndarray,
     lam: float,
     damping: float,
-    fill: np.ndarray,
+    scaled_dual: np.ndarray,
     W: np.ndarray,
     room: Scratch,
     sweeps: int,
@@ -184,14 +211,17 @@ def dcd_pass(
     label_at = pairs.label_at
     squared_norms = features.squared_norms
     width = label_at.shape[1]
-    outputs, change = np.zeros(W.shape[1], W.dtype), np.zeros(W.shape[1], W.dtype)
-    s, h, touched = np.empty(width), np.empty(width), np.empty(W.shape[1], np.uint32)
+    outputs = np.zeros(W.shape[1], W.dtype)
+    change = np.zeros(W.shape[1], W.dtype)
+    s = np.empty(width)
+    h = np.empty(width)
+    touched = np.empty(W.shape[1], np.uint32)
     for i in instances:
         _row_times(features, i, W, outputs)
         for slot in range(width):
             s[slot] = outputs[label_at[i, slot]]
         h[:] = damping * squared_norms[i]
-        if _settle(pairs, i, lam, fill, s, h, room, sweeps, step) == 0:
+        if _settle(pairs, i, lam, scaled_dual, s, h, room, sweeps, step) == 0:
             continue
         scale = 1.0 / squared_norms[i]
         for slot in range(width):
@@ -205,10 +235,10 @@ def admm_pass(
     pairs: PairArrays,
     begin: int,
     lam: float,
-    fill: np.ndarray,
+    scaled_dual: np.ndarray,
     outputs: np.ndarray,
     split: np.ndarray,
-    flows: np.ndarray,
+    output_duals: np.ndarray,
     penalty: np.ndarray,
     relaxation: float,
     room: Scratch,
@@ -218,16 +248,18 @@ def admm_pass(
     """Take the proximal step on Z and update G, then overwrite `outputs` with the ridge target Z + G/ρ."""
     label_at = pairs.label_at
     inverse = 1.0 / penalty
-    s, h = np.empty(len(penalty)), np.empty(len(penalty))
+    s = np.empty(len(penalty))
+    h = np.empty(len(penalty))
     for row in range(len(outputs)):
         i = begin + row
         for slot in range(len(s)):
             k = label_at[i, slot]
             split[row, k] += relaxation * (outputs[row, k] - split[row, k])
-            s[slot], h[slot] = split[row, k], inverse[k]
-        _settle(pairs, i, lam, fill, s, h, room, sweeps, step)
+            s[slot] = split[row, k]
+            h[slot] = inverse[k]
+        _settle(pairs, i, lam, scaled_dual, s, h, room, sweeps, step)
         for slot in range(len(s)):
             k = label_at[i, slot]
-            flows[row, k] += (s[slot] - split[row, k]) * penalty[k]
+            output_duals[row, k] += (s[slot] - split[row, k]) * penalty[k]
             split[row, k] = s[slot]
-            outputs[row, k] = s[slot] + flows[row, k] * h[slot]
+            outputs[row, k] = s[slot] + output_duals[row, k] * h[slot]

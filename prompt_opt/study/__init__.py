@@ -1,13 +1,12 @@
 """Comparing methods: a runner that resumes, the field's statistics, and its tables and diagrams."""
 
+from prompt_opt.selection.splits import half_splits, make_splits
 from prompt_opt.study.benchmark import run_benchmark
-from prompt_opt.study.planning import half_splits
 from prompt_opt.study.records import compact_study, load_study
+from prompt_opt.study.report.statistics import bonferroni_dunn, corrected_t_test, friedman_test, nemenyi, wilcoxon_test
+from prompt_opt.study.report.summary import Summary, comparison_table, paired_table, wilcoxon_table
+from prompt_opt.study.report.tables import Table
 from prompt_opt.study.run import run_study
-from prompt_opt.study.splits import make_splits
-from prompt_opt.study.statistics import bonferroni_dunn, corrected_t_test, friedman_test, nemenyi, wilcoxon_test
-from prompt_opt.study.summary import Summary, comparison_table, paired_table, wilcoxon_table
-from prompt_opt.study.tables import Table
 
 __all__ = [
     "Summary",

@@ -14,8 +14,8 @@ from prompt_opt.baselines import Rival
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets import Dataset, load_dataset, simulate_order
 from prompt_opt.datasets.registry import REAL_ORDERS
+from prompt_opt.ensemble.auto_prompt import AutoPROMPT
 from prompt_opt.metrics import METRICS
-from prompt_opt.models import AutoPROMPT
 from prompt_opt.study.run import run_study
 
 SIMULATED_ORDERS = ("emotions", "enron", "scene", "slashdot", "yeast")

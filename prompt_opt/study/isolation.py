@@ -33,7 +33,8 @@ def _send(stream: IO[bytes], message: object) -> None:
 def serve() -> None:
     """The child's loop. It ends when it has been idle for long, and at once when its parent is gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what a method prints must stay out of the replies
     inbox: queue.Queue[tuple[bytes, bytes]] = queue.Queue()
@@ -92,8 +93,11 @@ class Children:
 
     def run(self, trial: bytes, data: bytes, seconds: float | None, fresh: bool = False) -> Record:
         """The run's record, which is a failure if its process dies or takes longer than `seconds`."""
-        child, overdue, began = self._take(fresh), threading.Event(), False
-        requests, replies = cast(IO[bytes], child.stdin), cast(IO[bytes], child.stdout)
+        child = self._take(fresh)
+        overdue = threading.Event()
+        began = False
+        requests = cast(IO[bytes], child.stdin)
+        replies = cast(IO[bytes], child.stdout)
 
         def end() -> None:
             overdue.set()

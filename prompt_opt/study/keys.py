@@ -2,9 +2,10 @@
 
 import inspect
 import json
+import pickle
 import sys
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from types import FunctionType
 from typing import TypeAlias
@@ -13,15 +14,12 @@ import joblib
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 
 from prompt_opt import __version__
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.metrics import Metric
-from prompt_opt.models import TunedByPROLoss
 from prompt_opt.study.user_code import LIBRARIES, NO_SOURCE, code_digest, digest, is_own, package_of
-from prompt_opt.targets import takes_grades
 
 
 def array_digest(array: MatrixLike) -> str:
@@ -37,10 +35,7 @@ def array_digest(array: MatrixLike) -> str:
     return digest(str(values.shape).encode(), values.tobytes())
 
 
-# Parameters that records of format 1 do not list. At their defaults they change no result.
-_SINCE_FORMAT_1 = frozenset({"loss", "penalty", "penalty_ratio", "threshold", "warm_start", "max_centres"})
 Description: TypeAlias = "None | bool | int | float | str | Sequence[Description] | Mapping[str, Description]"
-Omission: TypeAlias = Callable[[object, str], bool]  # whether an estimator's parameter is left out at its default
 
 
 def _code_name(code: type | FunctionType) -> str:
@@ -48,21 +43,41 @@ def _code_name(code: type | FunctionType) -> str:
     return f"{package}.{code.__qualname__}" if package in LIBRARIES else f"{code.__qualname__}@{code_digest(code)}"
 
 
-def _parameters(estimator: BaseEstimator, omit: Omission | None) -> Description:
+def _parameters(estimator: BaseEstimator, omit_defaults: bool) -> dict[str, object]:
+    parameters = estimator.get_params(deep=False)
     declared = inspect.signature(type(estimator).__init__).parameters
 
-    def omitted(name: str, value: object) -> bool:
-        if not (omit and omit(estimator, name) and name in declared):
+    def is_default(name: str) -> bool:
+        if name not in declared or declared[name].default is inspect.Parameter.empty:
             return False
-        default = declared[name].default
-        return default is not inspect.Parameter.empty and json.dumps(describe(value)) == json.dumps(describe(default))
+        return json.dumps(describe(parameters[name])) == json.dumps(describe(declared[name].default))
 
-    return describe({name: v for name, v in estimator.get_params(deep=False).items() if not omitted(name, v)}, omit)
+    return {name: value for name, value in parameters.items() if not (omit_defaults and is_default(name))}
 
 
-def describe(value: object, omit: Omission | None = None, _within: tuple[int, ...] = ()) -> Description:
+def _hashed(value: object) -> str:
+    """A digest of all of an object's state. What cannot be pickled cannot be vouched for."""
+    try:
+        return joblib.hash(value)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return f"{uuid.uuid4().hex}@{NO_SOURCE}"
+
+
+def _captured(kind: type) -> list[object]:
+    """What a class that was made inside a function holds beyond its source: its attributes and closures."""
+    local = [each for each in kind.__mro__ if "<locals>" in each.__qualname__]
+    held = {name: value for each in reversed(local) for name, value in vars(each).items()}
+    unwrapped = {name: getattr(value, "__func__", getattr(value, "fget", value)) for name, value in held.items()}
+    return [
+        [name, value]
+        for name, value in unwrapped.items()
+        if inspect.isfunction(value) or not (name.startswith(("__", "_abc")) or name.endswith("_request"))
+    ]
+
+
+def describe(value: object, omit_defaults: bool = False, _within: tuple[int, ...] = ()) -> Description:
     """Settings as plain JSON data, in full: scikit-learn's repr leaves out defaults and long lists."""
-    inner = partial(describe, omit=omit, _within=(*_within, id(value)))
+    inner = partial(describe, omit_defaults=omit_defaults, _within=(*_within, id(value)))
     if value is None or isinstance(value, bool | int | str):
         return value
     if id(value) in _within:
@@ -70,17 +85,18 @@ def describe(value: object, omit: Omission | None = None, _within: tuple[int, ..
     if isinstance(value, float | np.generic):
         return float(value) if isinstance(value, float) and np.isfinite(value) else repr(np.asarray(value).item())
     if isinstance(value, Mapping):
-        return {str(key): inner(item) for key, item in value.items()}
+        return {key if isinstance(key, str) else f"<{key!r}>": inner(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [inner(item) for item in value]
     if isinstance(value, np.ndarray) or is_sparse(value):
-        return array_digest(value)
+        return [array_digest(value), str(value.dtype)]
     if isinstance(value, partial):
         return inner([value.func, value.args, value.keywords])
     if inspect.ismethod(value):
         return inner([value.__func__, value.__self__])
     if inspect.isclass(value):
-        return _code_name(value)
+        captured = _captured(value)
+        return [_code_name(value), inner(captured)] if captured else _code_name(value)
     if inspect.isfunction(value):
         if package_of(value) in LIBRARIES and not value.__closure__:
             return _code_name(value)
@@ -88,12 +104,21 @@ def describe(value: object, omit: Omission | None = None, _within: tuple[int, ..
         data = {name: item for name, item in {**seen.globals, **seen.nonlocals}.items() if not inspect.ismodule(item)}
         return [_code_name(value), inner([value.__defaults__, value.__kwdefaults__, data])]
     if hasattr(value, "get_params"):
-        return {_code_name(type(value)): _parameters(value, omit)}
+        described = {_code_name(type(value)): inner(_parameters(value, omit_defaults))}
+        # `clone` keeps only the parameters, unless a class such as FrozenEstimator clones in its own way.
+        cloning = getattr(type(value), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
+        if cloning is not BaseEstimator.__sklearn_clone__:
+            described["state"] = _hashed(value)
+        if captured := _captured(type(value)):
+            described["class"] = inner(captured)
+        if output := getattr(value, "_sklearn_output_config", None):
+            described["output"] = inner(output)
+        return described
     if is_own(sys.modules.get(type(value).__module__)) and hasattr(value, "__dict__"):
-        return {_code_name(type(value)): inner(vars(value))}
+        return {_code_name(type(value)): inner([vars(value), _captured(type(value))])}
     if hasattr(value, "__wrapped__"):  # as from functools.cache or numba
         return inner(value.__wrapped__)
-    return {_code_name(type(value)): joblib.hash(value)}
+    return {_code_name(type(value)): _hashed(value)}
 
 
 def is_vouched_for(description: Description) -> bool:
@@ -108,28 +133,13 @@ def run_key(*settings: Description) -> str:
 
 def method_identity(estimator: BaseEstimator) -> Description:
     """Our version, and the settings that are not at their defaults: a new parameter then changes no key."""
-    return [__version__, describe(estimator, lambda *_: True)]
+    return [__version__, describe(estimator, omit_defaults=True)]
 
 
 def metric_identity(metric: Metric) -> str:
     """The name under which a metric's values are stored: ours by their name, and a user's with a digest."""
-    name, description = getattr(metric, "__name__", "metric"), describe(metric)
+    name = getattr(metric.function, "__name__", "metric")
+    description = describe(metric.function)
     if description == f"prompt_opt.{name}":
         return name
     return f"{name}@{run_key(description) if is_vouched_for(description) else uuid.uuid4().hex}"
-
-
-def format_1_settings(estimator: BaseEstimator) -> Description:
-    """A method as format 1 described it, or None if what that release stored of it cannot be relied on.
-
-    It missed edits to a user's code, and gave grades to some classifiers that are now given 0/1.
-    """
-    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-    if isinstance(last, TunedByPROLoss):
-        unchanged = takes_grades(last.estimator)
-    else:
-        unchanged = takes_grades(last) or not hasattr(last, "scoring")
-    settings = describe(
-        estimator, lambda owner, name: package_of(owner) in ("prompt_opt", "lift") and name in _SINCE_FORMAT_1
-    )
-    return settings if unchanged and "@" not in json.dumps(settings) else None

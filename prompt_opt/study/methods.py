@@ -9,7 +9,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from lift import LIFT, LIFTFeatures
 from prompt_opt.baselines import BinaryRelevance, RankSVM
+from prompt_opt.ensemble.base import BlendBase
 from prompt_opt.models import PROMPTCV, Standardiser, TunedByPROLoss
+from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.solvers.paths import DEFAULT_LAMS
 from prompt_opt.study.benchmark import METHODS
 
@@ -75,3 +77,9 @@ NAMED_METHODS: dict[str, Callable[..., BaseEstimator]] = {
     "LIFT": lambda: tuned(LIFT(progress=False), "ratio", (0.05, 0.1, 0.2), threshold=True),
     **{name.replace(" ", "-"): partial(clone, method) for name, method in METHODS.items()},
 }
+
+
+def is_tuned_by_us(method: BaseEstimator) -> bool:
+    """Whether a method holds one of our own scalers or searches, as one from `tuned` or `tuned_prompt` does."""
+    parts = [method, *(method.get_params().values() if hasattr(method, "get_params") else ())]
+    return any(isinstance(part, Standardiser | TableRanker | TunedByPROLoss | PROMPTCV | BlendBase) for part in parts)

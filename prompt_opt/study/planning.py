@@ -1,5 +1,6 @@
 """From data sets, methods and splits to a list of runs, each with the key of its result."""
 
+import json
 import uuid
 from collections.abc import Mapping
 from operator import attrgetter
@@ -9,11 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from prompt_opt.common.checks import check_count
+from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Fold, Folds, MatrixLike
-from prompt_opt.datasets import Dataset, load_dataset
-from prompt_opt.metrics import METRICS, Metric
-from prompt_opt.study.keys import array_digest, describe, format_1_settings, is_vouched_for, method_identity, run_key
+from prompt_opt.datasets import Dataset
+from prompt_opt.features.scaling import Standardiser
+from prompt_opt.features.table_encoder import TableEncoder
+from prompt_opt.metrics import Metric
+from prompt_opt.selection.splits import make_splits
+from prompt_opt.study.keys import array_digest, describe, is_vouched_for, method_identity, run_key
 from prompt_opt.study.records import Record, Store
 from prompt_opt.study.trial import Data, Trial
 from prompt_opt.targets import Grades, GradesLike
@@ -21,45 +25,38 @@ from prompt_opt.targets import Grades, GradesLike
 DataSource: TypeAlias = str | Dataset | tuple[MatrixLike, GradesLike]
 
 
-def half_splits(n: int, count: int, seed: int = 0) -> list[Fold]:
-    """Random halves for training and testing. Asking for more splits keeps the earlier ones.
-
-    Parameters
-    ----------
-    n : int
-        Rows.
-    count : int
-    seed : int
-
-    Returns
-    -------
-    list of (train, test)
-
-    Examples
-    --------
-    >>> [(len(train), len(test)) for train, test in half_splits(5, 2)]
-    [(2, 3), (2, 3)]
-    """
-    check_count("The number of rows", n, 2)
-    orders = (np.random.default_rng([seed, split]).permutation(n) for split in range(check_count("splits", count)))
-    return [(np.sort(order[: n // 2]), np.sort(order[n // 2 :])) for order in orders]
-
-
-def as_data(source: DataSource) -> Data:
-    data = load_dataset(source) if isinstance(source, str) else source
-    X, Y = attrgetter("X", "Y")(data) if hasattr(data, "X") else data
+def as_data(source: Dataset | tuple[MatrixLike, GradesLike]) -> Data:
+    """A set's features and grades. A table stays uncoded, so that its words are learned on each training part."""
+    X, Y = attrgetter("X", "Y")(source) if hasattr(source, "X") else source
+    if isinstance(source, Dataset) and source.table is not None:
+        X = source.table
     return X, Grades.of(Y, X=X).masked()
 
 
-def _folds(splits: Folds, X: MatrixLike, Y: np.ndarray, seed: int) -> list[Fold]:
+def feature_step(source: object) -> BaseEstimator | None:
+    """What a `Dataset` needs to learn from each training part: its words and categories, or the means of its gaps."""
+    if not isinstance(source, Dataset) or source.X.ndim == 1:
+        return None
+    if source.table is not None:
+        return TableEncoder(ids=(), **source.roles())
+    has_gaps = np.isnan(source.X.data if is_sparse(source.X) else source.X).any()
+    return Standardiser(scale=False) if has_gaps else None
+
+
+def _folds(splits: Folds, X: MatrixLike, Y: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fold]:
     if isinstance(splits, int | np.integer):
-        return half_splits(len(Y), int(splits), seed)
+        return make_splits(Y, int(splits), groups=groups, seed=seed)
     rows = np.arange(len(Y))
-    folds = [
-        (rows[train], rows[test]) for train, test in (splits.split(X, Y > 0) if hasattr(splits, "split") else splits)
-    ]
+    if hasattr(splits, "split"):
+        splits = splits.split(X, Y > 0) if groups is None else splits.split(X, Y > 0, groups)
+    folds = [(rows[train], rows[test]) for train, test in splits]
     if not folds or any(np.intersect1d(*fold).size for fold in folds):
         raise ValueError("splits must give at least one (train, test) pair, with no row on both sides.")
+    if groups is not None and any(np.intersect1d(groups[train], groups[test]).size for train, test in folds):
+        raise ValueError(
+            "The data set has groups, and these splits put a group on both sides. Give a number of splits or a "
+            "splitter such as GroupKFold, or give (data.X, data.Y) to ignore the groups."
+        )
     return folds
 
 
@@ -82,26 +79,27 @@ def plan_study(
     store: Store | None,
     features: Mapping[str, BaseEstimator],
     fewer_splits: Mapping[tuple[str, str], int],
+    groups: Mapping[str, np.ndarray | None],
 ) -> Plan:
-    """Every method on every split. A run that the store has under a key of format 1 keeps that key."""
-    # Keys of format 1 covered the metrics, which were either these or the default ones.
-    old_metrics = [describe(metrics), describe(METRICS)]
+    """Every method on every split. No two methods share a run, even if they are described alike."""
     plan = Plan([], {}, [])
     for dataset, (X, Y) in data.items():
         recipes = {method: _after(features.get(dataset), estimator) for method, estimator in estimators.items()}
         identities = {method: method_identity(recipe) for method, recipe in recipes.items()}
-        old_settings = {method: format_1_settings(recipe) for method, recipe in recipes.items()}
+        described = [json.dumps(identity, sort_keys=True) for identity in identities.values()]
+        for place, method in enumerate(recipes):
+            if described[place] in described[:place]:
+                identities[method] = [identities[method], method]
         plan.unvouched.extend(m for m in recipes if m not in plan.unvouched and not is_vouched_for(identities[m]))
         digests = [array_digest(X), array_digest(Y)]
-        for split, fold in enumerate(_folds(splits[dataset] if isinstance(splits, Mapping) else splits, X, Y, seed)):
-            run_seed, rows = int(np.random.SeedSequence([seed, split, 1]).generate_state(1)[0] >> 1), describe(fold)
+        own_splits = splits[dataset] if isinstance(splits, Mapping) else splits
+        for split, fold in enumerate(_folds(own_splits, X, Y, groups[dataset], seed)):
+            run_seed = int(np.random.SeedSequence([seed, split, 1]).generate_state(1)[0] >> 1)
+            rows = describe(fold)
             for method, estimator in recipes.items():
                 if split >= fewer_splits.get((dataset, method), np.inf):
                     continue
                 key = run_key(digests, rows, identities[method], run_seed)
-                if store and old_settings[method] and not store.find(key):
-                    old_keys = (run_key(digests, rows, old_settings[method], run_seed, each) for each in old_metrics)
-                    key = next((old for old in old_keys if (store.find(old) or {}).get("status") == "ok"), key)
                 if method in plan.unvouched:
                     key = uuid.uuid4().hex[:24]
                 plan.runs.append({"dataset": dataset, "method": method, "split": split, "seed": run_seed, "key": key})

@@ -10,9 +10,10 @@ from matplotlib import rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from prompt_opt.metrics.registry import metric_title
 from prompt_opt.plotting import literal, plot_loss_terms
-from prompt_opt.study.statistics import PostHocResult, bonferroni_dunn
-from prompt_opt.study.summary import Summary, metric_title
+from prompt_opt.study.report.statistics import PostHocResult, bonferroni_dunn
+from prompt_opt.study.report.summary import Summary
 
 PAGE_INCHES = 6.5  # the width of a two-column paper's text, so that a figure goes in unscaled
 _PRINT_STYLE: dict[Any, Any] = {
@@ -33,7 +34,8 @@ for_print = rc_context(_PRINT_STYLE)  # a decorator of functions that make figur
 def panels(count: int, columns: int, size: tuple[float, float], caption: str = "") -> tuple[Figure, list[Axes]]:
     """A grid of `count` panels, each of `size` inches, above a caption if there is one."""
     columns = min(columns, count)
-    rows, lines = -(-count // columns), textwrap.wrap(literal(caption), int(15 * size[0] * columns))
+    rows = -(-count // columns)
+    lines = textwrap.wrap(literal(caption), int(15 * size[0] * columns))
     margin = 0.16 * len(lines)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows + margin))
     share = margin / figure.get_figheight()
@@ -71,7 +73,8 @@ def loss_terms_figure(records: pd.DataFrame, caption: str = "") -> Figure:
     'digits'
     """
     terms = [Summary(records, f"pro_loss_terms_{term}").means for term in (1, 2, 3, 4)]
-    datasets, methods = terms[0].index, terms[0].columns
+    datasets = terms[0].index
+    methods = terms[0].columns
     columns = min(4, len(datasets))
     figure, axes = panels(len(datasets), columns, (PAGE_INCHES / columns, 0.95 + 0.13 * len(methods)), caption)
     for place, (ax, dataset) in enumerate(zip(axes, datasets, strict=True)):
@@ -100,7 +103,9 @@ def plot_cd_diagram(result: PostHocResult, methods: Sequence[str], ax: Axes) -> 
     --------
     >>> ax = plot_cd_diagram(bonferroni_dunn([[1, 2, 3], [1, 3, 2], [1, 2, 3]]), ["a", "b", "c"], Figure().subplots())
     """
-    ranks, k, groups = result.mean_ranks, len(methods), result.groups
+    ranks = result.mean_ranks
+    k = len(methods)
+    groups = result.groups
     top = 0.5 + 0.3 * max(len(groups), 1)
     ax.plot([1, k], [0, 0], color="black", linewidth=1)
     for tick in range(1, k + 1):
@@ -111,9 +116,11 @@ def plot_cd_diagram(result: PostHocResult, methods: Sequence[str], ax: Axes) -> 
     ax.text(k, -1.25, f"CD = {result.critical_difference:.2f}, {result.test}{level}", va="bottom", fontsize=7)
     for place, j in enumerate(np.argsort(ranks, kind="stable")):
         right = place < k / 2
-        height, end = top + 0.6 * (place if right else k - 1 - place), 0.8 if right else k + 0.2
+        height = top + 0.6 * (place if right else k - 1 - place)
+        end = 0.8 if right else k + 0.2
         ax.plot([ranks[j], ranks[j], end], [0, height, height], color="grey", linewidth=0.8)
-        label, weight = (f" {literal(methods[j])} ({ranks[j]:.2f}) ", "bold" if j == result.control else "normal")
+        label = f" {literal(methods[j])} ({ranks[j]:.2f}) "
+        weight = "bold" if j == result.control else "normal"
         ax.text(end, height, label, ha="left" if right else "right", va="center", fontsize=8, weight=weight)
     for row, group in enumerate(groups):
         ends = [ranks[group[0]] - 0.04, ranks[group[-1]] + 0.04]

@@ -19,8 +19,9 @@ import pandas as pd
 
 from prompt_opt import __version__
 from prompt_opt.common.output import write_atomically
+from prompt_opt.metrics.registry import NAMED_METRICS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Record = dict[str, Any]
 
 
@@ -147,11 +148,20 @@ def stored_columns(values: Mapping[str, float | None], identity: str) -> dict[st
     return {match[1]: value for match, value in matches if match}
 
 
-def tidy(runs: list[Record], records: dict[str, Record], identities: Mapping[str, str] | None = None) -> pd.DataFrame:
+def tidy(
+    runs: list[Record],
+    records: dict[str, Record],
+    identities: Mapping[str, str] | None = None,
+    directions: Mapping[str, bool | None] | None = None,
+) -> pd.DataFrame:
     """One row per planned run, with a column per metric. A run with no record has status "missing".
 
-    `identities` maps each wanted metric's name to the name under which it is stored.
+    `identities` maps each wanted metric's name to the name under which it is stored. The column
+    `higher_is_better` holds the `directions` of the metrics, so that any selection of rows still has them.
     """
+    if directions is None:  # a plan of format 1 or 2, in which only our own metrics have a known direction
+        stored = identities or {name: name for name in NAMED_METRICS}
+        directions = {name: getattr(NAMED_METRICS.get(each), "higher_is_better", None) for name, each in stored.items()}
     rows = []
     for run in runs:
         record = dict(records.get(run["key"], {"status": "missing"}))
@@ -164,7 +174,7 @@ def tidy(runs: list[Record], records: dict[str, Record], identities: Mapping[str
             }
         record.pop("format", None)
         rows.append({**run, "status": record["status"], **metrics, "warnings": [], "error": None, **record})
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).assign(higher_is_better=[dict(directions)] * len(rows))
 
 
 def load_study(store: str | Path, name: str = "study") -> pd.DataFrame:
@@ -192,7 +202,7 @@ def load_study(store: str | Path, name: str = "study") -> pd.DataFrame:
     ['ok', 'ok']
     """
     plan = read_plan(store, name)
-    return tidy(plan["runs"], Store(store).records(plan["runs"]), plan.get("metrics"))
+    return tidy(plan["runs"], Store(store).records(plan["runs"]), plan.get("metrics"), plan.get("higher_is_better"))
 
 
 def compact_study(store: str | Path, name: str = "study") -> Path:
@@ -220,8 +230,12 @@ def compact_study(store: str | Path, name: str = "study") -> Path:
     >>> compact_study("kept").name
     'study.jsonl'
     """
-    plan, path, runs = read_plan(store, name), compact_path(store, name), Store(store)
-    records, versions, lines = runs.records(plan["runs"]), list[object](), []
+    plan = read_plan(store, name)
+    path = compact_path(store, name)
+    runs = Store(store)
+    records = runs.records(plan["runs"])
+    versions = list[object]()
+    lines = []
     for run in plan["runs"]:
         record = {field: value for field, value in records.get(run["key"], {}).items() if field != "format"}
         if record:
@@ -231,7 +245,7 @@ def compact_study(store: str | Path, name: str = "study") -> Path:
     for key, record in compact_records(path).items() if path.exists() else ():
         if key not in records and not run_path(store, key).exists():
             runs.keep(key, record)
-    head = {field: plan.get(field) for field in ("seed", "metrics", "settings")}
+    head = {field: plan.get(field) for field in ("seed", "metrics", "higher_is_better", "settings")}
     lines.insert(0, {"format": FORMAT_VERSION, "n_runs": len(lines), "versions": versions, **head})
     write_atomically(path, "".join(json.dumps(line) + "\n" for line in lines))
     for replaced in (plan_path(store, name), *(run_path(store, key) for key in records)):

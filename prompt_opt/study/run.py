@@ -2,24 +2,26 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from tqdm import tqdm
 
 from prompt_opt.common.checks import check_choice, check_count, check_positive
+from prompt_opt.common.progress import progress_bar
 from prompt_opt.common.types import Folds
 from prompt_opt.common.workers import worker_count
 from prompt_opt.datasets.dataset import brief
+from prompt_opt.datasets.registry import load_dataset
 from prompt_opt.metrics import METRICS, NAMED_METRICS, Metric
+from prompt_opt.metrics.registry import as_metric
 from prompt_opt.study.executors import run_locally, run_on_dask
 from prompt_opt.study.keys import describe, metric_identity
-from prompt_opt.study.planning import DataSource, Plan, as_data, plan_study
+from prompt_opt.study.planning import DataSource, Plan, as_data, feature_step, plan_study
 from prompt_opt.study.records import (
     Record,
     Store,
@@ -32,6 +34,7 @@ from prompt_opt.study.records import (
 )
 from prompt_opt.study.trial import Trial, metric_values
 from prompt_opt.targets import takes_grades
+from prompt_opt.targets.weights import as_groups
 
 
 def _reusable(store: Store, trial: Trial, Y: np.ndarray) -> Record | None:
@@ -48,15 +51,28 @@ def _reusable(store: Store, trial: Trial, Y: np.ndarray) -> Record | None:
     return record
 
 
-def _lent(paths: Sequence[str | Path], plan: Plan, found: Mapping[str, Record]) -> dict[str, Record]:
+def _lent(others: Mapping[str, Record], plan: Plan, found: Mapping[str, Record]) -> dict[str, Record]:
     """The sound runs of other studies that this one still lacks, where they have all its metrics."""
-    others = {key: record for path in paths for key, record in compact_records(Path(path)).items()}
     return {
         key: others[key]
         for key, trial in plan.trials.items()
         if key not in found and others.get(key, {}).get("status") == "ok"
         if all(stored_columns(others[key]["metrics"], name) for name in trial.metrics)
     }
+
+
+def _refits(plan: Plan, reused: Mapping[str, Record], find: Callable[[str], Any]) -> Iterator[str]:
+    """Say which finished runs must be fitted again, because they lack a metric and their scores were not kept."""
+    methods = Counter[str]()
+    lacking = set[str]()
+    for run in plan.runs:
+        if run["key"] not in reused and (record := find(run["key"])) and record["status"] == "ok":
+            methods[run["method"]] += 1
+            lacking |= {name for name in plan.trials[run["key"]].metrics if not stored_columns(record["metrics"], name)}
+    if methods:
+        names = brief(sorted(name.partition("@")[0] for name in lacking))
+        cause = f"{methods.total()} stored runs lack {names} and have no test scores"
+        yield f"{cause}, so they are fitted again: {brief(list(methods))}."
 
 
 def _remarks(
@@ -98,7 +114,8 @@ def run_study(
     Parameters
     ----------
     datasets : sequence or mapping
-        Names of public sets, or a mapping from a name to a `Dataset` or to (X, Y).
+        Names of public sets, or a mapping from a name to a `Dataset` or to (X, Y). A `Dataset`'s groups stay on one
+        side of every split, and its words and categories are learned on each training part.
     estimators : mapping
         From a name to anything with `fit`, and `decision_function` or `predict_proba`. Each `random_state`
         that is None gets the run's seed. `takes_grades` decides whether it is given grades or 0/1.
@@ -107,7 +124,8 @@ def run_study(
         data set's name to one of those.
     metrics : sequence or mapping, optional
         Names from `prompt_opt.metrics.NAMED_METRICS`, or a mapping from a name to f(Y, scores). By default, the
-        PRO loss with its terms and the LIFT paper's six.
+        PRO loss with its terms and the LIFT paper's six. To rank methods by a function of your own, say which way is
+        better with `Metric(f, higher_is_better=...)`.
     store : path, optional
         A folder that gets each run as it ends. Runs found there are reused unless they failed, and standard
         error says which.
@@ -142,7 +160,7 @@ def run_study(
     >>> records["status"].tolist()
     ['ok', 'ok']
     """
-    sources = datasets if isinstance(datasets, Mapping) else {each: each for each in datasets}
+    sources: Mapping[str, Any] = datasets if isinstance(datasets, Mapping) else {each: each for each in datasets}
     if not sources or not estimators:
         raise ValueError("A study needs at least one data set and one estimator.")
     if not isinstance(metrics, Mapping):
@@ -150,7 +168,13 @@ def run_study(
     if isinstance(splits, Iterator):
         splits = list(splits)
     seconds = None if time_limit is None else check_positive("time_limit", time_limit)
-    kept, data = None if store is None else Store(store), {each: as_data(source) for each, source in sources.items()}
+    kept = None if store is None else Store(store)
+    sources = {each: load_dataset(source) if isinstance(source, str) else source for each, source in sources.items()}
+    data = {each: as_data(source) for each, source in sources.items()}
+    groups = {each: as_groups(getattr(source, "groups", None)) for each, source in sources.items()}
+    steps = {each: feature_step(source) for each, source in sources.items()} | dict(features or {})
+    metrics = {column: as_metric(metric) for column, metric in metrics.items()}
+    directions = {column: metric.higher_is_better for column, metric in metrics.items()}
     identities = {column: metric_identity(metric) for column, metric in metrics.items()}
     if strangers := set(features or ()) - set(data):
         raise ValueError(f"features names data sets that are not in the study: {brief(sorted(strangers))}.")
@@ -159,29 +183,34 @@ def run_study(
         check_choice("The method in fewer_splits", method, estimators)
         check_count("The count in fewer_splits", count, 0)
     stored_as = {identities[each]: metrics[each] for each in metrics}
-    plan = plan_study(data, estimators, splits, stored_as, seed, kept, features or {}, fewer_splits or {})
+    plan = plan_study(data, estimators, splits, stored_as, seed, kept, steps, fewer_splits or {}, groups)
 
     records: dict[str, Record] = {}
     if kept:
-        head = {"seed": seed, "metrics": identities, "settings": describe(estimators), "runs": plan.runs}
+        head: Record = {"seed": seed, "metrics": identities, "higher_is_better": directions}
+        head |= {"settings": describe(estimators), "runs": plan.runs}
         write_record(plan_path(kept.folder, name), head)
         records = {key: found for key, t in plan.trials.items() if (found := _reusable(kept, t, data[t.dataset][1]))}
-    if lent := _lent(reuse, plan, records):
+    lendable = {key: record for path in reuse for key, record in compact_records(Path(path)).items()}
+    if lent := _lent(lendable, plan, records):
         print(f"{name}: Reused {len(lent)} runs from {brief([Path(each).name for each in reuse])}.", file=sys.stderr)
     for key, record in lent.items() if kept else ():
         cast(Store, kept).keep(key, record)
     for remark in _remarks(plan, estimators, records, kept):
         print(f"{name}: {remark}", file=sys.stderr)
     records |= lent
+    for remark in _refits(plan, records, lambda key: lendable.get(key) or (kept and kept.find(key))):
+        print(f"{name}: {remark}", file=sys.stderr)
     todo = [trial for key, trial in plan.trials.items() if key not in records]
     if scheduler and todo:
         results = run_on_dask(todo, data, scheduler, seconds)
     else:
         results = run_locally(todo, data, worker_count(n_jobs), seconds)
     with closing(results):
-        bar = tqdm(results, name, len(plan.trials), initial=len(records), unit="run", disable=not progress, smoothing=0)
+        bar = progress_bar(name, results, len(plan.trials), initial=len(records), disable=not progress, smoothing=0)
         for key, record in bar:
-            records[key], scores = record, record.pop("scores", None)
+            records[key] = record
+            scores = record.pop("scores", None)
             if kept and (record["status"] == "ok" or (kept.find(key) or {}).get("status") != "ok"):
                 kept.keep(key, record, scores)
-    return tidy(plan.runs, records, identities)
+    return tidy(plan.runs, records, identities, directions)

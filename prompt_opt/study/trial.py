@@ -14,7 +14,7 @@ from prompt_opt.common.estimator import seeded
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.common.workers import blas_threads
 from prompt_opt.metrics import Metric, left_out
-from prompt_opt.models.folds import split_features
+from prompt_opt.selection.splits import split_features
 from prompt_opt.study.records import Record, library_versions
 from prompt_opt.targets import Grades, label_scores, training_targets
 

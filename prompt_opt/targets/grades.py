@@ -13,13 +13,13 @@ from scipy import sparse
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.frames import cells_like, column_names, columns_named, rows_like
 from prompt_opt.common.matrices import SPARSE_DENSITY, dense, is_large, is_sparse
-from prompt_opt.common.row_blocks import ByRows
+from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.tags import TagRow, holds_no_tag, holds_tags, tag_matrix
 
 # A key in a DataFrame's `attrs`. Without it NaN is refused, since a pivot table also has NaN for "irrelevant".
 NAN_IS_UNKNOWN = "nan_is_unknown"
-MOST_DENSE_CELLS = 2_000_000_000
+MAX_DENSE_CELLS = 2_000_000_000
 
 
 class Listed(NamedTuple):
@@ -101,7 +101,8 @@ class Grades:
 
     def listed(self) -> Listed:
         """The entries that are not 0, in order of their labels."""
-        flat, (n, q) = np.flatnonzero(self.values != 0), self.shape
+        flat = np.flatnonzero(self.values != 0)
+        n, q = self.shape
         return Listed(np.searchsorted(flat, np.arange(n + 1) * q), flat % q, self.values.ravel()[flat])
 
     def extremes(self) -> np.ndarray:
@@ -129,10 +130,10 @@ class SparseGrades(Grades):
 
     @cached_property
     def values(self) -> np.ndarray:  # type: ignore[override]
-        if len(self) * self.shape[1] > MOST_DENSE_CELLS:
+        if len(self) * self.shape[1] > MAX_DENSE_CELLS:
             raise ValueError(
                 f"This needs all {len(self):,} × {self.shape[1]:,} grades as an array, past the limit of "
-                f"{MOST_DENSE_CELLS:,}. A linear PROMPT or PROMPTCV, and the metrics, keep Y sparse."
+                f"{MAX_DENSE_CELLS:,}. A linear PROMPT or PROMPTCV, and the metrics, keep Y sparse."
             )
         return self.cells.toarray()
 
@@ -150,7 +151,8 @@ class SparseGrades(Grades):
         return Listed(self.cells.indptr, self.cells.indices, self.cells.data)
 
     def extremes(self) -> np.ndarray:
-        (_, label, grade), q = self.listed(), self.shape[1]
+        _, label, grade = self.listed()
+        q = self.shape[1]
         lowest, highest = both = np.tile(np.where(np.bincount(label, minlength=q) < len(self), 0, np.nan), (2, 1))
         np.fmin.at(lowest, label, grade)
         np.fmax.at(highest, label, grade)
@@ -160,7 +162,7 @@ class SparseGrades(Grades):
         return f"SparseGrades({len(self):,} × {self.shape[1]:,}, {self.cells.nnz:,} listed)"
 
 
-GradesLike: TypeAlias = MatrixLike | Grades | ByRows | Sequence[TagRow]
+GradesLike: TypeAlias = MatrixLike | Grades | LazyRows | Sequence[TagRow]
 
 
 def _row_count(X: MatrixLike) -> int:
@@ -203,7 +205,8 @@ def as_grades(Y: GradesLike, mask: ArrayLike | None = None, n_rows: int | None =
     """
     if Y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    mask, Y = cells_like(mask, Y, "Y and mask"), Y.masked() if isinstance(Y, Grades) else Y
+    mask = cells_like(mask, Y, "Y and mask")
+    Y = Y.masked() if isinstance(Y, Grades) else Y
     unknown = np.ma.getmaskarray(Y) if isinstance(Y, np.ma.MaskedArray) else None
     if getattr(Y, "attrs", {}).get(NAN_IS_UNKNOWN):
         unknown = np.isnan(np.asarray(Y, dtype=np.float64))
@@ -239,15 +242,15 @@ def as_grades(Y: GradesLike, mask: ArrayLike | None = None, n_rows: int | None =
     return grades.reshape(len(grades), -1)
 
 
-def grades_by_rows(Y: GradesLike, mask: ArrayLike | None = None) -> ByRows:
+def grades_by_rows(Y: GradesLike, mask: ArrayLike | None = None) -> LazyRows:
     """`as_grades`, for which a sparse Y is never made dense as a whole."""
-    if isinstance(Y, ByRows) and mask is None:
+    if isinstance(Y, LazyRows) and mask is None:
         return Y
     if isinstance(Y, SparseGrades) or is_sparse(Y):
         grades = Grades.of(Y, mask)
-        return ByRows(grades.shape, lambda span: grades[span].values)
+        return LazyRows(grades.shape, lambda span: grades[span].values)
     values = as_grades(Y, mask)
-    return ByRows(values.shape, values.__getitem__)
+    return LazyRows(values.shape, values.__getitem__)
 
 
 def as_relevance(Y: GradesLike, n_rows: int | None = None) -> np.ndarray:
@@ -326,7 +329,8 @@ def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
     if k is not None:
         np.put_along_axis(taken, best_labels(scores, k), True, axis=1)
     # Complex numbers sort by row and then by score, so a rank is a distance from the row's first.
-    rows, grades = np.nonzero(taken)[0], np.zeros(scores.shape, np.int64)
+    rows = np.nonzero(taken)[0]
+    grades = np.zeros(scores.shape, np.int64)
     keys = rows.astype(complex)
     keys.imag = scores[taken]
     grades[taken] = np.searchsorted(np.sort(keys), keys) - np.searchsorted(rows, rows) + 1

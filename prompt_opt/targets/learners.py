@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from prompt_opt.common import row_blocks
 from prompt_opt.common.matrices import is_sparse
-from prompt_opt.common.row_blocks import ByRows
+from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.grades import Grades, as_relevance, best_labels
 
@@ -59,18 +59,18 @@ def label_scores(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
     return label_probabilities(model, X) - 0.5
 
 
-def scores_by_rows(model: BaseEstimator, X: MatrixLike, n_labels: int, read: Reading = label_scores) -> ByRows:
+def scores_by_rows(model: BaseEstimator, X: MatrixLike, n_labels: int, read: Reading = label_scores) -> LazyRows:
     """A model's n × q answers. If they are many, they are computed a block at a time, whenever that is asked for."""
     n, *_ = getattr(X, "shape", None) or [len(X) if isinstance(X, Sized) else 0]
     if n * n_labels <= 5 * row_blocks.BLOCK_CELLS:
         scores = read(model, X)
-        return ByRows(scores.shape, scores.__getitem__)
+        return LazyRows(scores.shape, scores.__getitem__)
     X = X.tocsr() if is_sparse(X) else X
 
     def rows(span: slice) -> np.ndarray:
         return read(model, X[span] if isinstance(X, list | tuple) else _safe_indexing(X, span))
 
-    return ByRows((n, rows(slice(0, 1)).shape[1]), rows)
+    return LazyRows((n, rows(slice(0, 1)).shape[1]), rows)
 
 
 def top_labels(
@@ -90,7 +90,8 @@ def top_labels(
 
 def label_probabilities(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
     """n × q probabilities, from any of scikit-learn's forms of `predict_proba`."""
-    probabilities, classes = model.predict_proba(X), getattr(model, "classes_", None)
+    probabilities = model.predict_proba(X)
+    classes = getattr(model, "classes_", None)
     if isinstance(probabilities, list):  # scikit-learn's multi-output form, one array per label
         probabilities = np.column_stack([p @ c for p, c in zip(probabilities, model.classes_, strict=True)])
     elif getattr(model[-1] if isinstance(model, Pipeline) else model, "n_outputs_", None) == 1:

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from prompt_opt.common.binary import CERTAIN
-from prompt_opt.common.row_blocks import ByRows
+from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.grades import Grades, GradesLike, grades_by_rows
 from prompt_opt.targets.learners import scores_by_rows
@@ -23,8 +23,8 @@ def fitted_label_names(model: BaseEstimator) -> list[str] | None:
 
 
 def aligned_by_rows(
-    grades: ByRows, names: Sequence[str], scores: ByRows, model_names: Sequence[str]
-) -> tuple[ByRows, ByRows]:
+    grades: LazyRows, names: Sequence[str], scores: LazyRows, model_names: Sequence[str]
+) -> tuple[LazyRows, LazyRows]:
     """Grades and scores over the model's labels, and then over the data's others.
 
     A label that the model never saw ranks last where it is relevant. Elsewhere it is unknown (NaN), since
@@ -37,7 +37,8 @@ def aligned_by_rows(
         raise ValueError(f"Y lacks {len(absent)} of the model's labels, such as {absent[0]!r}.")
     if len(place) < len(names):
         raise ValueError("Y has two labels of one name, so they cannot be matched with the model's.")
-    seen, unseen = [place.pop(name) for name in model_names], list(place.values())
+    seen = [place.pop(name) for name in model_names]
+    unseen = list(place.values())
 
     def reordered(span: slice) -> np.ndarray:
         block = grades[span].take(seen + unseen, axis=1)
@@ -48,7 +49,7 @@ def aligned_by_rows(
         block = scores[span]
         return np.pad(block, ((0, 0), (0, len(unseen))), constant_values=2 * min(-CERTAIN, block.min()))
 
-    return ByRows(grades.shape, reordered), ByRows((len(scores), scores.shape[1] + len(unseen)), padded)
+    return LazyRows(grades.shape, reordered), LazyRows((len(scores), scores.shape[1] + len(unseen)), padded)
 
 
 def align_labels(
@@ -56,14 +57,14 @@ def align_labels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`aligned_by_rows`, for arrays."""
     both = aligned_by_rows(
-        ByRows(grades.shape, grades.__getitem__), names, ByRows(scores.shape, scores.__getitem__), model_names
+        LazyRows(grades.shape, grades.__getitem__), names, LazyRows(scores.shape, scores.__getitem__), model_names
     )
     return np.asarray(both[0]), np.asarray(both[1])
 
 
 def matched_by_rows(
     model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None
-) -> tuple[ByRows, ByRows]:
+) -> tuple[LazyRows, LazyRows]:
     """Y's grades, with NaN for unknown, and the model's scores for X, over the same rows and labels."""
     known = fitted_label_names(model)
     if not known and holds_tags(Y):
@@ -71,7 +72,8 @@ def matched_by_rows(
     grades = Grades.of(Y, mask, X=X, known_names=known or ())
     scores = scores_by_rows(model, X, grades.shape[1])
     numbered = [str(k) for k in range(scores.shape[1])]
-    names, model_names = grades.label_names or numbered, known or numbered
+    names = grades.label_names or numbered
+    model_names = known or numbered
     if grades.label_names and (known or set(names) == set(numbered)):
         return aligned_by_rows(grades_by_rows(grades), names, scores, model_names)
     return grades_by_rows(grades), scores

@@ -42,7 +42,8 @@ def parse_tags(text: str) -> Groups:
     if not text:
         return []
     groups: Groups = [[]]
-    separators, position = set(), 0
+    separators = set()
+    position = 0
     while token := _TAG_TOKEN.match(text, position):
         quoted, bare, separator = token.groups()
         groups[-1].append(bare.strip() if quoted is None else quoted.replace('""', '"'))

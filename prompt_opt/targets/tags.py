@@ -50,7 +50,8 @@ def graded_matrix(
 ) -> tuple[sparse.csr_matrix, list[str]]:
     """`tag_matrix`, for rows that `tag_grades` has graded."""
     names = [*first_names, *sorted({tag for row in graded for tag in row} - set(first_names))]
-    column, starts = {name: k for k, name in enumerate(names)}, np.cumsum([0, *map(len, graded)])
+    column = {name: k for k, name in enumerate(names)}
+    starts = np.cumsum([0, *map(len, graded)])
     grades = np.array([grade for row in graded for grade in row.values()], dtype=np.float64)
     labels = np.array([column[tag] for row in graded for tag in row], dtype=np.int64)
     return sparse.csr_matrix((grades, labels, starts), (len(graded), len(names))).sorted_indices(), names

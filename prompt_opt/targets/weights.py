@@ -1,11 +1,16 @@
-"""The weights of Eq. 1's terms and of the instances."""
+"""The weights of Eq. 1's terms, and the weights and groups of the instances."""
+
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 
-def as_term_weights(term_weights: ArrayLike) -> np.ndarray:
-    """Return the four weights of Eq. 1's terms."""
+def as_term_weights(term_weights: ArrayLike | None) -> np.ndarray:
+    """Return the four weights of Eq. 1's terms. None stands for the paper's, which are all 1."""
+    if term_weights is None:
+        return np.ones(4)
     try:
         weights = np.asarray(term_weights, dtype=np.float64)
     except (TypeError, ValueError):
@@ -27,3 +32,27 @@ def as_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray
     if not weights.any():
         raise ValueError("sample_weight is zero for every row.")
     return weights
+
+
+def some_weights(weights: Any, n: int) -> np.ndarray:
+    """`as_sample_weight` for one partition, in which all may be 0."""
+    return np.ones(n) if weights is None else as_sample_weight(np.append(weights, 1), n + 1)[:-1]
+
+
+def as_counts(weights: np.ndarray) -> np.ndarray:
+    """The weights, scaled so that their sum is the number of rows that they stand for.
+
+    A row stands for as many rows as its weight, and for at least one. So whole numbers stay as they are, and act
+    as repeated rows, while weights that sum to 1 do not pass for a single observation.
+    """
+    return weights * (np.maximum(weights[weights > 0], 1).sum() / weights.sum())
+
+
+def as_groups(groups: ArrayLike | None) -> np.ndarray | None:
+    """Number the groups. They may mix numbers and text, and a missing value is a group of its own."""
+    if groups is None:
+        return None
+    values = np.asarray(groups, dtype=None if hasattr(groups, "dtype") else object)
+    if values.ndim != 1:
+        raise ValueError(f"groups must have one value for each row, got shape {values.shape}.")
+    return pd.factorize(values, sort=True, use_na_sentinel=False)[0]

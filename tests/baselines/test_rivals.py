@@ -13,7 +13,7 @@ from prompt_opt import Problem
 from prompt_opt.baselines import Rival
 from prompt_opt.baselines.smooth_rivals import SmoothFit, divergence_loss, lsep_loss
 from prompt_opt.baselines.svm_rivals import KernelSVMs, soft_votes
-from prompt_opt.models.members import View
+from prompt_opt.ensemble.context import KernelFeatures
 
 GRADES = np.array([[2.0, 0, 1, 2], [0, 0, 0, 0], [0, 3, 0, 0], [1, 1, 1, 1]])
 OUTPUTS = np.random.default_rng(0).normal(size=(4, 4))
@@ -40,7 +40,7 @@ def test_the_smooth_fit_reaches_cvxpys_optimum(data):
     outputs = literal.with_ones(X) @ W
     losses = cp.multiply(shares.sum(axis=1), cp.log_sum_exp(outputs, axis=1)) - cp.sum(cp.multiply(shares, outputs), 1)
     cp.Problem(cp.Minimize(cp.sum_squares(W) / 2 + 2 * weights @ losses)).solve("SCS", eps=1e-7)
-    found = SmoothFit(View(Problem.from_data(X, Y)), divergence_loss, Y, weights).solve(2, 1e-8)
+    found = SmoothFit(KernelFeatures(Problem.from_data(X, Y), 6), divergence_loss, Y, weights).solve(2, 1e-8)
     assert found == pytest.approx(W.value, abs=2e-3)
 
 

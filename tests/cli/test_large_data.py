@@ -1,6 +1,9 @@
 """The commands on sparse labels and on several files, and a fit that is resumed."""
 
 import json
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +61,7 @@ def test_the_commands_go_through_the_rows_in_blocks(run, monkeypatch):
 
     whole = answers()
     monkeypatch.setattr("prompt_opt.common.row_blocks.BLOCK_CELLS", 1000)
-    monkeypatch.setattr("prompt_opt.targets.grades.MOST_DENSE_CELLS", 1500)
+    monkeypatch.setattr("prompt_opt.targets.grades.MAX_DENSE_CELLS", 1500)
     assert answers() == whole
 
 
@@ -97,3 +100,16 @@ def test_a_stopped_fit_is_resumed(run, monkeypatch):
     assert ", converged" in run(f"{fit} --resume").out
     Path("other.csv").write_text("x,tags\n1,a\n2,b\n")
     assert "cannot be resumed" in run("fit other.csv --lam 1 --out m --resume", 1).err
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_fit_that_is_told_to_stop_is_saved(run, name):
+    code = (
+        "import signal, sys; from prompt_opt.cli import main; from prompt_opt.solvers.best import Best\n"
+        f"signal.signal(signal.{name}, signal.SIG_DFL); certify = Best.certify\n"
+        f"Best.certify = lambda *all: (certify(*all), signal.raise_signal(signal.{name}))\n"
+        "sys.exit(main('fit all.svm --lam 1 --solver admm --tol 1e-4 --out m --resume'.split()))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 128 + getattr(signal, name)
+    assert not load_model("m").converged_

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from prompt_opt.common.output import check_output, write_atomically
+from prompt_opt.common.output import check_output, csv_text, write_atomically
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX links and pipes")
 
@@ -33,3 +33,7 @@ def test_an_error_names_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
     with pytest.raises(OSError, match="Cannot write .*out.csv"):
         write_atomically(tmp_path / "out.csv", "text")
+
+
+def test_only_a_negative_number_goes_unguarded():
+    assert csv_text([["=7", "+1", "@2", "-1", -1.5]]) == "'=7,'+1,'@2,-1,-1.5\n"

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -83,3 +84,13 @@ def test_ctrl_c_is_not_lost_in_the_compiler(monkeypatch):
             compiled(double)(4)
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.processes
+def test_an_empty_compiler_cache_is_made_again(tmp_path):
+    code = "from prompt_opt.metrics import pro_loss; assert pro_loss([[1, 0]], [[1, -1]]) == 0"
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    for suffix in ("nbi", "nbc"):
+        subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+        assert [path.write_bytes(b"") for path in tmp_path.rglob(f"*.{suffix}")]
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)

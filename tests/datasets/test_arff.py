@@ -64,7 +64,7 @@ def test_an_error_names_the_file_line_and_column(tmp_path, old, new, message):
 
 
 def test_an_archive_that_expands_too_far(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(files, "MAX_BYTES", 10_000)
     with pytest.raises(ValueError, match="expands past the limit"):
         read(tmp_path, gzip.compress(b" " * 20_000), "bomb.arff.gz")
 

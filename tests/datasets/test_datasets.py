@@ -41,7 +41,7 @@ USER_FILES = {
 def test_public_sets(shared, name):
     listed = csv.DictReader((shared / "datasets" / "sources.csv").read_text("utf-8").splitlines())
     parts = [row for row in listed if row["name"] == name and row["n"]]
-    data, n = load_dataset(name, download=False), sum(int(row["n"]) for row in parts)
+    data, n = load_dataset(name, download=False, as_published=True), sum(int(row["n"]) for row in parts)
     assert data.X.shape == ((n, int(parts[0]["d"])) if parts[0]["d"] else (n,))
     assert data.Y.shape == (n, int(parts[0]["q"])) == (n, len(data.label_names))
     relevant = sum(int(row["n"]) * float(row["cardinality"]) for row in parts)
@@ -103,8 +103,7 @@ def test_a_failed_download_says_what_to_put_where(served):
 @pytest.mark.parametrize("name", LEAKS)
 def test_rcv1_says_which_columns_give_a_label_away(shared, name):
     columns, label = LEAKS[name]
-    with pytest.warns(UserWarning, match=f"give label {label} away"):
-        data = load_dataset(name)
+    data = load_dataset(name, as_published=True)
     relevant = data.Y[:, label] > 0
     assert data.X.shape == (6000, 944) and "give label" in data.describe() and relevant.mean() < 0.3
     assert all(relevant[data.X[:, [column]].nonzero()[0]].mean() > 0.9 for column in columns)

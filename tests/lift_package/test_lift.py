@@ -18,7 +18,7 @@ from lift.variants import information_gain
 from prompt_opt.common.binary import binary_scores, fit_binary
 from prompt_opt.common.estimator import seeded
 from prompt_opt.datasets import load_dataset
-from prompt_opt.metrics import HIGHER_IS_BETTER, LIFT_METRICS
+from prompt_opt.metrics import LIFT_METRICS
 from prompt_opt.study import half_splits
 
 LINE, SIDES = np.array([[0], [2], [10], [12], [30], [32], [50], [52]]), np.repeat([[3], [0]], 4, axis=0)
@@ -212,7 +212,7 @@ def test_yeast_is_near_table_3(shared):
     scores = LIFT(random_state=0).fit(yeast.X[train], yeast.Y[train]).decision_function(yeast.X[test])
     for name, metric in LIFT_METRICS.items():
         excess = metric(yeast.Y[test], scores) - published_values(name)["mean"]["yeast", "LIFT"]
-        assert (-excess if name in HIGHER_IS_BETTER else excess) < 0.025, name
+        assert (-excess if LIFT_METRICS[name].higher_is_better else excess) < 0.025, name
 
 
 def test_a_cap_on_the_centres_changes_only_the_labels_past_it():

@@ -8,9 +8,9 @@ from sklearn.metrics import f1_score
 
 from prompt_opt import PROMPT, PROMPTCV, AutoPROMPT, Blend, explain
 from prompt_opt.metrics import f1, pro_loss
-from prompt_opt.models.calibration import best_cut, calibrate
-from prompt_opt.models.featureless import featureless_scores
-from prompt_opt.targets import Grades, parse_tags
+from prompt_opt.selection.calibration import calibrate
+from prompt_opt.selection.cuts import best_cut
+from prompt_opt.targets import parse_tags
 
 
 def test_the_calibration_is_a_logistic_regression():
@@ -29,7 +29,7 @@ def test_the_cut_is_the_best_of_all(measure, merit):
     values = rng.normal(size=80).round(1)
     y = values + rng.normal(size=80) > 1
     best = max(merit(y, values > cut) for cut in [-9, *set(values)])
-    assert merit(y, values > best_cut(values, y, np.ones(80), measure)) == pytest.approx(best)
+    assert merit(y, values > best_cut(1.0 * y[:, None], values[:, None], measure)) == pytest.approx(best)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_kernel_models_effects_find_the_feature_that_matters():
 
 def test_no_features_give_the_order_of_the_labels_frequencies():
     Y = np.random.default_rng(0).random((400, 4)) < [0.1, 0.8, 0.3, 0.6]
-    scores = featureless_scores(Grades.of(Y))
+    scores = literal.featureless(Y)
     assert scores.argsort().tolist() == [0, 2, 3, 1] and (scores > 0).tolist() == [False, True, False, True]
     assert pro_loss(Y, np.tile(scores, (400, 1))) < pro_loss(Y, np.zeros(Y.shape))
 

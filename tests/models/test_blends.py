@@ -11,12 +11,13 @@ from sklearn.model_selection import KFold
 
 from prompt_opt import PROMPT, AutoPROMPT, Blend, Problem, load_model, out_of_fold_scores, save_model
 from prompt_opt.baselines import BinaryRelevance, GradeRegression
+from prompt_opt.ensemble.context import FoldContext, KernelFeatures
+from prompt_opt.ensemble.coupling import fit_coupling
+from prompt_opt.ensemble.kernel_features import feature_weights
+from prompt_opt.ensemble.members import least_squares_members, margin_members
+from prompt_opt.ensemble.mixture import Mixer, above_threshold
 from prompt_opt.metrics import pro_loss
-from prompt_opt.models.coupling import fit_coupling
-from prompt_opt.models.folds import best_threshold
-from prompt_opt.models.members import Training, View, least_squares_members, margin_members
-from prompt_opt.models.mixture import Mixer, above_threshold
-from prompt_opt.models.views import feature_weights
+from prompt_opt.selection.cuts import best_cut
 from prompt_opt.targets import Grades
 
 
@@ -47,18 +48,15 @@ def test_the_weights_are_the_optimum_of_their_convex_problem(data):
     A, C = literal.matrix_and_costs([np.eye(60)] * 5, Y)
     outputs = cp.hstack([np.column_stack([each.ravel("F") for each in scores]) @ weights, shift * np.ones(60)])
     cp.Problem(cp.Minimize(C @ cp.logistic(-A @ outputs))).solve("CLARABEL")
-    assert Mixer(Grades.of(Y), (1, 1, 1, 1)).fit(scores)[0] == pytest.approx(weights.value, abs=0.01)
+    assert Mixer(Grades.of(Y), (1, 1, 1, 1)).blend(scores)[0] == pytest.approx(weights.value, abs=0.01)
 
 
 def test_the_threshold_follows_each_row():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(200, 5)) + 5 * rng.normal(size=(200, 1))
     Y = scores == scores.max(axis=1, keepdims=True)
-    (weight,), threshold = Mixer(Grades.of(Y), (1, 1, 1, 1)).fit([scores])
-    assert (
-        pro_loss(Y, above_threshold(weight * scores, threshold)) < 0.1
-        and pro_loss(Y, scores - best_threshold(Y, scores)) > 0.5
-    )
+    threshold = Mixer(Grades.of(Y), (1, 1, 1, 1)).threshold(scores)
+    assert pro_loss(Y, above_threshold(scores, threshold)) < 0.1 and pro_loss(Y, scores - best_cut(Y, scores)) > 0.5
 
 
 def test_a_blend_takes_any_learners_and_judges_them_out_of_fold():
@@ -75,8 +73,8 @@ def test_a_blend_takes_any_learners_and_judges_them_out_of_fold():
 def test_members_are_what_separate_fits_give(data):
     X, Y = data
     grades, folds, weights = Grades.of(Y), list(KFold(3).split(X)), np.ones(60)
-    training = Training(grades, (1, 1, 1, 1), weights, folds, Mixer(grades, (1, 1, 1, 1)), None)
-    view = View(Problem.from_data(X, Y, loss="logistic"))
+    training = FoldContext(grades, (1, 1, 1, 1), weights, folds, Mixer(grades, (1, 1, 1, 1)), None)
+    view = KernelFeatures(Problem.from_data(X, Y, loss="logistic"), 6)
     (margin,), (ridge, _) = margin_members(view, training), least_squares_members(view, training)
     expected = out_of_fold_scores(PROMPT(margin.lam, loss="logistic", tol=1e-8), X, Y, folds)
     assert np.abs(margin.held_out - expected).mean() < 0.05 * expected.std()
@@ -121,6 +119,8 @@ def test_a_coupling_finds_a_label_in_the_scores_of_another():
     rng = np.random.default_rng(0)
     signal = rng.normal(size=(200, 2))
     grades, scores = Grades.of(signal[:, [0, 1, 0]] > 0), np.column_stack([signal, rng.normal(size=200)])
-    training = Training(grades, (1, 1, 1, 1), np.ones(200), list(KFold(3).split(scores)), Mixer(grades, (1,) * 4), None)
+    training = FoldContext(
+        grades, (1, 1, 1, 1), np.ones(200), list(KFold(3).split(scores)), Mixer(grades, (1,) * 4), None
+    )
     coupling, held_out = fit_coupling(scores, training)
     assert coupling.coef[2, 0] > 1 and pro_loss(grades, held_out) < 0.4 * pro_loss(grades, scores)

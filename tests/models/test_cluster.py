@@ -121,3 +121,19 @@ def test_a_lost_scheduler_is_named():
 def test_without_a_client_a_dask_array_is_an_array():
     scores = PROMPT().fit(da.from_array(X, 45), da.from_array(Y, 45)).decision_function(da.from_array(X, 45))
     assert type(scores) is np.ndarray and np.allclose(scores, PROMPT().fit(X, Y).decision_function(X))
+
+
+def test_dask_pairs_rows_by_index_and_refuses_lists_that_became_text():
+    features = pd.DataFrame(X, [f"t{i:03}" for i in range(90)])
+    backwards = pd.DataFrame(Y, features.index)[::-1]
+    lists = pd.Series([["b", "a"], ["a"]] * 45, features.index)
+    expected = PROMPT(tol=1e-6).fit(X, Y).objective_
+    with distributed.Client(processes=False, n_workers=1, **LOCAL):
+        lazy = dd.from_pandas(features, 3)
+        for labels in (backwards, dd.from_pandas(backwards, 2, sort=False)):
+            assert PROMPT().fit(lazy, labels).objective_ == pytest.approx(expected, rel=2e-3)
+        with pytest.raises(ValueError, match="convert-string"):
+            PROMPT().fit(lazy, dd.from_pandas(lists, 2))
+        with dask.config.set({"dataframe.convert-string": False}):
+            found = PROMPT().fit(lazy, dd.from_pandas(lists, 2)).objective_
+        assert found == pytest.approx(PROMPT().fit(features, lists).objective_, rel=2e-3)

@@ -18,7 +18,7 @@ from prompt_opt import PROMPT, PROMPTCV, Problem, TunedByPROLoss, out_of_fold_sc
 from prompt_opt.baselines import RankSVM
 from prompt_opt.metrics import pro_loss, pro_loss_scorer
 from prompt_opt.models import Standardiser
-from prompt_opt.models.folds import best_threshold
+from prompt_opt.selection.cuts import best_cut
 
 KINDS = [
     {},
@@ -56,16 +56,17 @@ def test_a_kernel_model_solves_the_kernel_dual(data, name, kernel):
     import cvxpy as cp
 
     X, Y = data[0][:25], data[1][:25]
-    K, rows = kernel(X, gamma=1 / (5 * X.var())), Problem.from_data(X, Y).rows()
+    gamma = 1 / (X.var(axis=0).sum() if name == "rbf" else 5 * X.var())
+    K, rows = kernel(X, gamma=gamma), Problem.from_data(X, Y).rows()
     signs = np.eye(5)[rows.higher] - np.eye(5)[rows.lower]
     alpha, Q = cp.Variable(len(signs)), (signs @ signs.T) * (K + 1)[np.ix_(rows.instance, rows.instance)]
     dual = cp.Maximize(cp.sum(alpha) - cp.quad_form(alpha, cp.psd_wrap(Q)) / 2)
     best = cp.Problem(dual, [alpha >= 0, alpha <= rows.cost]).solve("CLARABEL")
     named = PROMPT(kernel=name, tol=1e-7).fit(X, Y)
     assert named.objective_ == pytest.approx(best, rel=1e-5)
-    expected, new = named.decision_function(data[0]), kernel(data[0], X, gamma=1 / (5 * X.var()))
+    expected, new = named.decision_function(data[0]), kernel(data[0], X, gamma=gamma)
     assert PROMPT(kernel="precomputed", tol=1e-7).fit(K, Y).decision_function(new) == pytest.approx(expected, abs=0.01)
-    called = PROMPT(kernel=lambda A, B: kernel(A, B, gamma=1 / (5 * X.var())), tol=1e-7).fit(X, Y)
+    called = PROMPT(kernel=lambda A, B: kernel(A, B, gamma=gamma), tol=1e-7).fit(X, Y)
     assert called.decision_function(data[0]) == pytest.approx(expected, abs=0.01)
 
 
@@ -131,7 +132,7 @@ def test_the_tuned_threshold_beats_every_other(data):
     Y = data[1]
     scores = (Y + np.random.default_rng(0).normal(size=Y.shape)).round(1)
     assert (
-        pro_loss(Y, scores - best_threshold(Y, scores))
+        pro_loss(Y, scores - best_cut(Y, scores))
         <= min(pro_loss(Y, scores - t) for t in np.arange(-3, 5, 0.03)) + 1e-12
     )
 

@@ -1,12 +1,14 @@
 """The optional extras. Each skips where its library is absent; `.ci/run` installs both."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 from prompt_opt import PROMPT, BoostedPROMPT, TunedByPROLoss
+from prompt_opt.objective.surrogates import surrogate
 
 
 @pytest.fixture
@@ -66,3 +68,38 @@ def test_a_path_of_rounds_equals_separate_fits(rings):
     for model, rows, cause in [(BoostedPROMPT(loss="hinge"), 500, "smooth"), (BoostedPROMPT(), 5, "too few rows")]:
         with pytest.raises(ValueError, match=cause):
             model.fit(X[:rows], Y[:rows])
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "logistic"])
+def test_the_torch_loss_has_the_surrogates_value_and_curvature(torch, data, loss):
+    from prompt_opt.torch import PROLoss
+
+    Y, outputs, terms = data[1][:8], np.random.default_rng(0).normal(size=(8, 5)), (1, 2, 3, 4)
+    value, _, diagonal = surrogate(Y, outputs, loss, term_weights=terms)
+    total = partial(PROLoss(loss, terms, "sum"), grades=torch.tensor(Y))
+    hessian = torch.autograd.functional.hessian(total, torch.tensor(outputs)).reshape(40, 40)
+    assert total(torch.tensor(outputs)).item() == pytest.approx(value)
+    assert hessian.diag().numpy() == pytest.approx(diagonal.ravel())
+
+
+def test_torch_differentiates_a_loss_of_ones_own_twice(torch, data):
+    from prompt_opt.objective import Loss
+    from prompt_opt.torch import PROLoss
+
+    class Exponential(Loss):
+        value = staticmethod(lambda z: np.exp(-z))
+        derivative = staticmethod(lambda z: -np.exp(-z))
+        conjugate = None
+
+    outputs = torch.tensor(np.random.default_rng(0).normal(size=(3, 5)), requires_grad=True)
+    assert torch.autograd.gradgradcheck(lambda each: PROLoss(Exponential())(each, data[1][:3]), outputs)
+
+
+@pytest.mark.parametrize("alias, name, value", [("reg_lambda", "lambda_l2", 100), ("eta", "learning_rate", 0.5)])
+def test_boosting_honours_lightgbms_aliases(rings, alias, name, value):
+    def scores(**options):
+        return BoostedPROMPT(5, options=options).fit(*rings).decision_function(rings[0])
+
+    assert (scores(**{alias: value}) == scores(**{name: value})).all() and (scores(**{alias: value}) != scores()).any()
+    with pytest.raises(ValueError, match="num_leafs"):
+        scores(num_leafs=2)

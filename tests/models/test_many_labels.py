@@ -12,8 +12,6 @@ from scipy.stats import rankdata
 
 from prompt_opt import PROMPT, PROMPTCV, metrics
 from prompt_opt.common import row_blocks
-from prompt_opt.models import estimators
-from prompt_opt.models.featureless import featureless_scores
 from prompt_opt.targets import Grades, grades_from_scores
 from prompt_opt.targets.grades import best_labels
 
@@ -70,7 +68,7 @@ def test_answers_and_the_search_are_the_same_in_blocks(monkeypatch):
         model.predict_proba(X),
     )
     monkeypatch.setattr(row_blocks, "BLOCK_CELLS", 300)
-    monkeypatch.setattr(estimators, "MOST_SCORES", 0)
+    monkeypatch.setattr("prompt_opt.models.path_search.MAX_SCORES", 0)
     assert answers(model) == expected and (model.predict_grades(X, sparse=True).toarray() == grades).all()
     assert sparse.issparse(found := model.predict(X, sparse=True)) and (found.toarray() == (grades > 0)).all()
     assert np.allclose(search.fit(X, Y).cv_losses_, losses, atol=1e-2)
@@ -80,7 +78,5 @@ def test_answers_and_the_search_are_the_same_in_blocks(monkeypatch):
 def test_no_features_among_many_labels_is_as_good_as_a_fitted_intercept():
     _, Y = tagged_texts(3000, 10, 400)
     fitted = PROMPT(solver="stream", tol=0.01).fit(np.zeros((3000, 1)), Y).intercept_
-    ours, theirs = (
-        metrics.pro_loss(Y, np.tile(each, (3000, 1))) for each in (featureless_scores(Grades.of(Y)), fitted)
-    )
+    ours, theirs = (metrics.pro_loss(Y, np.tile(each, (3000, 1))) for each in (literal.featureless(Y), fitted))
     assert ours < theirs + 0.01

@@ -9,8 +9,12 @@ LAYERS = [
     "metrics",
     "objective",
     "solvers",
+    "cluster",
     "lift",
+    "features",
+    "selection",
     "models",
+    "ensemble",
     "baselines",
     "datasets",
     "persistence",
@@ -38,12 +42,12 @@ def imports(module):
 
 def layer(module):
     name = module.removeprefix("prompt_opt.").partition(".")[0]
-    return len(LAYERS) if name in ("prompt_opt", "__main__", "_released") else LAYERS.index(name)
+    return len(LAYERS) if name in ("prompt_opt", "__main__") else LAYERS.index(name)
 
 
 def test_no_import_points_up_a_layer():
     upward = {(module, other) for module in FILES for other in imports(module) if layer(other) > layer(module)}
-    assert upward == {("lift", "prompt_opt._released")}  # a table of old paths, which itself imports nothing
+    assert upward == set()
 
 
 def test_no_imports_form_a_circle():

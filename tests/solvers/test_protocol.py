@@ -33,7 +33,7 @@ def test_settings_are_fields(data, solver):
         assert solve(Problem.from_data(*data, lam=10), solver).n_iter == 4
 
 
-@pytest.mark.parametrize("part", ["fill", "weights"])
+@pytest.mark.parametrize("part", ["scaled_dual", "weights"])
 @pytest.mark.parametrize("change", [lambda a: a[:-1], lambda a: np.r_[a, a], lambda a: a[None]])
 def test_a_wrong_shape_is_refused_before_a_compiled_loop(data, part, change, monkeypatch):
     def wrong(task):
@@ -41,7 +41,7 @@ def test_a_wrong_shape_is_refused_before_a_compiled_loop(data, part, change, mon
         yield Iterate(
             1,
             lambda: change(weights) if part == "weights" else weights,
-            change(task.fill) if part == "fill" else task.fill,
+            change(task.scaled_dual) if part == "scaled_dual" else task.scaled_dual,
         )
 
     monkeypatch.setitem(SOLVERS, "wrong", wrong)
@@ -67,10 +67,12 @@ def test_shards_add_up_to_the_whole(data, blocks, monkeypatch):
     )
     monkeypatch.setattr(workers, "LARGEST_PIECE", 500)
     rng, A, C = np.random.default_rng(0), problem.constraint_matrix(), problem.costs
-    w, fill = rng.normal(size=problem.n_weights), rng.random(len(C))
-    shards, weights = problem.shards(fill), problem.design.arrange(w)
+    w, scaled_dual = rng.normal(size=problem.n_weights), rng.random(len(C))
+    shards, weights = problem.shards(scaled_dual), problem.design.arrange(w)
     assert len(shards.shards) > 3
     assert shards.total(lambda shard: shard.loss_sum(weights)) == pytest.approx(3 * C @ (1 - A @ w).clip(0))
-    assert problem.design.stack(shards.total(Shard.adjoint)) == pytest.approx(A.T @ (3 * C * fill))
+    assert problem.design.stack(shards.total(Shard.adjoint)) == pytest.approx(A.T @ (3 * C * scaled_dual))
     # A shard needs nothing outside itself, so a copy on another machine would answer alike.
-    assert sum(pickle.loads(pickle.dumps(shard)).dual_loss_sum() for shard in shards) == pytest.approx(3 * C @ fill)
+    assert sum(pickle.loads(pickle.dumps(shard)).dual_loss_sum() for shard in shards) == pytest.approx(
+        3 * C @ scaled_dual
+    )

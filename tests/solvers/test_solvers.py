@@ -117,7 +117,7 @@ def test_warm_starts_save_iterations():
 @pytest.mark.parametrize("solver", ["dcd", "admm"])
 def test_threads_and_the_route_for_huge_problems_keep_the_certificate(data, solver, monkeypatch):
     monkeypatch.setattr(workers, "SMALLEST_SHARED_PIECE", 1)
-    monkeypatch.setattr(best, "MOST_ROWS_COPIED", 10)
+    monkeypatch.setattr(best, "MAX_ROWS_COPIED", 10)
     problem = Problem.from_data(*data)
     for found in solve_path(problem, [0.1, 1], solver, n_jobs=2):
         assert_certified(problem, found)

@@ -1,8 +1,11 @@
 """The solver that stores no multipliers, against literal matrices and an outside solver."""
 
 import itertools
+import re
+import threading
 import tracemalloc
 import warnings
+from functools import partial
 
 import literal
 import numpy as np
@@ -12,12 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
 
 from prompt_opt import PROMPT, PROMPTCV, Problem, certify, solve, solve_path
 from prompt_opt.common import matrices
 from prompt_opt.common.products import add_product
 from prompt_opt.objective import certificate, program
-from prompt_opt.solvers import Stream, auto, progress
+from prompt_opt.solvers import Stream, auto
 
 
 @settings(max_examples=40)
@@ -68,12 +72,12 @@ def all_is_large(monkeypatch):
 def test_many_labels_never_become_an_array(all_is_large, monkeypatch):
     X, Y = tagged_texts(400, 60, 150)
     stored = solve(problem := Problem.from_data(X, Y.toarray()), "dcd")
-    monkeypatch.setattr("prompt_opt.targets.grades.MOST_DENSE_CELLS", 0)
+    monkeypatch.setattr("prompt_opt.targets.grades.MAX_DENSE_CELLS", 0)
     found = solve(problem := Problem.from_data(X, Y))
     assert found.solver == "stream" and found.converged and "label_at" not in vars(problem.pairs)
     assert found.lower_bound <= stored.objective and stored.lower_bound <= found.objective
     assert problem.objective(found.w) == pytest.approx(found.objective)
-    monkeypatch.setattr(certificate, "MOST_MULTIPLIERS", 1000)
+    monkeypatch.setattr(certificate, "MAX_MULTIPLIERS", 1000)
     with pytest.raises(ValueError, match="multipliers are past the limit"):
         _ = found.alpha
 
@@ -127,15 +131,15 @@ def test_ctrl_c_keeps_a_certified_point_only_under_warm_start(data):
 
 
 def test_a_terminal_is_shown_the_gap(data, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(progress, "shows_progress", lambda: True)
+    monkeypatch.setattr("prompt_opt.common.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("prompt_opt.common.progress.tqdm", partial(tqdm, mininterval=0, miniters=1))
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
+    monkeypatch.setattr("threading.main_thread", threading.current_thread)
     solve(Problem.from_data(*data, 100), "stream")
     assert not capsys.readouterr().err
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
-    line = progress.Progress(1, 1e-3)
-    line.show("stream", 40, 0.02)
-    line.line.refresh(), line.close()
-    assert "stream, iteration 40, gap 2.0e-02, aiming at 0.001" in capsys.readouterr().err
+    solve(Problem.from_data(*data, 100), "stream")
+    assert re.search(r"lam 100, stream: \d+it .*gap \S+, aiming at 0.001", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize("limit", [0, np.inf])

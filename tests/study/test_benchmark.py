@@ -10,7 +10,7 @@ from prompt_opt.study.benchmark import METHODS, stored_runs
 
 @pytest.fixture
 def rivals_cannot_run(monkeypatch):
-    monkeypatch.setattr("prompt_opt.models.kernel_blend.KernelBlend._scaled", None)
+    monkeypatch.setattr("prompt_opt.ensemble.kernel_blend.KernelBlend._scaled", None)
 
 
 def test_only_the_users_method_is_run(shared, rivals_cannot_run):

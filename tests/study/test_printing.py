@@ -17,7 +17,7 @@ from scipy import stats
 from prompt_opt.plotting import save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, comparison_table, nemenyi
 from prompt_opt.study.plots import cd_figure, loss_terms_figure, plot_cd_diagram
-from prompt_opt.study.tables import Bold, save_tables
+from prompt_opt.study.report.tables import Bold, save_tables
 
 COMMITTED = Path(__file__).parents[2] / "paper_figs"
 

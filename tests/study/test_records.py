@@ -11,6 +11,7 @@ import pytest
 from prompt_opt import PROMPT
 from prompt_opt.metrics import pro_loss
 from prompt_opt.study import compact_study, keys, load_study, run_study
+from prompt_opt.study.report.summary import Summary
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 METHOD = """
@@ -100,14 +101,13 @@ def test_a_new_metric_or_parameter_needs_no_new_fit(tmp_path, monkeypatch, no_fi
     assert changed["mean"].tolist() == (records["mean"] + 1).tolist()
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_stores_of_every_format_open_and_resume(tmp_path, version, monkeypatch, no_fits):
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_stores_of_every_format_open_and_resume(tmp_path, version):
     store = shutil.copytree(FIXTURES / f"study-{version}", tmp_path / "store")
     records = load_study(store)
     assert records["status"].tolist() == ["ok", "failed"] and "no luck" in records["error"][1]
     assert records["pro_loss"][0] == pytest.approx(study(None, splits=1)["pro_loss"][0], abs=1e-9)
-    no_fits()
-    monkeypatch.setattr(keys, "__version__", "0.2.0")
+    assert Summary(records, "pro_loss").lower_is_better and not Summary(records, "macro_auc").lower_is_better
     compact_study(store)
     pd.testing.assert_frame_equal(load_study(store), records, check_like=True)
     assert study(store)["status"].tolist() == ["ok", "failed"]

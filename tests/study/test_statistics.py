@@ -6,10 +6,10 @@ from matplotlib.figure import Figure
 from protocol import published_lift
 from scipy import stats
 
-from prompt_opt.metrics import HIGHER_IS_BETTER, LIFT_METRICS
+from prompt_opt.metrics import LIFT_METRICS
 from prompt_opt.study import bonferroni_dunn, friedman_test, nemenyi, wilcoxon_test
 from prompt_opt.study.plots import plot_cd_diagram
-from prompt_opt.study.statistics import PostHocResult, rank_methods
+from prompt_opt.study.report.statistics import PostHocResult, rank_methods
 
 TABLE_5 = dict(zip(LIFT_METRICS, [9.0555, 52.1503, 256.8024, 256.8024, 115.3636, 77.6981], strict=True))
 RANDOM = np.random.default_rng(0).normal(size=(12, 4)) + [0, 0.3, 1.2, 2]
@@ -23,7 +23,7 @@ def means(metric):
 @pytest.mark.parametrize("metric", TABLE_5)
 def test_table_5_from_the_published_means(metric):
     values = means(metric)[["LIFT", "BR", "CLR", "ECC", "RAkEL"]]
-    test = friedman_test(values, metric not in HIGHER_IS_BETTER)
+    test = friedman_test(values, not LIFT_METRICS[metric].higher_is_better)
     assert (round(test.statistic, 4), round(test.critical_value, 4)) == (TABLE_5[metric], 2.5153)
     assert round(bonferroni_dunn(values).critical_difference, 4) == 1.3546
 

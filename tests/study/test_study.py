@@ -190,12 +190,12 @@ def test_a_run_that_exits_or_hangs_fails_alone():
 def test_a_scheduler_with_no_workers_or_that_is_lost(monkeypatch, capsys):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
-        monkeypatch.setattr("prompt_opt.common.cluster.WORKER_WAIT_SECONDS", 0.2)
+        monkeypatch.setattr("prompt_opt.cluster.partitions.WORKER_WAIT_SECONDS", 0.2)
         with pytest.raises(ValueError, match="No worker joined"):
             study({"a": Instant()}, scheduler=cluster.scheduler_address)
         assert "has no workers" in capsys.readouterr().err
         closing = threading.Timer(0.5, cluster.close)
-        monkeypatch.setattr("prompt_opt.common.cluster.await_workers", lambda *_: closing.ident or closing.start())
+        monkeypatch.setattr("prompt_opt.cluster.tasks.await_workers", lambda *_: closing.ident or closing.start())
         with (
             pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "1s"}),
             pytest.raises(ConnectionError, match="Lost"),

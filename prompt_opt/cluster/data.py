@@ -1,0 +1,198 @@
+"""Training data in partitions, which may lie on the workers of a Dask cluster."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing, check_array
+
+from prompt_opt.cluster.partitions import ClusterPartitions, is_lazy
+from prompt_opt.common.frames import column_names, rows_like, weights_like
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.objective.grade_pairs import pairs_from_grades
+from prompt_opt.objective.losses import as_loss
+from prompt_opt.objective.partitioned_problem import PartitionedProblem
+from prompt_opt.objective.penalties import as_penalty
+from prompt_opt.objective.row_blocks import RowBlock
+from prompt_opt.objective.shared_design import SharedDesign
+from prompt_opt.targets import Grades, as_sample_weight, as_term_weights, holds_tags
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.tags import tag_matrix
+from prompt_opt.targets.weights import some_weights
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def row_count(table: Any) -> int:
+    return table.shape[0] if hasattr(table, "shape") else len(table)
+
+
+def _rows_between(first: int, end: int, *tables: Any) -> Any:
+    if len(tables) == 1:
+        whole = tables[0]
+    elif hasattr(tables[0], "iloc"):
+        whole = pd.concat(tables)
+    else:
+        masked = any(np.ma.isMaskedArray(each) for each in tables)
+        whole = sparse.vstack(tables, "csr") if is_sparse(tables[0]) else (np.ma if masked else np).concatenate(tables)
+    return whole[first:end] if isinstance(whole, Grades | list | tuple) else _safe_indexing(whole, slice(first, end))
+
+
+def _holds_printed_lists(cells: pd.Series) -> bool:
+    return bool(cells.dropna().astype(str).str.fullmatch(r"\[['\"].*['\"],? ['\"].*\]", re.DOTALL).any())
+
+
+def check_lists_are_intact(column: Any) -> None:
+    """`dd.from_pandas` turns each list into its text. A list is ordered and such a text is not, so it is refused."""
+    is_text = hasattr(column, "npartitions") and isinstance(getattr(column, "dtype", None), pd.StringDtype)
+    if is_text and any(
+        column.map_partitions(lambda cells: pd.Series([_holds_printed_lists(cells)]), meta=(None, bool)).compute()
+    ):
+        raise ValueError(
+            "The tags are texts such as \"['a', 'b']\", so it is not clear whether they are in order. Dask turns lists "
+            "into such texts unless you call dask.config.set({'dataframe.convert-string': False}) first. Do that, or "
+            "write 'a > b' for tags in order and 'a, b' for tags in none."
+        )
+
+
+def gathered(*values: Any) -> tuple[Any, ...]:
+    """The values in this process, with any Dask collection among them computed."""
+    for value in values:
+        check_lists_are_intact(value)
+    return sys.modules["dask"].compute(*values)
+
+
+def _cut_like(value: Any, name: str, features: ClusterPartitions, lengths: Sequence[int]) -> list[Any]:
+    """Futures of `value` in the partitions of X, however it was cut itself. It may also lie in this process."""
+    if value is None:
+        return [None] * len(lengths)
+    check_lists_are_intact(value)
+    spans = list(pairwise(np.cumsum([0, *lengths]).tolist()))
+    own = ClusterPartitions.of(value, features.client) if is_lazy(value) else None
+    starts = np.cumsum([0, *(own.each(row_count) if own else [row_count(value)])])
+    if starts[-1] != spans[-1][1]:
+        raise ValueError(f"X has {spans[-1][1]} rows but {name} has {starts[-1]}: inconsistent numbers of samples.")
+    if own is None:
+        value = value.tocsr() if is_sparse(value) else value
+        return [features.submit(partial(_rows_between, 0, b - a, _rows_between(a, b, value))) for a, b in spans]
+    reach = [(np.searchsorted(starts, a, "right") - 1, np.searchsorted(starts, b)) for a, b in spans]
+    return [
+        features.submit(partial(_rows_between, int(a - starts[low]), int(b - starts[low])), *own.parts[low:high])
+        for (a, b), (low, high) in zip(spans, reach, strict=True)
+    ]
+
+
+def _index_of(part: Any) -> pd.Index | None:
+    return part.index if hasattr(part, "iloc") else None
+
+
+def _whole_index(indexes: Sequence[pd.Index | None]) -> pd.Index | None:
+    """The index of all the partitions, or None if they have none or each only counts its own rows."""
+    first, *others = indexes
+    if first is None:
+        return None
+    if all(each is not None and each.equals(pd.RangeIndex(len(each))) for each in indexes):
+        return pd.RangeIndex(sum(map(len, cast(Sequence[pd.Index], indexes))))
+    whole = first.append(others)
+    return pd.RangeIndex(len(whole)) if whole.equals(pd.RangeIndex(len(whole))) else whole
+
+
+def _in_order_of(index: pd.Index | None, value: Any, name: str, client: "Client") -> Any:
+    """`value` with its rows in the order of X's index, by the rules that hold for pandas.
+
+    A Dask frame that stands in another order is gathered to be sorted. Otherwise only its index travels.
+    """
+    if index is None:
+        return value
+    reference = pd.Series(0, index)
+    if hasattr(value, "npartitions") and hasattr(value, "index"):
+        own = pd.Series(0, _whole_index(ClusterPartitions.of(value, client).each(_index_of)))
+        if rows_like(own, reference, f"X and {name}") is own:
+            return value
+        value = value.compute()
+    return rows_like(value, reference, f"X and {name}")
+
+
+def paired(client: "Client", X: Any, **others: Any) -> tuple[ClusterPartitions, list[list[Any]]]:
+    """X's partitions that have rows, and for each of `others` its rows that go with them."""
+    features = ClusterPartitions.of(X, client)
+    lengths = features.each(row_count)
+    if not any(lengths):
+        raise ValueError("X has no rows.")
+    features.parts = [part for part, length in zip(features.parts, lengths, strict=True) if length]
+    lengths = list(filter(None, lengths))
+    index = _whole_index(features.each(_index_of))
+    ordered = {name: _in_order_of(index, value, name, client) for name, value in others.items()}
+    return features, [_cut_like(value, name, features, lengths) for name, value in ordered.items()]
+
+
+def _tags(Y: Any) -> list[str]:
+    return tag_matrix(Y)[1] if holds_tags(Y) else []
+
+
+def _checked(tags: list[str], X: Any, Y: Any, weights: Any, mask: Any, groups: Any) -> Instances:
+    grades = Grades.of(Y, mask, X=X, known_names=tags)
+    weights = some_weights(weights_like(weights, X, Y), len(grades))
+    groups = weights_like(groups, X, Y)
+    features = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
+    return Instances(features, grades, weights, None if groups is None else np.asarray(groups, dtype=object))
+
+
+def _outline(rows: Instances) -> tuple[int, float, np.ndarray, list[str] | None]:
+    return rows.X.shape[1], float(rows.weights.sum()), rows.grades.extremes(), rows.grades.label_names
+
+
+def _piece(term_weights: np.ndarray, surrogate: str, rows: Instances) -> RowBlock:
+    return RowBlock(rows.X, pairs_from_grades(rows.grades, term_weights, rows.weights, surrogate))
+
+
+def _sizes(piece: RowBlock) -> np.ndarray:
+    nonzeros = piece.X.nnz if is_sparse(piece.X) else np.count_nonzero(piece.X)
+    return np.array([piece.X.shape[0], len(piece.pairs), piece.pairs.total_cost, nonzeros])
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedData:
+    """Partitions, and the little that the client knows of them."""
+
+    parts: Partitions[Instances]
+    n_features: int
+    extremes: Grades  # each label's lowest and highest grade in each partition, under the labels' names
+    feature_names: list[str] | None = None
+
+    @classmethod
+    def of_rows(cls, parts: Partitions[Instances], feature_names: list[str] | None = None) -> "PartitionedData":
+        widths, weights, extremes, names = zip(*parts.each(_outline), strict=True)
+        if len({(d, each.shape, str(n)) for d, each, n in zip(widths, extremes, names, strict=True)}) > 1:
+            raise ValueError("The partitions differ in their columns of X or of Y.")
+        as_sample_weight(weights, len(weights))
+        return cls(parts, widths[0], Grades(np.vstack(extremes), names[0]), feature_names)
+
+    @classmethod
+    def of(cls, client: "Client", X: Any, Y: Any, sample_weight: Any, mask: Any, groups: Any) -> "PartitionedData":
+        """From a Dask array or frame X. The others are Dask collections too, or lie in this process."""
+        if Y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        features, others = paired(client, X, Y=Y, sample_weight=sample_weight, mask=mask, groups=groups)
+        tags = sorted({tag for found in ClusterPartitions(others[0], client).each(_tags) for tag in found})
+        return cls.of_rows(features.map(partial(_checked, tags), *others), column_names(X))
+
+    def problem(self, **options: Any) -> PartitionedProblem:
+        """As `Problem.from_data`."""
+        term_weights = as_term_weights(options["term_weights"])
+        surrogate = options["surrogate"]
+        pairs = pairs_from_grades(self.extremes[:0], term_weights, np.empty(0), surrogate)
+        design = SharedDesign(np.empty((0, self.n_features)), pairs.n_outputs, bool(options["fit_intercept"]))
+        pieces = self.parts.map(partial(_piece, term_weights, surrogate))
+        sizes = pieces.total(_sizes)
+        family = as_loss(options["loss"]), as_penalty(options["penalty"]), options["penalty_ratio"]
+        return PartitionedProblem(design, pairs, 1.0, *family, parts=pieces, sizes=tuple(sizes.tolist()))

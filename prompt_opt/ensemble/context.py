@@ -1,0 +1,106 @@
+"""What every member of a blend is trained and judged on."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from prompt_opt.common.types import Fold, Matrix
+from prompt_opt.ensemble.mixture import Mixer
+from prompt_opt.features.kernels import KernelMap
+from prompt_opt.models.predictors import KernelPredictor
+from prompt_opt.objective.predictor import LinearPredictor
+from prompt_opt.objective.problem import Problem
+from prompt_opt.selection.criteria import Criterion
+from prompt_opt.selection.learners import in_row_order
+from prompt_opt.selection.search import cross_validate, has_turned
+from prompt_opt.targets.grades import Grades
+
+# lam times the mean ‖x‖², so that one grid suits any features.
+STRENGTHS = 10 ** np.arange(-1, 4.1, 0.5)
+FOLD_TOL = 3e-3
+FINAL_TOL = 1e-3  # duality gaps
+
+
+class KernelFeatures(NamedTuple):
+    """The training data under one kernel. The problem's features end with a column of ones."""
+
+    problem: Problem
+    mean_squared_norm: float  # of a row of the problem's features
+    kernel_map: KernelMap | None = None
+    projection: np.ndarray | None = None
+    by_fold: Sequence["KernelFeatures"] = ()  # for a kernel that learned from Y: the one that each fold's own rows give
+
+    @property
+    def lams(self) -> list[float]:
+        return (STRENGTHS / self.mean_squared_norm).tolist()
+
+    def predictor(self, W: np.ndarray) -> LinearPredictor | KernelPredictor:
+        """From weights with a row for each of the problem's features to a function of X."""
+        if self.kernel_map is None:
+            return LinearPredictor(W[:-1].T.copy(), W[-1].copy())
+        return KernelPredictor(self.kernel_map, self.projection @ W[:-1], W[-1].copy())
+
+
+class FoldContext(NamedTuple):
+    """What every member is trained and judged on."""
+
+    grades: Grades
+    term_weights: Sequence[float]
+    sample_weight: np.ndarray
+    folds: list[Fold]
+    mixer: Mixer
+    n_jobs: int | None
+    seed: int = 0
+    criterion: Criterion = Criterion()
+
+    def loss(self, scores: np.ndarray) -> float:
+        """Of out-of-fold scores. For the PRO loss, its smooth surrogate is the surer guide."""
+        if self.criterion.metric == "pro_loss":
+            return self.mixer.loss(scores)
+        return self.criterion(self.grades.values, scores, self.sample_weight)
+
+    def under(self, term_weights: Sequence[float]) -> "FoldContext":
+        return self._replace(term_weights=term_weights, mixer=Mixer(self.grades, term_weights, self.sample_weight))
+
+    @property
+    def fold_weights(self) -> np.ndarray:
+        """Folds × rows: each row's weight in that fold's fit, which is 0 where it is held out."""
+        return np.array([self.sample_weight * np.isin(np.arange(len(self.grades)), train) for train, _ in self.folds])
+
+    def fold_views(self, view: KernelFeatures) -> Iterator[tuple[KernelFeatures, np.ndarray]]:
+        """Each fold's view, with its `fold_weights`."""
+        return zip(view.by_fold or [view] * len(self.folds), self.fold_weights, strict=True)
+
+    def held_out(self, by_fold: Iterable[np.ndarray]) -> np.ndarray:
+        """From each fold's outputs for all rows, those of the fold that held each row out."""
+        parts = [outputs[test] for outputs, (_, test) in zip(by_fold, self.folds, strict=True)]
+        return in_row_order(parts, self.folds)
+
+    def regression_targets(self) -> dict[str, np.ndarray]:
+        """Relevance, and the grades scaled so that each row's best is 1 if those differ from it."""
+        grades = self.grades.values
+        scaled = grades / np.maximum(np.nan_to_num(grades).max(axis=1, keepdims=True), np.finfo(float).tiny)
+        same = np.array_equal(np.sign(grades), scaled, equal_nan=True)
+        return {"relevance": np.sign(grades)} | ({} if same else {"grades": scaled})
+
+    def best(self, values: Sequence[float], paths: Sequence[Iterator[np.ndarray]]) -> tuple[float, np.ndarray]:
+        """The best value and its held-out scores. Each fold's path yields the scores of all rows at each value."""
+        noise = 0.002 if self.criterion.metric == "pro_loss" else 0.5 / np.sqrt(self.sample_weight.sum())
+        stop = partial(has_turned, noise=noise, earliest=2)
+        found = cross_validate(paths, len(values), lambda by_fold: self.loss(self.held_out(by_fold)), stop, self.n_jobs)
+        return values[found.best], self.held_out(found.outcomes)
+
+
+class Member(NamedTuple):
+    """A model at the lam that validation chose."""
+
+    kind: str
+    lam: float
+    held_out: np.ndarray  # its out-of-fold scores
+    refit: Callable[[], Callable[[Matrix], np.ndarray]]  # fits all the rows, and returns the function from X to scores
+    kernel: str = "linear"
+
+
+Family: TypeAlias = Callable[[KernelFeatures, FoldContext], Iterator[Member]]

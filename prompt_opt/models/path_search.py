@@ -1,0 +1,145 @@
+"""The search of `PROMPTCV`: a path of lam for each candidate, and for each weight of term 3."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from prompt_opt.cluster.data import PartitionedData
+from prompt_opt.common.estimator import with_parameters
+from prompt_opt.common.matrices import squared_row_norms
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.types import Folds, Seed
+from prompt_opt.models.prompt import PROMPT
+from prompt_opt.objective.penalties import L2, as_penalty
+from prompt_opt.objective.shared_design import stays_in_place
+from prompt_opt.selection.criteria import Criterion, label_balance, term_weight_candidates
+from prompt_opt.selection.held_out import (
+    CALIBRATION_CELLS,
+    HeldOut,
+    TrainingData,
+    fold_losses,
+    held_out,
+    weighted_folds,
+)
+from prompt_opt.selection.learners import score_path
+from prompt_opt.selection.search import cross_validate, has_turned
+from prompt_opt.targets.instances import Instances
+
+MAX_SCORES = 10_000_000  # rows × labels, past which a fold is neither copied nor scored all at once
+FOLD_LOOSENESS = 3  # a fold's model is only compared with others, so its gap may be this many times `tol`
+WEAKEST = 0.01  # lam · mean ‖x‖², below which the default path has nothing to gain
+
+
+def _squared_norms(rows: Instances) -> np.ndarray:
+    """The weighted sum of ‖x‖², the sum of the weights, and the number of rows that they stand for."""
+    norms = squared_row_norms(rows.X)
+    return np.array([rows.weights @ norms, rows.weights.sum(), np.maximum(rows.weights[rows.weights > 0], 1).sum()])
+
+
+class PathSearch:
+    """Tries candidates in turn on the same folds, and keeps their losses and the best one's held-out scores.
+
+    With `may_skip`, a path covers only the part of `lams` that can matter.
+    """
+
+    def __init__(
+        self,
+        data: TrainingData,
+        criterion: Criterion,
+        lams: np.ndarray,
+        may_skip: bool,
+        cv: Folds | None,
+        random_state: Seed,
+        n_jobs: int | None,
+    ) -> None:
+        self.data = data
+        self.criterion = criterion
+        self.lams = lams
+        self.may_skip = may_skip
+        self.n_jobs = n_jobs
+        self.folds = list(weighted_folds(data, cv, random_state))
+        if not self.folds:
+            raise ValueError("cv gave no fold with weighted rows on both sides.")
+        parts = Partitions([data]) if isinstance(data, Instances) else data.parts
+        self.term_weights = term_weight_candidates(criterion, *parts.total(label_balance))
+        squares, weight, n_rows = parts.total(_squared_norms)
+        self.mean_squared_norm = 1 + squares / weight  # the 1 is the intercept's
+        self.mean_weight = weight / n_rows
+        self.noise = 0.5 / np.sqrt(n_rows)
+        self.candidates: list[dict[str, object]] = []
+        self.losses: list[np.ndarray] = []
+        self.best_outcomes: list[Partitions[HeldOut]] = []
+
+    def _in_place(self, model: PROMPT) -> bool:
+        if isinstance(self.data, PartitionedData):
+            return True
+        return model._reads_partitions() and (
+            stays_in_place(self.data.X) or np.prod(self.data.grades.shape) > MAX_SCORES
+        )
+
+    def _path(
+        self, model: PROMPT, lams: list[float], train: TrainingData, test: Partitions[Instances]
+    ) -> Iterator[Partitions[HeldOut]]:
+        """One fold's result at each lam."""
+        if self._in_place(model):
+            X, grades, weights = train[:3] if isinstance(train, Instances) else (train, train.extremes, None)
+            cells = max(1, CALIBRATION_CELLS // (len(self.folds) * len(test.parts)))
+            for _, predictor in model._solved(X, grades, weights, lams):
+                yield test.map(partial(held_out, self.criterion, cells, predictor))
+            return
+        rows = cast(Instances, train)
+        test_weights = test.parts[0].weights
+        test_rows = np.flatnonzero(test_weights)
+        for scores in score_path(model, "lam", lams, rows, (np.flatnonzero(rows.weights), test_rows)):
+            scored = Instances(scores, rows.grades[test_rows], test_weights[test_rows])
+            yield Partitions([held_out(self.criterion, scores.size, np.asarray, scored)])
+
+    def _useful_range(self, model: PROMPT) -> tuple[int, int]:
+        """The places in `lams` at which a path starts, and before which it may not end.
+
+        At lam · ‖x‖² = 1, a single row can move its own scores by about the margin. Well below that the model
+        hardly changes with lam. Kernel features have ‖x‖² near 1.
+        """
+        if not isinstance(as_penalty(model.penalty), L2):  # its grid starts where the first weight leaves zero
+            return 0, len(self.lams) // 2
+        is_linear = model._reads_partitions()
+        strengths = self.lams * self.mean_weight * (self.mean_squared_norm if is_linear else 1)
+        first, earliest = np.searchsorted(strengths, [WEAKEST, 1]).clip(max=len(self.lams) - 1).tolist()
+        return (first if is_linear else 0), earliest
+
+    def _try(self, base: PROMPT, candidate: dict[str, object], first: int | None) -> tuple[float, int]:
+        """Walk one path from the lam at place `first`. Return its least loss, and the place of that."""
+        model = with_parameters(base, candidate)
+        in_place = self._in_place(model)
+        # Threads go to the folds where those are small, and to the solver where they are large.
+        model.set_params(
+            tol=min(FOLD_LOOSENESS * model.tol, max(model.tol, 0.1)), n_jobs=self.n_jobs if in_place else None
+        )
+        weakest, earliest = self._useful_range(model) if self.may_skip else (0, 0)
+        first = max(weakest, first or 0) if self.may_skip else 0
+        stop = partial(has_turned, noise=self.noise, earliest=earliest - first) if self.may_skip else None
+        lams = self.lams[first:].tolist()
+        paths = [self._path(model, lams, *fold) for fold in self.folds]
+        title = f"search {len(self.candidates) + 1}"
+        found = cross_validate(paths, len(lams), fold_losses, stop, None if in_place else self.n_jobs, title)
+        if not self.losses or found.least_loss < min(each.mean(axis=1).min() for each in self.losses):
+            self.best_outcomes = found.outcomes
+        self.candidates.append(candidate)
+        self.losses.append(np.pad(found.losses, ((first, 0), (0, 0)), constant_values=np.inf))
+        return found.least_loss, first + found.best
+
+    def try_candidate(self, base: PROMPT, candidate: dict[str, object]) -> None:
+        """Try these settings with ever smaller weights of term 3, for as long as that gains."""
+        if len(self.term_weights) == 1 or "term_weights" in candidate:
+            self._try(base, candidate, None)
+            return
+        least = np.inf
+        first = None
+        for term_weights in self.term_weights:
+            loss, place = self._try(base, {**candidate, "term_weights": term_weights}, first)
+            if loss > least:
+                break
+            least = loss
+            first = place - 1  # the best lam moves little from one weight to the next

@@ -1,0 +1,196 @@
+"""PROMPT with its settings chosen by cross-validation."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lift.blocks import BlockTransformer
+from prompt_opt.cluster.data import PartitionedData
+from prompt_opt.common.checks import check_lams
+from prompt_opt.common.estimator import atomic_fit, with_parameters
+from prompt_opt.common.types import Folds, Matrix, MatrixLike, Seed
+from prompt_opt.features.kernels import WITH_GAMMA
+from prompt_opt.models.margin import CERTIFICATE
+from prompt_opt.models.path_search import PathSearch
+from prompt_opt.models.prompt import PROMPT
+from prompt_opt.objective.loss import Loss
+from prompt_opt.objective.penalties import L2, Penalty, as_penalty
+from prompt_opt.selection.calibration import Calibrated
+from prompt_opt.selection.criteria import Criterion
+from prompt_opt.selection.held_out import TrainingData, calibrate_on
+from prompt_opt.solvers.driver import SolverChoice
+from prompt_opt.solvers.paths import DEFAULT_LAMS, default_lams
+from prompt_opt.targets.grades import Grades, GradesLike
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.weights import as_groups, as_sample_weight
+
+
+def _default_grid(
+    models: Sequence[PROMPT], X: Matrix | PartitionedData, grades: Grades, weights: ArrayLike | None
+) -> list[float]:
+    """One grid for all the candidates: the one that they share, or steps of the same size that span theirs."""
+    grids = [
+        list(DEFAULT_LAMS)
+        if isinstance(as_penalty(each.penalty), L2)
+        else default_lams(each.build_problem(X, grades, weights, 0)[0])
+        for each in models
+    ]
+    if all(grid == grids[0] for grid in grids):
+        return grids[0]
+    low, high = np.log10([min(map(min, grids)), max(map(max, grids))])
+    return np.logspace(low, high, round(4 * (high - low)) + 1).tolist()
+
+
+class PROMPTCV(Calibrated, PROMPT):
+    """PROMPT with lam chosen by cross-validation along a warm-started path, then refitted.
+
+    It also has the other parameters and attributes of `PROMPT`, but for `warm_start`, and `predict_proba`.
+
+    Parameters
+    ----------
+    lams : sequence of float, optional
+        The values to try. By default they are those of `default_lams`, until the held-out loss has turned.
+    metric : str
+        What the settings are chosen for: "pro_loss", "ndcg", "f1" or "precision_at_1".
+    term_weights : four floats, optional
+        By default they are all 1, but under a metric other than "pro_loss" the third is searched along with lam.
+    cv : int, splitter or pairs, optional
+        A number of shuffled folds, a scikit-learn splitter, or (train, test) pairs. The default is 5 folds up to 600
+        rows, 3 up to 10,000 and then 2.
+    gammas : sequence, optional
+        Values of gamma to search, for the kernels that have one.
+    candidates : sequence of dict, optional
+        Settings of PROMPT to choose among, such as `[{}, {"kernel": "rbf"}]`.
+    threshold : str, optional
+        What the line between relevant and irrelevant labels is best for: "pro_loss", micro-"f1" or "hamming".
+        The last two are tuned on out-of-fold scores. They shift each row's scores, which `coef_` does not show.
+        The default is "pro_loss" under that metric, and "f1" under the others.
+    n_jobs : int, optional
+        Folds fitted at once, and threads for the last fit.
+
+    Attributes
+    ----------
+    lam_ : float
+    best_params_ : dict
+        The winning candidate, with its lam.
+    cv_losses_ : ndarray
+        The held-out PRO losses, or 1 less the metric, of shape (`candidates_`, `lams_`, folds). A setting that the
+        search skipped has an infinite loss.
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import load_ranked_digits
+    >>> data = load_ranked_digits(60)
+    >>> PROMPTCV([0.1, 1], cv=3).fit(data.X, data.Y).cv_losses_.shape
+    (1, 2, 3)
+    """
+
+    def __init__(
+        self,
+        lams: Sequence[float] | None = None,
+        term_weights: Sequence[float] | None = None,
+        features: BlockTransformer | None = None,
+        kernel: str | Callable = "linear",
+        solver: SolverChoice = "auto",
+        tol: float = 1e-3,
+        random_state: Seed = None,
+        *,
+        metric: str = "pro_loss",
+        cv: Folds | None = None,
+        gammas: Sequence[float | str] | None = None,
+        candidates: Sequence[Mapping[str, object]] | None = None,
+        fit_intercept: bool = True,
+        surrogate: str = "full",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 1.0,
+        max_landmarks: int = 3000,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        loss: str | Loss = "hinge",
+        penalty: str | Penalty = "l2",
+        penalty_ratio: float = 1.0,
+        threshold: str | None = None,
+    ) -> None:
+        self.lams = lams
+        self.term_weights = term_weights  # type: ignore[assignment]
+        self.features = features
+        self.kernel = kernel
+        self.solver = solver
+        self.tol = tol
+        self.random_state = random_state
+        self.metric = metric
+        self.cv = cv
+        self.gammas = gammas
+        self.candidates = candidates
+        self.threshold = threshold
+        self.fit_intercept = fit_intercept
+        self.surrogate = surrogate
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.max_landmarks = max_landmarks
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.loss = loss
+        self.penalty = penalty
+        self.penalty_ratio = penalty_ratio
+
+    def _expanded_candidates(self) -> list[dict[str, object]]:
+        expanded = []
+        gammas = [] if self.gammas is None else list(self.gammas)
+        for candidate in [{}] if self.candidates is None else self.candidates:
+            searched = self.gammas is not None and candidate.get("kernel", self.kernel) in WITH_GAMMA
+            expanded += [{"gamma": gamma, **candidate} for gamma in gammas] if searched else [dict(candidate)]
+        if not expanded:
+            raise ValueError("candidates and gammas must not be empty.")
+        return expanded
+
+    def _reads_partitions(self) -> bool:
+        settings = [{"kernel": self.kernel, "features": self.features, **each} for each in self._expanded_candidates()]
+        return all(each["kernel"] == "linear" and each["features"] is None for each in settings)
+
+    @atomic_fit
+    def fit(
+        self,
+        X: MatrixLike,
+        y: GradesLike,
+        sample_weight: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Search, and refit the best on all rows. `groups` goes to the splitter."""
+        cut_measure = self._cut_measure()
+        criterion = Criterion(self.metric, self.term_weights)
+        X, grades, weights, groups = self._prepared(X, y, sample_weight, mask, groups)
+        if isinstance(X, PartitionedData):
+            data: TrainingData = X
+        else:
+            data = Instances(X, grades, as_sample_weight(weights, len(grades)), as_groups(groups))
+        settings = {name: getattr(self, name) for name in PROMPT().get_params() if name not in ("lam", "warm_start")}
+        base = PROMPT(**settings | {"term_weights": (1, 1, 1, 1) if self.term_weights is None else self.term_weights})
+        given = self._expanded_candidates()
+        if self.lams is None:
+            self.lams_ = np.unique(_default_grid([with_parameters(base, each) for each in given], X, grades, weights))
+        else:
+            self.lams_ = np.unique(check_lams(self.lams))
+
+        search = PathSearch(data, criterion, self.lams_, self.lams is None, self.cv, self.random_state, self.n_jobs)
+        for candidate in given:
+            search.try_candidate(base, candidate)
+        self.candidates_ = search.candidates
+        self.cv_losses_ = np.array(search.losses)
+        self.calibration_ = calibrate_on(search.best_outcomes, cut_measure)
+        winner, place = np.unravel_index(self.cv_losses_.mean(axis=2).argmin(), self.cv_losses_.shape[:2])
+        self.lam_ = float(self.lams_[place])
+        self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
+
+        best = with_parameters(base, self.best_params_).fit(X, grades, weights)
+        for name in ("predictor_", "w_", *CERTIFICATE, "history_"):
+            setattr(self, name, getattr(best, name))
+        return self
+
+    def _scores(self, X: MatrixLike) -> np.ndarray:
+        return PROMPT.decision_function(self, X)

@@ -1,0 +1,1 @@
+"""Choosing settings on held-out rows: splits, cross-validation, cuts and calibration."""

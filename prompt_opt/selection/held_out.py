@@ -1,0 +1,97 @@
+"""Folds and their held-out losses for data of any size: in memory, too large to copy, or on a cluster.
+
+Where X is not to be copied, a fold is the whole data with some rows at a weight of 0. Each partition sums its own
+held-out loss, and keeps the scores of only as many rows as the calibration needs.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from prompt_opt.cluster.data import PartitionedData
+from prompt_opt.common.checks import check_count
+from prompt_opt.common.estimator import draw_seeds
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.row_blocks import row_spans
+from prompt_opt.common.types import Folds, Matrix, Seed
+from prompt_opt.selection.calibration import Calibration, calibrate
+from prompt_opt.selection.criteria import Criterion
+from prompt_opt.selection.splits import fold_count, make_folds
+from prompt_opt.targets.instances import Instances
+
+CALIBRATION_CELLS = 2_000_000
+TrainingData: TypeAlias = Instances | PartitionedData
+
+
+class HeldOut(NamedTuple):
+    """One partition's result for one model."""
+
+    sums: np.ndarray  # as from `Criterion.sums`
+    sample: Instances  # with scores as its X
+
+
+def held_out(criterion: Criterion, cells: int, predict: Callable[[Matrix], np.ndarray], rows: Instances) -> HeldOut:
+    """Judge the rows that have weight, a block at a time, and keep about `cells` of their scores."""
+    taken = np.flatnonzero(rows.weights)
+    q = rows.grades.shape[1]
+    sums = np.zeros(2)
+    for span in row_spans(len(taken), max(q, rows.X.size // rows.X.shape[0])):
+        block = taken[span]
+        sums += criterion.sums(rows.grades[block].values, predict(rows.X[block]), rows.weights[block])
+    few = taken[:: max(1, -(-len(taken) * q // cells))]
+    return HeldOut(sums, Instances(predict(rows.X[few]), rows.grades[few], rows.weights[few]))
+
+
+def fold_losses(by_fold: list[Partitions[HeldOut]]) -> list[float]:
+    sums = [parts.total(operator.attrgetter("sums")) for parts in by_fold]
+    return [total / (weight or 1) for total, weight in sums]
+
+
+def calibrate_on(by_fold: list[Partitions[HeldOut]], threshold: str) -> Calibration:
+    """The calibration from the kept scores, which is computed where they lie."""
+    first, *others = by_fold
+    return first.together(partial(_calibrate, threshold), *others)
+
+
+def _calibrate(threshold: str, found: list[HeldOut]) -> Calibration:
+    samples = [each.sample for each in found]
+    grades = np.vstack([sample.grades.values for sample in samples])
+    scores = np.vstack([sample.X for sample in samples])
+    return calibrate(grades, scores, threshold, np.concatenate([sample.weights for sample in samples]))
+
+
+def _in_fold(fold: int, count: int, seed: int, held_out: bool, rows: Instances, number: int) -> Instances:
+    """Rows are dealt to the folds at random, or by a hash of their group, which needs no word between partitions."""
+    if rows.groups is None:
+        folds = np.random.default_rng([seed, number]).permutation(len(rows.grades)) + number
+    else:
+        folds = pd.util.hash_array(rows.groups.astype(str).astype(object), hash_key=f"{seed:016d}") >> np.uint64(8)
+    return rows.reweighted((folds % count == fold) == held_out)
+
+
+def weighted_folds(
+    data: TrainingData, cv: Folds | None, random_state: Seed
+) -> Iterator[tuple[TrainingData, Partitions[Instances]]]:
+    """Each fold's training data and held-out rows, which are views of `data` under other weights."""
+    if isinstance(data, Instances):
+        for sides in make_folds(cv, data.grades, random_state, data.groups, data.weights):
+            train, test = (data.reweighted(np.bincount(side, minlength=len(data.grades))) for side in sides)
+            if train.weights.any() and test.weights.any():
+                yield train, Partitions([test])
+        return
+    if cv is not None and not isinstance(cv, Integral):
+        raise ValueError("On partitions, cv must be a number of folds. Groups are kept together if they are given.")
+    count = check_count("cv", cv or fold_count(data.parts.total(lambda rows: len(rows.grades))), 2)
+    numbers = range(len(data.parts.parts))
+    (seed,) = draw_seeds(0 if random_state is None else random_state, 1)
+    for fold in range(count):
+        kept = data.parts.map(partial(_in_fold, fold, count, seed, False), numbers)
+        left_out = data.parts.map(partial(_in_fold, fold, count, seed, True), numbers)
+        if all(side.total(lambda rows: rows.weights.sum()) for side in (kept, left_out)):
+            yield replace(data, parts=kept), left_out

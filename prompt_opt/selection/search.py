@@ -1,0 +1,76 @@
+"""The one cross-validation loop.
+
+A fold is a *path*: an iterator that fits one setting after another, each from the last one's solution, and yields
+something about its held-out rows. The loop advances all the folds together, so it can stop them all as soon as the
+held-out loss has turned.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.parallel import Parallel, delayed
+
+from prompt_opt.common.progress import progress_bar
+from prompt_opt.common.workers import blas_threads, worker_count
+
+Outcome = TypeVar("Outcome")
+
+
+class Search(NamedTuple, Generic[Outcome]):
+    losses: np.ndarray  # settings × folds, and infinite where a setting was not reached
+    best: int
+    outcomes: list[Outcome]  # what each fold yielded for the best setting
+
+    @property
+    def least_loss(self) -> float:
+        return float(self.losses[self.best].mean())
+
+
+def cross_validate(
+    paths: Sequence[Iterator[Outcome]],
+    n_settings: int,
+    judge: Callable[[list[Outcome]], ArrayLike],
+    stop: Callable[[list[float]], bool] | None = None,
+    n_jobs: int | None = None,
+    title: str | None = None,
+) -> Search[Outcome]:
+    """Advance the folds' paths, on `n_jobs` threads, and keep the setting of least mean loss.
+
+    `judge` turns the folds' outcomes for one setting into a loss for each fold, or one for all. `stop` sees the mean
+    losses so far, and may end the search.
+    """
+    losses = np.full((n_settings, len(paths)), np.inf)
+    means: list[float] = []
+    best = 0
+    kept: list[Outcome] = []
+    threads = min(worker_count(n_jobs), len(paths))
+    # Solvers hold BLAS to one thread and then restore it, which is safe across threads only if it is at one already.
+    with Parallel(threads, backend="threading") as parallel, blas_threads(1) if threads > 1 else nullcontext():
+        for setting in progress_bar(title, range(n_settings)):
+            outcomes = parallel(delayed(next)(path) for path in paths)
+            losses[setting] = judge(outcomes)
+            means.append(float(losses[setting].mean()))
+            if setting == 0 or means[-1] < means[best]:
+                best = setting
+                kept = outcomes
+            if stop and stop(means):
+                break
+    return Search(losses, best, kept)
+
+
+def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool:
+    """Whether a path should end, because its loss has risen or has levelled off. Its far end costs the most.
+
+    `noise` is the share by which a loss may differ by chance. The start of a path is flat too, so it does not end
+    before the setting at place `earliest`.
+    """
+    if len(losses) <= max(earliest, 1):
+        return False
+    margin = noise * min(losses)
+    has_risen = losses[-1] > min(losses) + margin
+    has_learned = losses[0] > min(losses) + margin
+    is_level = len(losses) > 2 and min(losses[:-2]) - min(losses[-2:]) <= margin / 4
+    return has_risen or (is_level and (has_learned or len(losses) > earliest + 2))
