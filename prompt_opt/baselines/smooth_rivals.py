@@ -77,7 +77,7 @@ class SmoothFit:
         self.X = design.common
         self.rounded = self.X.astype(np.float32)
         correlated = view.kernel_map is None and not is_sparse(self.X) and min(self.X.shape) <= 4000
-        self.curvature = Curvature(self.X, design.spectrum if correlated else None)
+        self.curvature = Curvature.of(self.X, design.spectrum if correlated else None)
         self.W = np.zeros((self.X.shape[1], view.problem.n_labels))
         self.bend = 0.1  # the loss's curvature in an output, as last seen
 

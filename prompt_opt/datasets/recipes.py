@@ -7,12 +7,16 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 
 from prompt_opt.common.matrices import compact
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.reading import read_dataset
+from prompt_opt.targets.grades import grades_from_ranks
 
 EMOTIONS = ["anger", "disgust", "fear", "joy", "sadness", "surprise"]
+
+RAW_TEXT = "X is raw text; learn a vocabulary on the training part alone"
 
 
 def joined_parts(paths: Sequence[Path], labels: int | None = None) -> Dataset:
@@ -37,11 +41,46 @@ def headlines(paths: Sequence[Path]) -> Dataset:
         scores |= {int(row[0]): row[1:] for row in np.loadtxt(gold)}
     X = np.array(list(texts.values()), dtype="O")
     Y = np.array([scores[number] for number in texts])
-    return Dataset(X, Y, EMOTIONS, ["headline"], notes=["X is raw text; learn a vocabulary on the training part alone"])
+    return Dataset(X, Y, EMOTIONS, ["headline"], notes=[RAW_TEXT])
 
 
+def _texts(parts: Sequence[pd.DataFrame], Y: np.ndarray, label_names: list[str]) -> Dataset:
+    """The official training, development and test parts. The first two together are the training part."""
+    X = pd.concat(parts)["text"].to_numpy(object)
+    return Dataset(X, Y, label_names, ["text"], n_train=len(X) - len(parts[-1]), notes=[RAW_TEXT])
+
+
+def brighter(paths: Sequence[Path]) -> Dataset:
+    """Texts with each emotion's intensity, from 0 to 3."""
+    parts = [pd.read_csv(path, keep_default_na=False) for path in paths]
+    grades = pd.concat(parts).drop(columns=["id", "text"])
+    return _texts(parts, grades.to_numpy(np.float64), list(grades.columns))
+
+
+def goemotions(paths: Sequence[Path]) -> Dataset:
+    """Comments with the numbers of their emotions, and a last file of the emotions' names."""
+    parts = [
+        pd.read_csv(path, sep="\t", names=["text", "labels", "id"], dtype=str, na_filter=False) for path in paths[:-1]
+    ]
+    names = paths[-1].read_text("utf-8").split()
+    marks = pd.concat(parts)["labels"].str.get_dummies(",")
+    return _texts(parts, marks[[str(k) for k in range(len(names))]].to_numpy(np.float64), names)
+
+
+def kebi(paths: Sequence[Path]) -> Dataset:
+    """Features A1, A2 … and the ranks L1, L2 … of all labels, where 1 is best."""
+    table = pd.read_csv(paths[0])
+    ranks = table.filter(regex=r"^L\d+$")
+    features = table.drop(columns=ranks.columns)
+    return Dataset(features.to_numpy(np.float64), grades_from_ranks(ranks.to_numpy()), list(ranks), list(features))
+
+
+# By the name of a set, or of its family.
 RECIPES: dict[str, Callable[[Sequence[Path]], Dataset]] = {
     "semeval2007": headlines,
+    "brighter": brighter,
+    "goemotions": goemotions,
+    "kebi": kebi,
     "water-quality": partial(joined_parts, labels=-14),
     "sjaffe": above_an_even_share,
     "sbu-3dfe": above_an_even_share,

@@ -121,7 +121,7 @@ def _fetch(files: dict[Path, Source], download: bool) -> None:
 def load_dataset(name: str, *, download: bool = True, as_published: bool = False) -> Dataset:
     """Load a public set, from the cache or its pinned address. Mostly zero features come as CSR.
 
-    The X of semeval2007 is a vector of headlines: put a `TfidfVectorizer` first in your pipeline.
+    The X of semeval2007, goemotions and the BRIGHTER sets is a vector of texts, which `TableRanker` takes.
 
     Parameters
     ----------
@@ -143,7 +143,8 @@ def load_dataset(name: str, *, download: bool = True, as_published: bool = False
     """
     files = _files(name.lower())
     _fetch(files, download)
-    data = RECIPES.get(name.lower(), joined_parts)(list(files))
+    recipe = RECIPES.get(name.lower()) or RECIPES.get(name.lower().partition("-")[0], joined_parts)
+    data = recipe(list(files))
     notes = [f"created by {next(iter(files.values())).creators}", *data.notes]
     if name.lower() in LEAKS:
         columns, label = LEAKS[name.lower()]

@@ -12,6 +12,8 @@ from prompt_opt.targets import Grades, as_sample_weight, as_term_weights
 
 _RIDGE = 1e-4  # on standardised coefficients, a row; it keeps them finite where the scores make no error
 
+MAX_COMPARED = 5000
+
 
 def _fitted(
     surrogate: Surrogate, scores: np.ndarray, summaries: np.ndarray, weights: np.ndarray
@@ -41,12 +43,17 @@ class Mixer:
     def __init__(self, grades: Grades, term_weights: Sequence[float], sample_weight: ArrayLike | None = None) -> None:
         self.weights = weights = as_sample_weight(sample_weight, len(grades))
         self.surrogate = Surrogate(grades, "logistic", term_weights, weights / weights.mean())
+        # Comparing two models needs no more than some thousands of rows.
+        self.sample = slice(None, None, -(-len(grades) // MAX_COMPARED))
+        few = weights[self.sample]
+        self.sampled = Surrogate(grades[self.sample], "logistic", term_weights, few / few.mean())
         at_threshold = (as_term_weights(term_weights) * [0, 1, 1, 0]).tolist()
         self.cut = Surrogate(grades, "logistic", at_threshold, weights / weights.mean()) if any(at_threshold) else None
 
     def loss(self, scores: np.ndarray) -> float:
         """One model's loss at its best scale and shift. It is a smoother guide than the PRO loss."""
-        return _fitted(self.surrogate, scores[None], np.ones((len(scores), 1)), self.weights)[2]
+        scores = scores[self.sample]
+        return _fitted(self.sampled, scores[None], np.ones((len(scores), 1)), self.weights[self.sample])[2]
 
     def blend(self, scores: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
         """A weight for each model, and the one threshold that goes with them."""

@@ -29,7 +29,7 @@ from prompt_opt.targets.instances import Instances
 
 MAX_SCORES = 10_000_000  # rows × labels, past which a fold is neither copied nor scored all at once
 FOLD_LOOSENESS = 3  # a fold's model is only compared with others, so its gap may be this many times `tol`
-WEAKEST = 0.01  # lam · mean ‖x‖², below which the default path has nothing to gain
+WEAKEST = 0.05  # lam · mean ‖x‖², below which the default path has nothing to gain
 
 
 def _squared_norms(rows: Instances) -> np.ndarray:
@@ -131,7 +131,7 @@ class PathSearch:
         return found.least_loss, first + found.best
 
     def try_candidate(self, base: PROMPT, candidate: dict[str, object]) -> None:
-        """Try these settings with ever smaller weights of term 3, for as long as that gains."""
+        """Try these settings with ever smaller weights of term 3, for as long as that gains more than chance."""
         if len(self.term_weights) == 1 or "term_weights" in candidate:
             self._try(base, candidate, None)
             return
@@ -139,7 +139,7 @@ class PathSearch:
         first = None
         for term_weights in self.term_weights:
             loss, place = self._try(base, {**candidate, "term_weights": term_weights}, first)
-            if loss > least:
+            if loss > (1 - self.noise) * least:
                 break
             least = loss
             first = place - 1  # the best lam moves little from one weight to the next

@@ -58,7 +58,7 @@ class PROMPTCV(Calibrated, PROMPT):
         By default they are all 1, but under a metric other than "pro_loss" the third is searched along with lam.
     cv : int, splitter or pairs, optional
         A number of shuffled folds, a scikit-learn splitter, or (train, test) pairs. The default is 5 folds up to 600
-        rows, 3 up to 10,000 and then 2.
+        rows, 3 up to 10,000 and then 2. Past 50 labels, a row counts as one for every 50.
     gammas : sequence, optional
         Values of gamma to search, for the kernels that have one.
     candidates : sequence of dict, optional

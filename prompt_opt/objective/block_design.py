@@ -55,8 +55,8 @@ class BlockDesign(Design):
         return weights
 
     def preconditioner(self, decompose: bool) -> Preconditioner:
-        common = Curvature(self.common, self.spectrum if decompose else None)
-        own = [Curvature(block, Spectrum(block) if min(block.shape) <= 2000 else None) for block in self.own]
+        common = Curvature.of(self.common, self.spectrum if decompose else None)
+        own = [Curvature.of(block, Spectrum(block) if min(block.shape) <= 2000 else None) for block in self.own]
 
         def solve(gradient: np.ndarray, rho: np.ndarray, sigma: float) -> np.ndarray:
             step = np.empty_like(gradient)

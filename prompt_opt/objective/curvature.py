@@ -5,27 +5,75 @@ from typing import TypeAlias
 
 import numpy as np
 
-from prompt_opt.common.matrices import squared_column_norms
+from prompt_opt.common.compiling import compiled
+from prompt_opt.common.matrices import is_sparse, squared_column_norms
 from prompt_opt.common.types import Matrix
 from prompt_opt.objective.spectrum import Spectrum
 
 
-class Curvature:
-    """Exact, given X's spectrum. Without one it keeps the diagonal, which suits sparse features."""
+@compiled
+def _solve_about_mean(
+    spread: np.ndarray, mean: np.ndarray, rho: np.ndarray, sigma: float, G: np.ndarray, out: np.ndarray
+) -> None:
+    """(σI + ρₖ·(diag(spread) + mean·meanᵀ))⁻¹ gₖ by Sherman–Morrison, whose subtraction needs double precision."""
+    along = np.zeros(len(rho))
+    length = np.zeros(len(rho))
+    for j in range(len(G)):
+        for k in range(len(rho)):
+            share = mean[j] / (sigma + rho[k] * spread[j])
+            along[k] += share * G[j, k]
+            length[k] += share * mean[j]
+    for k in range(len(rho)):
+        along[k] *= rho[k] / (1 + rho[k] * length[k])
+    for j in range(len(G)):
+        for k in range(len(rho)):
+            out[j, k] = (G[j, k] - mean[j] * along[k]) / (sigma + rho[k] * spread[j])
 
-    def __init__(self, X: Matrix, spectrum: Spectrum | None) -> None:
-        self.eigenvalues = squared_column_norms(X) if spectrum is None else spectrum.eigenvalues
-        self.axes = None if spectrum is None else spectrum.axes
+
+class Curvature:
+    """XᵀX, exactly as eigenvalues along `axes`, or roughly as diag(`spread`) + mean·meanᵀ.
+
+    The rough form suits sparse features, which are nearly uncorrelated apart from their common mean.
+    """
+
+    def __init__(self, spread: np.ndarray, axes: np.ndarray | None = None, mean: np.ndarray | None = None) -> None:
+        self.spread = spread
+        self.axes = axes
+        self.mean = np.zeros(len(spread)) if mean is None else mean
+
+    @classmethod
+    def about_mean(cls, sums: np.ndarray, squares: np.ndarray, n: int) -> "Curvature":
+        """From the sums of X's columns and of their squares."""
+        mean = sums / np.sqrt(n)
+        return cls(np.maximum(squares - mean**2, 0), mean=mean)
+
+    @classmethod
+    def of(cls, X: Matrix, spectrum: Spectrum | None) -> "Curvature":
+        if spectrum is not None:
+            return cls(spectrum.eigenvalues, spectrum.axes)
+        if not is_sparse(X):  # a kernel's features, whose columns are orthogonal already
+            return cls(squared_column_norms(X))
+        return cls.about_mean(X.T @ np.ones(X.shape[0]), squared_column_norms(X), X.shape[0])
 
     def solve(self, G: np.ndarray, rho: np.ndarray, sigma: float) -> np.ndarray:
         """(σI + ρₖXᵀX)⁻¹ gₖ for each column k of G."""
-        diagonal = sigma + self.eigenvalues[:, None] * rho
         if self.axes is None:
-            return G / diagonal
+            step = np.empty(G.shape, G.dtype)
+            _solve_about_mean(self.spread, self.mean, rho, float(sigma), np.ascontiguousarray(G), step)
+            return step
+        diagonal = sigma + self.spread[:, None] * rho
         along = self.axes.T @ G
         if self.axes.shape[0] == self.axes.shape[1]:
             return self.axes @ (along / diagonal)
-        return self.axes @ (along / diagonal - along / sigma) + G / sigma
+        return self.axes @ (along / diagonal - along / sigma) + G / sigma  # off the axes, only σ acts
+
+    def solve_for_margins(self, G: np.ndarray, rho: np.ndarray, sigma: float) -> np.ndarray:
+        """`solve` where all outputs share X. What they have in common changes no margin, so only σ acts on it."""
+        averaging = np.full((G.shape[1], 1), 1 / G.shape[1], G.dtype)
+        common = G @ averaging
+        step = self.solve(G - common, rho, sigma)
+        step += common / sigma - step @ averaging
+        return step
 
 
 Preconditioner: TypeAlias = Callable[[np.ndarray, np.ndarray, float], np.ndarray]  # of a gradient, ρ and σ

@@ -46,17 +46,7 @@ class SharedDesign(Design):
         return np.concatenate([W.T, intercepts.reshape(-1, len(W))])
 
     def preconditioner(self, decompose: bool) -> Preconditioner:
-        curvature = Curvature(self.common, self.spectrum if decompose else None)
-        averaging = np.full((len(self.widths), 1), 1 / len(self.widths))
-
-        def solve(gradient: np.ndarray, rho: np.ndarray, sigma: float) -> np.ndarray:
-            # What all outputs have in common changes no margin, so only σ acts on it.
-            mean = gradient @ averaging
-            step = curvature.solve(gradient - mean, rho, sigma)
-            step += mean / sigma - step @ averaging
-            return step
-
-        return solve
+        return Curvature.of(self.common, self.spectrum if decompose else None).solve_for_margins
 
     def ridge(self, dtype: np.dtype) -> "SharedRidge":
         return SharedRidge(self, dtype)

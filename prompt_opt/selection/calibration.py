@@ -65,13 +65,17 @@ def calibrate(
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         logits = point[0] * standard + (inputs @ point[1:])[:, None]
-        errors = cells * (expit(logits) - targets)
-        value = np.vdot(cells, np.logaddexp(0, logits) - targets * logits) + 0.005 * point[2:] @ point[2:]
+        # log(1 + eᶻ) and its slope, from one exponential that cannot overflow.
+        tail = np.exp(-np.abs(logits))
+        softplus = np.log1p(tail) + np.maximum(logits, 0)
+        errors = cells * (np.where(logits > 0, 1, tail) / (1 + tail) - targets)
+        value = np.vdot(cells, softplus - targets * logits) + 0.005 * point[2:] @ point[2:]
         gradient = np.r_[np.vdot(errors, standard), errors.sum(axis=1) @ inputs] + 0.01 * np.r_[0, 0, point[2:]]
         return value / total, gradient / total
 
     bounds = [(1e-3, None)] + [(None, None)] * 4
-    point = minimize(objective, np.eye(5)[0], jac=True, bounds=bounds, options={"ftol": 1e-12, "gtol": 1e-7}).x
+    start = np.array([1, np.log((positives + 1) / (negatives + 1)), 0, 0, 0])
+    point = minimize(objective, start, jac=True, bounds=bounds, options={"ftol": 1e-12, "gtol": 1e-7}).x
     slope = float(point[0] / spread)
     shift = point[1:] / size
     shift[0] -= shift @ centre + slope * mean

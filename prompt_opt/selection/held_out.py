@@ -87,7 +87,8 @@ def weighted_folds(
         return
     if cv is not None and not isinstance(cv, Integral):
         raise ValueError("On partitions, cv must be a number of folds. Groups are kept together if they are given.")
-    count = check_count("cv", cv or fold_count(data.parts.total(lambda rows: len(rows.grades))), 2)
+    n_rows = data.parts.total(lambda rows: len(rows.grades))
+    count = fold_count(n_rows, data.extremes.shape[1]) if cv is None else check_count("cv", cv, 2)
     numbers = range(len(data.parts.parts))
     (seed,) = draw_seeds(0 if random_state is None else random_state, 1)
     for fold in range(count):

@@ -67,10 +67,14 @@ def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool
     `noise` is the share by which a loss may differ by chance. The start of a path is flat too, so it does not end
     before the setting at place `earliest`.
     """
-    if len(losses) <= max(earliest, 1):
+    if len(losses) <= max(earliest, 2):
         return False
     margin = noise * min(losses)
-    has_risen = losses[-1] > min(losses) + margin
-    has_learned = losses[0] > min(losses) + margin
-    is_level = len(losses) > 2 and min(losses[:-2]) - min(losses[-2:]) <= margin / 4
-    return has_risen or (is_level and (has_learned or len(losses) > earliest + 2))
+    if losses[-1] > min(losses) + margin:
+        return True
+    earlier_gain, last_gain = -np.diff(losses[-3:])
+    if losses[0] < min(losses) + margin:  # nothing has been learned yet, so wait a little longer
+        return len(losses) > earliest + 2
+    # Near its lowest point, each gain is about the same share of the one before.
+    next_gain = max(last_gain, 0) ** 2 / earlier_gain if earlier_gain > max(last_gain, 0) else last_gain
+    return bool(next_gain < margin and last_gain < earlier_gain + margin / 4)

@@ -132,9 +132,10 @@ def split_features(estimator: BaseEstimator, X: MatrixLike, train: np.ndarray, t
     return _safe_indexing(X, train), _safe_indexing(X, test)
 
 
-def fold_count(n_rows: int) -> int:
-    """The default number of folds. With more rows each fold's estimate is surer, so fewer folds are needed."""
-    return 5 if n_rows <= 600 else 3 if n_rows <= 10_000 else 2
+def fold_count(n_rows: int, n_labels: int) -> int:
+    """The default number of folds. With more data each fold's estimate is surer, so fewer folds are needed."""
+    size = n_rows * max(1, n_labels / 50)
+    return 5 if size <= 600 else 3 if size <= 10_000 else 2
 
 
 def _among(side: ArrayLike, rows: np.ndarray) -> np.ndarray:
@@ -163,7 +164,7 @@ def make_folds(
         return [(_among(train, rows), _among(test, rows)) for train, test in folds]
     groups = None if groups is None else groups[rows]
     units = len(rows) if groups is None else len(set(groups))
-    count = fold_count(len(rows)) if cv is None else check_count("cv", cv, 2)
+    count = fold_count(len(rows), grades.shape[1]) if cv is None else check_count("cv", cv, 2)
     if units < count:
         name = "rows" if groups is None else "groups"
         raise ValueError(f"{units} {name} are too few for {count} folds (n_samples={len(rows)}). Lower cv (--cv).")

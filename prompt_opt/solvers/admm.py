@@ -119,7 +119,8 @@ class ADMM(Solver):
         The over-relaxation that it settles at. Under l2 it starts 0.3 higher: bold, inexact steps are
         fastest at first, but can cycle near the optimum.
     sweeps : int
-        Sweeps over an instance's pairs at the start. One is added every 20 iterations, up to 60.
+        Sweeps over an instance's pairs at the start. One is added every 20 iterations, up to the number
+        of outputs or 60.
 
     Examples
     --------
@@ -163,9 +164,11 @@ class ADMM(Solver):
         ridge.update(projection)
         # The waits between changes of penalty grow, so that it settles and ADMM's guarantee holds.
         wait = rebalance_at = 5.0
+        # Among few labels, further sweeps only shuffle multipliers between tied pairs, at a great cost in time.
+        most_sweeps = min(60, problem.pairs.n_outputs)
         for n_iter in range(1, (task.max_iter or self.max_iter * (5 if copy else 1)) + 1):
             relaxation = self.relaxation + 0.3 / (1 + n_iter / 2000)
-            sweeps = min(self.sweeps + n_iter // 20, 60)
+            sweeps = min(self.sweeps + n_iter // 20, max(self.sweeps, most_sweeps))
             if copy:
                 relaxation = self.relaxation
                 copy.update(centre + ridge.exact_weights(), relaxation)

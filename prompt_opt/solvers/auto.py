@@ -8,21 +8,40 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.matrices import is_sparse, squared_row_norms
 from prompt_opt.objective import L1, Hinge, Problem
 from prompt_opt.objective.certificate import MAX_MULTIPLIERS
+from prompt_opt.objective.grade_pairs import GradedPairs
+from prompt_opt.objective.loss import Loss
+from prompt_opt.objective.losses import SquaredHinge
 from prompt_opt.objective.partitioned_problem import PartitionedProblem
+from prompt_opt.objective.penalties import Penalty
 from prompt_opt.solvers.dcd import stiffness
 from prompt_opt.solvers.protocol import Stage, Task
 from prompt_opt.solvers.registry import SOLVERS, obstacle
 from prompt_opt.solvers.solution import Check
 
 PATIENCE = 1000  # iterations
+TINY = 100_000  # rows of A × features
 LARGEST_FALLBACK = 12e9  # bytes that a stored solver may need, if it is to take over from `stream`
 
 
 def plan(problem: Problem, decomposed: bool) -> list[Stage]:
-    """The solvers that apply, in the order to try them."""
+    """The solvers that apply, in the order to try them.
+
+    On a tiny problem, Clarabel comes last. Bad scaling stalls a first-order method, but hardly slows that one.
+    """
+    stages = _own_stages(problem, decomposed)
+    has_cvxpy_form = type(problem.loss).expression is not Loss.expression and (
+        type(problem.penalty).expression is not Penalty.expression
+    )
+    is_tiny = problem.n_constraints * problem.design.widths.max() <= TINY and problem.n_weights <= 300
+    if is_tiny and has_cvxpy_form and not obstacle(SOLVERS["clarabel"], problem):
+        stages.append(Stage("clarabel", 1e7, 2e8))
+    return stages
+
+
+def _own_stages(problem: Problem, decomposed: bool) -> list[Stage]:
     if type(problem.loss) is Hinge and problem.regulariser.is_ridge:
         return _plan_for_equation_3(problem, decomposed) or [Stage("lbfgs")]
     names = [name for name in _order_for_family(problem) if not obstacle(SOLVERS[name], problem)] or ["lbfgs"]
@@ -52,7 +71,8 @@ def _ipm_stage(problem: Problem) -> Stage:
     n = problem.design.n_instances
     size = problem.n_weights
     step = 0.03 * n * size**2 + 0.015 * size**3 + 200 * problem.n_constraints + 2e6
-    return Stage("ipm", step, 25 * step)
+    # Its count of steps grows with the rows, so on many rows it is no quick way out of a slow finish.
+    return Stage("ipm", step, 25 * max(1, np.sqrt(n / 300)) * step)
 
 
 def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
@@ -93,6 +113,21 @@ def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
 def plan_for(task: Task) -> list[Stage]:
     """`plan`, given what the task remembers from earlier values of lam."""
     return plan(task.problem, decomposed="ridge" in task.memory)
+
+
+def prefers_stream(problem: Problem) -> bool:
+    """Whether to begin with no stored multipliers: because they are too many, or because that is faster.
+
+    Under the squared hinge few pairs ever settle, so with many labels dcd visits them one by one, where `stream`
+    takes them in vector registers. It needs few steps if the rows are short, as TF-IDF's are.
+    """
+    design = problem.design
+    if problem.is_large:
+        return True
+    if not (type(problem.loss) is SquaredHinge and problem.regulariser.is_ridge and design.all_common):
+        return False
+    has_many_pairs = isinstance(problem.pairs, GradedPairs) and problem.n_constraints > 300 * problem.n_instances
+    return has_many_pairs and is_sparse(design.common) and squared_row_norms(design.common).mean() < 4
 
 
 def streamed_stages(problem: Problem) -> list[Stage]:

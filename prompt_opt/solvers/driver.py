@@ -87,7 +87,9 @@ def _streams(problem: Problem, choice: SolverChoice) -> bool:
     name, solver = _chosen(choice)
     if solver is not None and problem.n_weights and problem.total_cost:
         check_supported(name, solver, problem)
-    return problem.is_large if solver is None else not stores_multipliers(solver) and problem.design.all_common
+    if solver is None:
+        return auto.prefers_stream(problem)
+    return not stores_multipliers(solver) and problem.design.all_common
 
 
 def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Solution, np.ndarray]:

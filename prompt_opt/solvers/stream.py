@@ -12,16 +12,33 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.objective import Problem
 from prompt_opt.objective.certificate import ImplicitDuals
+from prompt_opt.objective.curvature import Curvature
 from prompt_opt.objective.row_blocks import RowBlock
-from prompt_opt.solvers.moments import Moments
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
 from prompt_opt.solvers.quasi_newton import lbfgs_steps
 from prompt_opt.solvers.splitting import PenaltySplit
 
 FIRST_WIDTH = 4.0
 NARROWING = 0.5  # of the rounding, in margins
+
+
+LARGEST_GRAM = 2000
+
+
+def _curvature(problem: Problem, pieces: Partitions[RowBlock]) -> Curvature:
+    """All of XᵀX where that costs no more than some passes, and otherwise its diagonal and the features' mean."""
+    n = problem.n_instances
+    d = int(problem.design.widths[0])
+    in_a_row = pieces.total(lambda piece: piece.X.size) / n
+    whole = 0 < d <= LARGEST_GRAM and d * d <= 50 * n * in_a_row and d <= 10 * in_a_row + 3000 / problem.pairs.n_outputs
+    moments = pieces.total(partial(RowBlock.moments, height=d, whole=whole))
+    if not whole:
+        return Curvature.about_mean(moments[0], moments[1], n)
+    eigenvalues, axes = np.linalg.eigh(moments[1:])
+    return Curvature(np.maximum(eigenvalues, 0), axes)
 
 
 class _Point(NamedTuple):
@@ -54,7 +71,7 @@ class _Descent:
         self.problem = problem
         self.pieces = problem.pieces(task.workers)
         if "moments" not in task.memory:
-            task.memory["moments"] = Moments(problem, self.pieces)
+            task.memory["moments"] = _curvature(problem, self.pieces)
         self.moments = task.memory["moments"]
         self.width = FIRST_WIDTH
         self.copy: PenaltySplit | None = None
@@ -67,7 +84,7 @@ class _Descent:
         self.floor = 1e-3 * typical
         self.rho = np.maximum(self.point.curvature, 0.3 * typical)
         if not problem.regulariser.is_ridge:
-            sigma = np.sqrt(typical * self.moments.mean_squared_norm)
+            sigma = np.sqrt(typical * (np.mean(self.moments.spread + self.moments.mean**2) or 1))
             adjoint = self.point.push - self.point.gradient
             self.copy = PenaltySplit(task, float(sigma), adjoint)
             self.most_sigma = 1000 * sigma
@@ -107,7 +124,7 @@ class _Descent:
     def precondition(self, gradient: np.ndarray) -> np.ndarray:
         # A diagonal flatters the loss's curvature where few pairs are near their margin, as when steps are many.
         trust = 1.0 if self.moments.axes is not None else max(0.95 ** max(len(self.gains) - 30, 0), 0.03)
-        return self.moments.solve(gradient, trust * self.rho, self.copy.sigma if self.copy else 1.0)
+        return self.moments.solve_for_margins(gradient, trust * self.rho, self.copy.sigma if self.copy else 1.0)
 
     def line(self, direction: np.ndarray) -> Callable[[float], float]:
         old = self.point

@@ -15,7 +15,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from prompt_opt import __version__
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.metrics import Metric
@@ -132,8 +131,8 @@ def run_key(*settings: Description) -> str:
 
 
 def method_identity(estimator: BaseEstimator) -> Description:
-    """Our version, and the settings that are not at their defaults: a new parameter then changes no key."""
-    return [__version__, describe(estimator, omit_defaults=True)]
+    """The settings that are not at their defaults, so that a new parameter changes no key."""
+    return describe(estimator, omit_defaults=True)
 
 
 def metric_identity(metric: Metric) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from prompt_opt import __version__
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Fold, Folds, MatrixLike
 from prompt_opt.datasets import Dataset
@@ -17,8 +18,8 @@ from prompt_opt.features.scaling import Standardiser
 from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.metrics import Metric
 from prompt_opt.selection.splits import make_splits
-from prompt_opt.study.keys import array_digest, describe, is_vouched_for, method_identity, run_key
-from prompt_opt.study.records import Record, Store
+from prompt_opt.study.keys import array_digest, is_vouched_for, method_identity, run_key
+from prompt_opt.study.records import Record
 from prompt_opt.study.trial import Data, Trial
 from prompt_opt.targets import Grades, GradesLike
 
@@ -76,12 +77,17 @@ def plan_study(
     splits: Folds | Mapping[str, Folds],
     metrics: Mapping[str, Metric],
     seed: int,
-    store: Store | None,
+    keep_scores: bool,
     features: Mapping[str, BaseEstimator],
     fewer_splits: Mapping[tuple[str, str], int],
     groups: Mapping[str, np.ndarray | None],
+    lent: Mapping[str, Collection[str]],
 ) -> Plan:
-    """Every method on every split. No two methods share a run, even if they are described alike."""
+    """Every method on every split. No two methods share a run, even if they are described alike.
+
+    A key covers this package's version. `lent` has the keys of other studies' usable runs, by the version that made
+    them, and a run takes such a key if there is one.
+    """
     plan = Plan([], {}, [])
     for dataset, (X, Y) in data.items():
         recipes = {method: _after(features.get(dataset), estimator) for method, estimator in estimators.items()}
@@ -95,13 +101,15 @@ def plan_study(
         own_splits = splits[dataset] if isinstance(splits, Mapping) else splits
         for split, fold in enumerate(_folds(own_splits, X, Y, groups[dataset], seed)):
             run_seed = int(np.random.SeedSequence([seed, split, 1]).generate_state(1)[0] >> 1)
-            rows = describe(fold)
+            rows = [array_digest(side) for side in fold]
             for method, estimator in recipes.items():
                 if split >= fewer_splits.get((dataset, method), np.inf):
                     continue
-                key = run_key(digests, rows, identities[method], run_seed)
+                keys = (run_key(digests, rows, [each, identities[method]], run_seed) for each in (__version__, *lent))
+                own, *others = keys
+                key = next((each for each, version in zip(others, lent, strict=True) if each in lent[version]), own)
                 if method in plan.unvouched:
                     key = uuid.uuid4().hex[:24]
                 plan.runs.append({"dataset": dataset, "method": method, "split": split, "seed": run_seed, "key": key})
-                plan.trials[key] = Trial(key, dataset, estimator, *fold, run_seed, metrics, store is not None)
+                plan.trials[key] = Trial(key, dataset, estimator, *fold, run_seed, metrics, keep_scores)
     return plan

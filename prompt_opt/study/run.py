@@ -1,8 +1,8 @@
 """`run_study`: every method on every split of every data set."""
 
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
@@ -49,6 +49,15 @@ def _reusable(store: Store, trial: Trial, Y: np.ndarray) -> Record | None:
         record = {**record, "metrics": record["metrics"] | metric_values(lacking, Y[trial.test], scores)}
         store.keep(trial.key, record)
     return record
+
+
+def _usable_by_version(others: Mapping[str, Record], metrics: Iterable[str]) -> dict[str, set[str]]:
+    """The keys of the sound runs that have all these metrics, by the version of this package that made them."""
+    keys = defaultdict(set)
+    for key, record in others.items():
+        if record["status"] == "ok" and all(stored_columns(record["metrics"], name) for name in metrics):
+            keys[record["versions"]["prompt-multilabel"]].add(key)
+    return keys
 
 
 def _lent(others: Mapping[str, Record], plan: Plan, found: Mapping[str, Record]) -> dict[str, Record]:
@@ -142,7 +151,7 @@ def run_study(
     features : mapping, optional
         From a data set's name to a transformer that goes before every method, and is fitted on the training part.
     reuse : sequence of paths
-        Compact studies whose runs are reused too. They are only read.
+        Compact studies whose runs are reused too, whichever version of this package made them. They are only read.
     fewer_splits : mapping, optional
         From (data set, method) to a count, for a costly method that is to run on the first splits only, or on none.
         Tables mark such a cell.
@@ -183,7 +192,9 @@ def run_study(
         check_choice("The method in fewer_splits", method, estimators)
         check_count("The count in fewer_splits", count, 0)
     stored_as = {identities[each]: metrics[each] for each in metrics}
-    plan = plan_study(data, estimators, splits, stored_as, seed, kept, steps, fewer_splits or {}, groups)
+    lendable = {key: record for path in reuse for key, record in compact_records(Path(path)).items()}
+    usable = _usable_by_version(lendable, stored_as)
+    plan = plan_study(data, estimators, splits, stored_as, seed, bool(kept), steps, fewer_splits or {}, groups, usable)
 
     records: dict[str, Record] = {}
     if kept:
@@ -191,9 +202,10 @@ def run_study(
         head |= {"settings": describe(estimators), "runs": plan.runs}
         write_record(plan_path(kept.folder, name), head)
         records = {key: found for key, t in plan.trials.items() if (found := _reusable(kept, t, data[t.dataset][1]))}
-    lendable = {key: record for path in reuse for key, record in compact_records(Path(path)).items()}
     if lent := _lent(lendable, plan, records):
-        print(f"{name}: Reused {len(lent)} runs from {brief([Path(each).name for each in reuse])}.", file=sys.stderr)
+        versions = sorted({record["versions"]["prompt-multilabel"] for record in lent.values()})
+        origin = f"{brief([Path(each).name for each in reuse])}, made by version {brief(versions)}"
+        print(f"{name}: Reused {len(lent)} runs from {origin}.", file=sys.stderr)
     for key, record in lent.items() if kept else ():
         cast(Store, kept).keep(key, record)
     for remark in _remarks(plan, estimators, records, kept):
