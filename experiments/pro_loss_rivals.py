@@ -11,10 +11,12 @@ from prompt_opt.metrics import NAMED_METRICS
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.plotting import save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, friedman_test, paired_table
-from prompt_opt.study.benchmark import ABLATIONS, DATASETS, METHODS, SPLITS, with_orders
+from prompt_opt.study.benchmark import DATASETS, SPLITS, with_orders
+from prompt_opt.study.methods import ABLATIONS, BLENDS, named_methods
 from prompt_opt.study.report.summary import wilcoxon_table
 from prompt_opt.study.report.tables import Bold, save_tables
 
+METHODS = named_methods(BLENDS)
 MAIN = [name for name in METHODS if name not in ABLATIONS]
 OURS, *RIVALS = MAIN
 MEASURES = ("pro_loss", "ndcg", "kendall_tau", "f1")

@@ -23,23 +23,28 @@ if TYPE_CHECKING:
     from prompt_opt.objective import Problem, certify
     from prompt_opt.persistence import load_model, save_model
     from prompt_opt.solvers import Solution, solve, solve_path
+    from prompt_opt.study import evaluate_file, explain_file, fit_file, predict_file
 
 __version__ = "0.3.0"
 __all__ = [
-    "PROMPT",
-    "PROMPTCV",
     "AutoPROMPT",
     "Blend",
     "BoostedPROMPT",
     "ConvexPROMPT",
+    "PROMPT",
+    "PROMPTCV",
     "Problem",
     "Solution",
     "TableRanker",
     "TunedByPROLoss",
     "certify",
+    "evaluate_file",
     "explain",
+    "explain_file",
+    "fit_file",
     "load_model",
     "out_of_fold_scores",
+    "predict_file",
     "save_model",
     "solve",
     "solve_path",
@@ -48,7 +53,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for layer in ("objective", "solvers", "models", "ensemble", "persistence"):
+        for layer in ("objective", "solvers", "models", "ensemble", "persistence", "study"):
             if name in (package := import_module(f"{__name__}.{layer}")).__all__:
                 return globals().setdefault(name, getattr(package, name))
     if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):

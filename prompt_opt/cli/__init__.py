@@ -1,4 +1,4 @@
-"""The `prompt-opt` command. `flags` declares its commands, and each has a file of its name here."""
+"""The `prompt-opt` command. `flags` declares its commands, and `commands` carries them out."""
 
 import importlib
 import io
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = build_parser().parse_args(argv)
         with warnings.catch_warnings(), _stop_signals_as_interrupts():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            getattr(importlib.import_module(f"prompt_opt.cli.{args.command}"), args.command)(args)
+            getattr(importlib.import_module("prompt_opt.cli.commands"), args.command)(args)
     except (ValueError, OSError, ImportError, MemoryError) as error:
         _say("error", str(error) or "out of memory")
         return 1

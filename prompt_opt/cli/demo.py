@@ -1,7 +1,7 @@
 """`prompt-opt demo`."""
 
 import time
-from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 
@@ -33,17 +33,17 @@ def _solver_table(data: Dataset) -> Table:
     return Table(f"Two solvers on {problem}", ["Solver", "Objective", "Lower bound", "Gap", "Seconds"], rows)
 
 
-def _draw(args: Namespace, data: Dataset, row: int, scores: np.ndarray, terms: dict[str, np.ndarray]) -> None:
+def _draw(out: Path, data: Dataset, row: int, scores: np.ndarray, terms: dict[str, np.ndarray]) -> None:
     figure, (losses, canvas, instance) = panels(3, 3, (4.2, 3.2))
     plot_loss_terms(terms, losses).set_title("PRO loss on the test half")
     canvas.imshow(data.X[row].reshape(8, -1), cmap="gray", vmin=0, vmax=1)
     canvas.set(title="A test canvas: brighter is more relevant", xticks=[], yticks=[])
     plot_instance(scores, data.Y[row], data.label_names, instance).set_title("PROMPT's scores for it")
-    print("wrote", *save_figure(figure, args.out / "demo", ["png"]))
+    print("wrote", *save_figure(figure, out / "demo", ["png"]))
 
 
-def demo(args: Namespace) -> None:
-    check_output(args.out / "demo.png")
+def run_demo(out: Path) -> None:
+    check_output(out / "demo.png")
     data = load_ranked_digits()
     ((train, test),) = half_splits(len(data.Y), 1)
     print(f"{len(data.Y)} canvases of one to three digits. The first run compiles the solvers.\n", flush=True)
@@ -66,4 +66,4 @@ def demo(args: Namespace) -> None:
         sep="\n",
     )
     shown = int((data.Y[test] > 0).sum(axis=1).argmax())
-    _draw(args, data, test[shown], tagged[shown], terms)
+    _draw(out, data, test[shown], tagged[shown], terms)

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from prompt_opt import __version__
-from prompt_opt.datasets.grid import THOUSANDS
-from prompt_opt.features.cells import DATE_ORDERS
+from prompt_opt.datasets.readers.number_marks import THOUSANDS
+from prompt_opt.features.dates import DATE_ORDERS
 from prompt_opt.features.kernels import KERNELS
 from prompt_opt.objective import LOSSES, PENALTIES
+from prompt_opt.selection.criteria import SEARCH_METRICS
 from prompt_opt.selection.cuts import THRESHOLDS
 from prompt_opt.solvers import SOLVERS
+from prompt_opt.study.methods import NAMED_METHODS
 from prompt_opt.targets.ratings import COMBINATIONS
 
 _DATA = "a data file, or the name of a public set"
@@ -39,13 +41,22 @@ def _mark(word: str) -> str:
     return " " if word == "space" else word
 
 
-def _reading_flags(parser: argparse.ArgumentParser, training: bool) -> None:
+def _reading_flags(parser: argparse.ArgumentParser, training: bool, common: Any = None) -> None:
     add = parser.add_argument_group("reading the file").add_argument
-    add("--labels", metavar="SPEC", help="label columns: last:5, first:3, a,b,c, a..f, tag_*, or one column of tags")
-    add("--ranks", action="store_true", help="the labels are ranks, where 1 is best")
+    (common or parser).add_argument(
+        "--labels", metavar="SPEC", help="label columns: last:5, a,b,c, a..f, tag_*, or one column of tags"
+    )
+    add("--ranks", action="store_true", default=None, help="the labels are ranks, where 1 is best")
+    add("--grades", dest="ranks", action="store_false", default=None, help="they are grades, where larger is better")
     add("--tag-separator", type=_mark, metavar="MARK", help="what stands between a cell's tags, such as / or space")
     add("--ordered-tags", action="store_true", help="a cell lists its tags best first, even without '>'")
-    add("--no-header", dest="header", action="store_false", help="the table has no header; columns are x1, x2 ...")
+    add(
+        "--no-header",
+        dest="header",
+        action="store_false",
+        default=None,
+        help="the table has no header; columns are x1, x2 ...",
+    )
     add("--relevant-from", type=float, metavar="GRADE", help="the least grade that is relevant, or the worst rank")
     add("--ids", metavar="SPEC", help="identifier columns, which are no features")
     if training:
@@ -57,7 +68,10 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool) -> None:
         add("--date-order", choices=DATE_ORDERS, help="of dates such as 01/02/2024")
     add("--features", metavar="NAME", help="the features' variable in a .mat or .npz file")
     add("--orientation", help="where instances are in its features and labels, such as rows,columns")
-    add("--format", help="arff, csv, fasttext, jsonl, mat, npz, parquet, svmlight or xlsx, if the suffix does not say")
+    add(
+        "--format",
+        help="arff, csv, fasttext, jsonl (or JSON), mat, npz, parquet, svmlight or xlsx, if the suffix does not say",
+    )
     add("--encoding", default="utf-8", help="of a text file, such as cp1252 (default: utf-8)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     add("--thousands", type=_mark, choices=list(THOUSANDS), metavar="MARK", help="the thousands mark: , . ' or space")
@@ -77,7 +91,7 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool) -> None:
 
 def _objective_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("PROMPT's objective").add_argument
-    add("--loss", choices=list(LOSSES), default="hinge", help="default: hinge")
+    add("--loss", choices=list(LOSSES), help="default: hinge, but squared_hinge where fit tunes for another metric")
     add(
         "--penalty",
         choices=list(PENALTIES),
@@ -89,59 +103,66 @@ def _objective_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _fit_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", help=f"{_DATA}, or a quoted pattern such as 'part-*.csv'")
-    add("more", nargs="*", metavar="data", help="further files of the same columns")
+def _fit_flags(parser: argparse.ArgumentParser) -> Any:
+    """Returns the group of the few flags that most people need."""
+    parser.add_argument("data", help=f"{_DATA}, or a quoted pattern such as 'part-*.csv'")
+    parser.add_argument("more", nargs="*", metavar="data", help="further files of the same columns")
+    common = parser.add_argument_group("what most people need")
+    add = common.add_argument
     add("--out", required=True, type=Path, metavar="MODEL", help="the model file to write")
-    add("--lam", nargs="+", action=_Numbers, help="one value, or several to cross-validate (default: 13 values)")
-    add("--cv", type=int, help="folds of the search (default: 5, or with --auto 3 past 600 rows)")
+    add("--metric", choices=SEARCH_METRICS, help="what the model is tuned for (default: ndcg)")
+    add("--auto", action="store_true", help="blend several kernels: slower, and more accurate on numbers")
+
+    add = parser.add_argument_group("the search").add_argument
+    add("--lam", nargs="+", action=_Numbers, help="one value for a single solve, or several to cross-validate")
+    add("--cv", type=int, help="folds (default: 5, and fewer for more rows)")
     add(
         "--threshold",
         choices=THRESHOLDS,
-        default="pro_loss",
-        help="what the predicted sets are best for; f1 gives fewer tags",
+        help="what the predicted sets are best for (default: f1, or pro_loss with that metric)",
     )
-    add("--term-weights", nargs="+", action=_Numbers, default=(1, 1, 1, 1), metavar="W", help="of the four terms")
     add(
-        "--auto",
-        action="store_true",
-        help="blend several kernels and choose all settings: the most accurate, and slower",
+        "--term-weights",
+        nargs="+",
+        action=_Numbers,
+        metavar="W",
+        help="of the four terms (default: 1, with the third searched)",
     )
+    add("--seed", type=int, default=0, help="default: 0")
+
+    add = parser.add_argument_group("features").add_argument
+    kernels = [kernel for kernel in KERNELS if kernel != "polynomial"]
+    add("--kernel", choices=kernels, default="linear", help="default: linear")
+    add("--gamma", nargs="+", help="a number, scale (the default) or 2*scale; several are cross-validated")
+    add("--degree", type=int, default=3, help="of the polynomial kernel (default: 3)")
+    add("--landmarks", type=int, metavar="N", help="the most rows behind a kernel (default: up to 3000)")
     add("--lift", action="store_true", help="use LIFT's label-specific features")
     add("--ratio", type=float, help="LIFT's r (default: 0.1); implies --lift")
     add("--max-centres", type=int, metavar="N", help="the most centres on each side of a label; implies --lift")
     add("--append-original", action="store_true", help="add the original features to LIFT's; implies --lift")
-    add(
-        "--kernel",
-        choices=[kernel for kernel in KERNELS if kernel != "polynomial"],
-        default="linear",
-        help="default: linear",
-    )
-    add("--gamma", nargs="+", help="a number, scale (the default) or 2*scale; several are cross-validated")
-    add("--degree", type=int, default=3, help="of the polynomial kernel (default: 3)")
+    add("--no-scale", action="store_true", help="leave the features unscaled")
+
+    add = parser.add_argument_group("solving").add_argument
     add("--surrogate", choices=["full", "adjacent"], default="full", help="all pairs, or the linear-size bound")
     add("--solver", choices=["auto", *SOLVERS], default="auto", help="default: auto")
     add("--tol", type=float, default=1e-3, help="the duality gap to reach (default: 0.001)")
     add("--max-iter", type=int, metavar="N", help="stop after this many iterations, whatever the gap")
-    add("--resume", action="store_true", help="go on from the model at --out, if any, and save to it on Ctrl-C")
-    add("--landmarks", type=int, default=3000, metavar="N", help="the most rows behind a kernel (default: 3000)")
+    add("--resume", action="store_true", help="go on from the model at --out, if any, and save to it when stopped")
     add("--scheduler", metavar="ADDRESS", help="read the files and fit on this Dask scheduler's workers")
-    add("--no-scale", action="store_true", help="leave the features unscaled")
-    add("--seed", type=int, default=0, help="default: 0")
-    add("--jobs", type=int, help="cores to use; -1 for all (default: 1)")
+    add("--jobs", type=int, default=-1, help="cores to use (default: all)")
+    return common
 
 
 def _compare_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="*", help="data files, or names of public sets")
-    add("--benchmark", action="store_true", help="join our stored comparison: its sets, orders, splits and rivals")
+    add("--benchmark", nargs="*", metavar="RIVAL", help="join our stored comparison, beside these of its methods")
     add("--out", type=Path, default=Path("comparison"), metavar="DIR", help="default: comparison")
     add(
         "--methods",
         nargs="+",
-        help="module:Class for your own, or any of PROMPT RankSVM BSVM BSVM-threshold (the default four) PROMPT-LIFT "
-        "PROMPT-RBF LIFT AutoPROMPT Kernel-ridge SVM Pairwise LSEP Max-ent-LDL Extra-trees Boosted-trees LambdaMART",
+        help="module:Class for your own, or any of these, of which the first four are the default: "
+        + " ".join(name.replace(" ", "-") for name in NAMED_METHODS),
     )
     either = parser.add_mutually_exclusive_group().add_argument
     either("--splits", type=int, help="random half splits of each file (default: 5, or 10 with --benchmark)")
@@ -168,7 +189,8 @@ def build_parser() -> argparse.ArgumentParser:
     demo = command("demo", "train and compare three methods on the embedded digits")
     demo.add_argument("--out", type=Path, default=Path("demo-output"), metavar="DIR", help="default: demo-output")
     fit = command("fit", "train a model and print its certificate")
-    _fit_flags(fit)
+    common = _fit_flags(fit)
+    fit.usage = "%(prog)s DATA --out MODEL [options]"
     predict = command("predict", "write each row's ordered tags")
     evaluate = command("evaluate", "print a model's metrics beside those of no features, and a line for each tag")
     explain = command("explain", "show the features or words that put a tag where it is")
@@ -193,5 +215,5 @@ def build_parser() -> argparse.ArgumentParser:
     datasets = command("datasets", "list the public sets, or print the statistics of files")
     datasets.add_argument("data", nargs="*", help="data files, or names of public sets")
     for sub in (fit, predict, evaluate, explain, compare, datasets):
-        _reading_flags(sub, training=sub not in (predict, evaluate, explain))
+        _reading_flags(sub, sub not in (predict, evaluate, explain), common if sub is fit else None)
     return parser

@@ -1,5 +1,6 @@
 """Data in parts on Dask workers. Each part is a task's result, so the scheduler makes a lost one again."""
 
+import copy
 import operator
 import sys
 import warnings
@@ -97,6 +98,11 @@ class ClusterPartitions(Partitions[Part]):
         with scheduler_watched(client, found.address):
             found.parts = client.compute(list(getattr(tasks, "flat", tasks)))
         return found
+
+    @classmethod
+    def of_values(cls, values: Sequence[object], client: "Client") -> "ClusterPartitions":
+        """Small values of this process, such as paths, each as a partition."""
+        return cls([client.submit(copy.copy, value, pure=False) for value in values], client)
 
     def submit(self, function: Callable[..., object], *arguments: object, **where: object) -> "Future":
         with scheduler_watched(self.client, self.address):

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from prompt_opt.common.frames import as_in_training
+from prompt_opt.common.frames import as_in_training, as_pandas
 from prompt_opt.common.matrices import canonical, dense
 from prompt_opt.common.types import Matrix, MatrixLike, Seed
 
@@ -35,11 +35,11 @@ class MatrixEstimator(BaseEstimator):
 
     def _training_features(self, X: MatrixLike) -> Matrix:
         self.__dict__.pop("column_names_", None)
-        return canonical(validate_data(self, X, accept_sparse="csr", dtype=self._float_types(X)))
+        return canonical(validate_data(self, as_pandas(X), accept_sparse="csr", dtype=self._float_types(X)))
 
     def _new_features(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        X = as_in_training(self, X)
+        X = as_in_training(self, as_pandas(X))
         return canonical(validate_data(self, X, accept_sparse="csr", dtype=self._float_types(X), reset=False))
 
     def __sklearn_tags__(self) -> Tags:

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
-
-if TYPE_CHECKING:
-    import pandas as pd
+import pandas as pd
 
 Value = TypeVar("Value")
 
@@ -63,7 +61,8 @@ def columns_named(table: Value, names: Sequence[str], subject: str) -> Value:
 
 def column_names(table: object) -> list[str] | None:
     """A DataFrame's column names as text, unless it only counts its columns."""
-    columns = getattr(table, "columns", None)
+    is_arrow = hasattr(type(table), "column_names")  # pyarrow's `columns` are the data
+    columns = getattr(table, "column_names" if is_arrow else "columns", None)
     if columns is None or list(columns) == list(range(len(columns))):
         return None
     return [str(name) for name in columns]
@@ -89,3 +88,8 @@ def as_in_training(estimator: object, X: Value) -> Value:
     if all(re.fullmatch(r"[xf]\d+", name) for name in names) and not set(names) & set(found):
         return cast(Value, np.asarray(X))  # the file's columns had no names of their own
     return cast(Value, np.asarray(columns_named(X, names, "X")))
+
+
+def as_pandas(value: Value) -> Value:
+    """A table or column of polars or pyarrow as one of pandas, with its names. Anything else passes as it is."""
+    return cast(Any, value).to_pandas() if hasattr(type(value), "to_pandas") else value

@@ -85,3 +85,8 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(guarded, row) for row in rows)
     return text.getvalue()
+
+
+def without_guard(text: str) -> str:
+    """Drop the apostrophe that `csv_text` and spreadsheets put before a cell that looks like a formula."""
+    return text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text

@@ -1,23 +1,24 @@
 """A data set in memory."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from prompt_opt.common.cells import CellError
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import Matrix
-from prompt_opt.datasets.label_cells import cells_of, grades_of
-from prompt_opt.features.codings import Coding, Pooled, Words, describe_columns
+from prompt_opt.datasets.examples import Examples, Layout, describe_labels, place_of
+from prompt_opt.datasets.readers.files import check_shape
+from prompt_opt.features.columns import coded, describe_features, feature_names, other_slots, typed_table
+from prompt_opt.features.slots import NUMBER, Category, Columns, NewValueWarning, Pooled, Words
+from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.targets import Grades
-
-
-def brief(names: Sequence[Any], most: int = 6) -> str:
-    """List names, leaving out the middle of a long list."""
-    shown = names if len(names) <= most else [*names[: most - 2], "...", names[-1]]
-    return ", ".join(map(str, shown)) or "none"
+from prompt_opt.targets.grades import SparseGrades
 
 
 @dataclass(eq=False)
@@ -52,8 +53,8 @@ class Dataset:
     label_names: list[str]
     feature_names: list[str]
     name: str = ""
-    # The file's own feature columns, each with its coding, in X's order.
-    columns: dict[str, Coding] = field(default_factory=dict)
+    # The file's own feature columns, each with its slot, in X's order.
+    columns: Columns = field(default_factory=dict)
     identifiers: dict[str, list[str]] = field(default_factory=dict)
     tags_column: str | None = None
     n_train: int | None = None  # if the file has a training part, its rows come first
@@ -62,6 +63,55 @@ class Dataset:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     table: pd.DataFrame | None = None
+    layout: Layout | None = None  # how its file was read
+
+    @classmethod
+    def of(cls, examples: Examples, layout: Layout | None = None, sparse_labels: bool = False) -> "Dataset":
+        """Code the features, as the `layout` of a model's training file says or else by their own look."""
+        X = examples.X
+        columns = examples.layout.columns
+        notes = list(examples.notes)
+        names = [*examples.roles.get("ids", layout.identifiers if layout else ()), *examples.roles.get("drop", ())]
+        table = None
+        if isinstance(X, pd.DataFrame):
+            if layout is None:
+                encoder = TableEncoder(**examples.roles).fit_slots(Partitions([(X, np.ones(len(X)))]))
+                columns = encoder.columns_
+                names += encoder.identifiers_
+                notes += encoder.notes()
+            with warnings.catch_warnings(record=True, action="always", category=NewValueWarning) as caught:
+                X = coded(examples.X, columns)
+            notes += [place_of(each.message, examples.X) for each in caught if isinstance(each.message, CellError)]
+            if any(type(slot) is not Category for slot in other_slots(columns).values()):
+                table = typed_table(examples.X, columns)
+        if missing := np.isnan(X.data if is_sparse(X) else X).sum():
+            notes.append(f"{missing} feature values are missing; a model imputes them from its training data")
+        identifiers = examples.identifiers(names)
+        return cls(
+            X,
+            as_matrix(examples.grades, sparse_labels),
+            examples.grades.label_names or [],
+            feature_names(columns),
+            examples.name,
+            columns,
+            identifiers,
+            examples.layout.tags_column,
+            examples.n_train,
+            notes,
+            examples.labels_are_listed,
+            examples.weights,
+            examples.groups,
+            table,
+            replace(examples.layout, columns=columns, identifiers=tuple(identifiers)),
+        )
+
+    def examples(self) -> Examples:
+        """A public set as a table of its texts, or else as a matrix."""
+        X = pd.DataFrame({self.feature_names[0]: self.X}) if self.X.ndim == 1 else self.X
+        columns = {} if self.X.ndim == 1 else dict.fromkeys(self.feature_names, NUMBER)
+        layout = Layout(columns, self.label_names, ranks=False)
+        roles = {"text": self.feature_names} if self.X.ndim == 1 else {}
+        return Examples(X, self.grades, layout, self.name, roles, n_train=self.n_train, notes=list(self.notes))
 
     @property
     def mask(self) -> np.ndarray:
@@ -71,24 +121,27 @@ class Dataset:
     @property
     def grades(self) -> Grades:
         """Y with the labels' names."""
-        return grades_of(self.Y, self.label_names)
+        if isinstance(self.Y, SparseGrades) or is_sparse(self.Y):
+            return SparseGrades(getattr(self.Y, "cells", self.Y), self.label_names)
+        return Grades(np.ma.filled(np.ma.asarray(self.Y, dtype=np.float64), np.nan), self.label_names)
 
     @property
     def has_orders(self) -> bool:
         """Whether some row grades one relevant label above another."""
-        cells = cells_of(self.grades).tocoo()
+        cells = self.grades.as_csr().tocoo()
         rows = cells.row[cells.data > 0]
         grades = cells.data[cells.data > 0]
         return bool(((np.diff(rows) == 0) & (np.diff(grades) != 0)).any())
 
     def roles(self) -> dict[str, Any]:
         """The settings of `TableEncoder` that give each column the role that it has here."""
-        text = [name for name, coding in self.columns.items() if isinstance(coding, Words)]
-        return {"text": text, "nominal": [name for name, c in self.columns.items() if isinstance(c, list | Pooled)]}
+        slots = other_slots(self.columns)
+        text = [name for name, slot in slots.items() if isinstance(slot, Words)]
+        return {"text": text, "nominal": [name for name, slot in slots.items() if isinstance(slot, Category | Pooled)]}
 
     def statistics(self) -> dict[str, float]:
         """The columns of the LIFT paper's Table 2."""
-        relevant = cells_of(self.grades) > 0
+        relevant = self.grades.as_csr() > 0
         n, q = relevant.shape
         distinct = len({row.tobytes() for row in np.split(relevant.indices, relevant.indptr[1:-1])})
         return {
@@ -103,19 +156,21 @@ class Dataset:
 
     def describe(self) -> str:
         """Say what was taken as labels, features and identifiers."""
-        features = list(self.columns) or self.feature_names
-        source = f" in the tags of {self.tags_column!r}" if self.tags_column else ""
-        lines = [
-            f"{self.name}: {self.X.shape[0]} rows",
-            f"labels ({len(self.label_names)}){source}: {brief(self.label_names)}",
-            f"features ({len(features)}): {brief(features)}",
-            *(f"  {line}" for line in describe_columns(self.columns) if any(self.columns.values())),
-            f"identifiers: {brief(list(self.identifiers))}",
-            *(f"note: {note}" for note in self.notes),
-        ]
-        return "\n  ".join(lines)
+        columns = self.columns or dict.fromkeys(self.feature_names, NUMBER)
+        lines = describe_labels(self.name, self.grades, self.tags_column) + describe_features(
+            columns, list(self.identifiers)
+        )
+        return "\n  ".join([*lines, *(f"note: {note}" for note in self.notes)])
 
     def __repr__(self) -> str:
         n = self.X.shape[0]
         d = math.prod(self.X.shape[1:])
         return f"Dataset({self.name!r}, {n} × {d} features, {self.Y.shape[1]} labels)"
+
+
+def as_matrix(grades: Grades, keep_sparse: bool) -> Any:
+    """The Y of a `Dataset`. A bare matrix cannot mark unknown labels, so it comes as a masked array or as `Grades`."""
+    if keep_sparse and isinstance(grades, SparseGrades):
+        return SparseGrades(grades.cells) if np.isnan(grades.cells.data).any() else grades.cells
+    check_shape(*grades.shape, advice="Give sparse_labels=True")
+    return grades.masked()

@@ -1,25 +1,27 @@
 """Labels in a file of their own: a table with a row for each item, a matrix, or a long table of ratings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from prompt_opt.common.matrices import dense, is_sparse
-from prompt_opt.common.types import Matrix
-from prompt_opt.datasets.arrays import LABEL_NAMES, from_matrices, stays_sparse
-from prompt_opt.datasets.columns import read_labels, with_cut_off
-from prompt_opt.datasets.dataset import Dataset, brief
-from prompt_opt.datasets.files import DataError, check_shape
-from prompt_opt.datasets.formats import File, Writing
-from prompt_opt.datasets.frame import ColumnSpec, Frame, select
-from prompt_opt.datasets.label_cells import as_labels, cells_of, grades_of, with_unknown_rows
-from prompt_opt.datasets.tag_column import TagStyle
-from prompt_opt.features.cells import numbers, refuse_first
+from prompt_opt.common.cells import CellError, by_text, numbers, refuse_first
+from prompt_opt.common.output import without_guard
+from prompt_opt.common.tables import ColumnSpec, brief, column_list
+from prompt_opt.datasets.examples import located
+from prompt_opt.datasets.readers.arrays import LABEL_NAMES
+from prompt_opt.datasets.readers.files import DataError, check_shape
+from prompt_opt.datasets.readers.formats import File, Writing
+from prompt_opt.datasets.table_files import TableFile, matrix_grades
+from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.roles import is_named_as_identifier
-from prompt_opt.targets import as_masked, grades_from_ratings
+from prompt_opt.targets.columns import LabelStyle
+from prompt_opt.targets.grades import Grades, SparseGrades
+from prompt_opt.targets.ratings import grades_from_ratings
+from prompt_opt.targets.tags import with_unknown_rows
 
 
 @dataclass(frozen=True)
@@ -52,159 +54,127 @@ class Ratings:
     combine: str = "mean"
 
 
-@dataclass
-class Labels:
-    """Grades, with NaN for unknown, and the items that they belong to if the file names them."""
+class LabelFile(NamedTuple):
+    """Grades, and the items that they belong to if the file names them in a column `key`."""
 
-    grades: Matrix
-    names: list[str]
+    grades: Grades
     key: str | None = None
-    items: list[str] | None = None
+    items: Sequence[str] = ()
     tags_column: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
 
 
-def _marked(Y: Matrix) -> Matrix:
-    """With NaN for unknown."""
-    return np.ma.filled(Y, np.nan) if isinstance(Y, np.ndarray) else cells_of(grades_of(Y))
+def _texts(cells: pd.Series) -> np.ndarray:
+    return by_text(cells, without_guard, object)
 
 
-def _named(frame: Frame, given: str | None, usual: tuple[str, ...], flag: str) -> int:
-    found = (
-        select([given], frame.names, flag) if given else [j for j, n in enumerate(frame.names) if n.lower() in usual]
-    )
-    if len(found) != 1:
-        raise DataError(f"name its column of each {flag} with --{flag}. The columns are {brief(frame.names, 12)}")
-    return found[0]
-
-
-def _read_ratings(file: File, how: Ratings, shared: list[str], ranks: bool, cut: float | None) -> Labels:
+def _read_ratings(file: File, how: Ratings, shared: list[str], style: LabelStyle) -> LabelFile:
     """`shared` has the names of the features' columns."""
-    frame = file.frame([])
-    common = tuple(name.lower() for name in frame.names if name in shared)
-    places = {
-        "item": _named(frame, how.item, common if len(common) == 1 else ("item",), "item"),
-        "label": _named(frame, how.label, ("label", "tag"), "label"),
-    }
-    if how.rater or "rater" in map(str.lower, frame.names):
-        places["rater"] = _named(frame, how.rater, ("rater",), "rater")
-    rating = _named(frame, how.rating, ("rating", "rank"), "rating")
-    with frame.locating():
-        for role, j in places.items():
-            refuse_first(frame.spelled(j), frame.spelled(j).to_numpy() == "", f"is no {role}")
-        long = pd.DataFrame(
-            {role: frame.texts(j) for role, j in places.items()} | {"rating": numbers(frame.cells(rating))}
+    numeric = {"rating", "rank", (how.rating or "").lower()}
+    source = TableFile(file, [], lambda names: [name for name in names if name.lower() not in numeric])
+
+    def column(role: str, *usual: str) -> str:
+        given = source.one_column(getattr(how, role), role)
+        found = [given] if given else [name for name in source.names if name.lower() in usual]
+        if len(found) != 1:
+            raise ValueError(f"name its column of each {role} with --{role}. The columns are {brief(source.names, 12)}")
+        return found[0]
+
+    with source.located():
+        common = [name.lower() for name in source.names if name in shared]
+        columns = {
+            "item": column("item", common[0] if len(common) == 1 else "item"),
+            "label": column("label", "label", "tag"),
+        }
+        if how.rater or "rater" in map(str.lower, source.names):
+            columns["rater"] = column("rater", "rater")
+        if columns["item"] not in shared:
+            raise ValueError(f"its items are in {columns['item']!r}, and the features have no column of that name")
+        rating = column("rating", "rating", "rank")
+        long = pd.DataFrame({role: _texts(source.table[name]) for role, name in columns.items()})
+        for role, name in columns.items():
+            refuse_first(source.table[name], (long[role] == "").to_numpy(), f"is no {role}")
+        long["rating"] = numbers(source.table[rating])
+        check_shape(long["item"].nunique(), long["label"].nunique())
+        ranks = bool(style.ranks) or rating.lower() == "rank"
+        rater = "rater" if "rater" in columns else None
+        grades = grades_from_ratings(
+            long, rater=rater, combine=how.combine, relevant_from=style.relevant_from, ranks=ranks
         )
-    check_shape(long["item"].nunique(), long["label"].nunique())
-    ranks = ranks or frame.names[rating].lower() == "rank"
-    rater = "rater" if "rater" in places else None
-    try:
-        grades = grades_from_ratings(long, rater=rater, combine=how.combine, relevant_from=cut, ranks=ranks)
-    except ValueError as error:
-        raise DataError(str(error).replace("relevant_from", "--relevant-from").rstrip(".")) from error
     note = f"{len(long)} {'ranks' if ranks else 'ratings'} in {file.path.name} are combined by {how.combine}"
-    return Labels(
-        grades.to_numpy(), list(grades.columns), frame.names[places["item"]], list(grades.index), notes=(note,)
-    )
+    return LabelFile(Grades(grades.to_numpy(), list(grades.columns)), columns["item"], list(grades.index), notes=[note])
 
 
-def _read_label_matrix(file: File, ranks: bool, cut: float | None, keep_sparse: bool) -> Labels:
-    variables = {name: value for name, value in file.variables().items() if value.ndim == 2}
-    found = [value for name, value in variables.items() if len(variables) == 1 or name.lower() in LABEL_NAMES]
-    if len(found) != 1:
-        raise DataError(f"it must hold one matrix, or one called Y; it has {brief(list(variables))}")
-    if not stays_sparse(Y := found[0], keep_sparse and not ranks and cut is None):
-        check_shape(*Y.shape)
-        Y = with_cut_off(dense(Y).astype(np.float64), ranks, cut)
-    data = from_matrices(np.empty((Y.shape[0], 1)), Y, ranks)
-    return Labels(_marked(data.Y), data.label_names)
+def _read_label_matrix(file: File, style: LabelStyle) -> LabelFile:
+    with file.named_in_errors():
+        variables = {name: value for name, value in file.variables().items() if value.ndim == 2}
+        found = [value for name, value in variables.items() if len(variables) == 1 or name.lower() in LABEL_NAMES]
+        if len(found) != 1:
+            raise DataError(f"it must hold one matrix, or one called Y; it has {brief(list(variables))}")
+    with located(file.path, None):
+        return LabelFile(matrix_grades(found[0], list(NumberedColumns(found[0].shape[1], "label")), style))
 
 
 def _read_label_table(
-    file: File,
-    spec: ColumnSpec | None,
-    shared: list[str],
-    ranks: bool,
-    tags: TagStyle | None,
-    cut: float | None,
-    keep_sparse: bool,
-) -> Labels:
+    file: File, spec: ColumnSpec | None, shared: list[str], style: LabelStyle, known: Sequence[str]
+) -> LabelFile:
     """Without `spec`, every column is a label but for an identifier and any that the features have too."""
-    frame = file.frame(spec, least_columns=1)
-    notes = list[str]()
-    spec = frame.declared_labels if spec is None else spec
-    keys = [j for j, name in enumerate(frame.names) if name in shared and file.writing.header]
-    others = [j for j, name in enumerate(frame.names) if j not in keys and not is_named_as_identifier(name)]
-    labels = others if spec is None else select(spec, frame.names)
-    if not labels or not frame.values.shape[0]:
-        raise DataError("it has no labels")
-    keys = [j for j in keys if j not in labels]
-    keys = [j for j in keys if is_named_as_identifier(frame.names[j])] if len(keys) > 1 else keys
-    if len(keys) > 1:
-        raise DataError(f"it shares several identifiers with the features: {brief([frame.names[j] for j in keys])}")
-    Y, names, tags_column = read_labels(frame, labels, ranks, tags, cut, notes, keep_sparse)
-    key, items = (frame.names[keys[0]], frame.texts(keys[0])) if keys else (None, None)
-    for row in np.flatnonzero(pd.Index(items or []).duplicated())[:1]:
-        raise frame.error(row, keys[0], "this item has a row already. For a line a rating, use --ratings")
-    return Labels(_marked(Y), names, key, items, tags_column, tuple(notes))
+    shared = shared if file.writing.header else []
+    source = TableFile(file, spec, lambda _: shared, may_be_one_column=True)
+    if not source.label_columns and spec is None:
+        spec = [name for name in source.names if name not in shared and not is_named_as_identifier(name)]
+        source = TableFile(file, spec, lambda _: shared, may_be_one_column=True)
+    with source.located():
+        labels = source.label_columns or column_list(spec, source.names, "labels")
+        if not labels:
+            raise ValueError("it has no labels")
+        keys = [name for name in source.names if name in shared and name not in labels]
+        keys = list(filter(is_named_as_identifier, keys)) if len(keys) > 1 else keys
+        if len(keys) > 1:
+            raise ValueError(f"it shares several identifiers with the features: {brief(keys)}")
+        grades, listed = source.grades(labels, style, known)
+        items = _texts(source.table[keys[0]]).tolist() if keys else []
+        for row in np.flatnonzero(pd.Index(items).duplicated())[:1]:
+            raise CellError(keys[0], row, "this item has a row already. For a line a rating, use --ratings")
+    return LabelFile(grades, keys[0] if keys else None, items, labels[0] if listed else None, source.notes)
 
 
-def read_second_file(
+def read_label_file(
     source: str | Path | Ratings,
     writing: Writing,
     spec: ColumnSpec | None,
     shared: list[str],
-    ranks: bool,
-    tags: TagStyle | None,
-    cut: float | None,
-    keep_sparse: bool = False,
-) -> Labels:
-    file = File.open(source.path if isinstance(source, Ratings) else source, None, writing)
-    with file.named_in_errors():
-        if isinstance(source, Ratings):
-            labels = _read_ratings(file, source, shared, ranks, cut)
-            if labels.key not in shared:
-                raise DataError(f"its items are in {labels.key!r}, and the features have no column of that name")
-            return labels
-        if file.holds_matrices:
-            return _read_label_matrix(file, ranks, cut, keep_sparse)
-        return _read_label_table(file, spec, shared, ranks, tags, cut, keep_sparse)
+    style: LabelStyle,
+    known: Sequence[str],
+) -> LabelFile:
+    """`shared` has the names of the features' columns, and `known` those of a model's labels."""
+    file = File.open(source.path if isinstance(source, Ratings) else source, None, writing._replace(sheet=None))
+    if file.holds_matrices:
+        return _read_label_matrix(file, style)
+    if not isinstance(source, Ratings):
+        return _read_label_table(file, spec, shared, style, known)
+    found = _read_ratings(file, source, shared, style)
+    # Nobody rated the model's other labels, so they are unknown.
+    names = list(dict.fromkeys([*(found.grades.label_names or ()), *known]))
+    padding = ((0, 0), (0, len(names) - found.grades.shape[1]))
+    return found._replace(grades=Grades(np.pad(found.grades.values, padding, constant_values=np.nan), names))
 
 
-def with_labels(data: Dataset, labels: Labels, also: Sequence[str] = ()) -> Dataset:
-    """The features with their labels, matched by the items' names if there are any, and otherwise by position.
-
-    The labels in `also` that the file lacks are added as unknown.
-    """
-    names = [*labels.names, *sorted(set(also) - set(labels.names))]
-    grades = labels.grades
-    notes = [*data.notes, *labels.notes]
-    n = data.X.shape[0]
-    if added := len(names) - len(labels.names):
-        grades = np.pad(grades, ((0, 0), (0, added)), constant_values=np.nan)
-    if labels.key is None:
-        if (count := grades.shape[0]) != n:
-            raise DataError(f"it has {n} rows and its labels have {count}, and they share no column to match by")
+def matched_rows(labels: LabelFile, n_rows: int, keys: pd.Series | None, notes: list[str]) -> Grades:
+    """The grades in the order of the features' rows: by their `keys` if the files share a column, or by position."""
+    notes += labels.notes
+    if keys is None:
+        if len(labels.grades) != n_rows:
+            counts = f"it has {n_rows} rows and its labels have {len(labels.grades)}"
+            raise ValueError(f"{counts}, and they share no column to match by")
         notes.append("labels and features are matched by position, since the files share no column")
-    else:
-        rows = pd.Index(labels.items).get_indexer(data.identifiers[labels.key])
-        if (rows < 0).all():
-            raise DataError(f"no item in its column {labels.key!r} is in the labels' file")
-        grades = grades[rows]
-        grades = (
-            with_unknown_rows(grades, rows < 0) if is_sparse(grades) else np.where(rows[:, None] < 0, np.nan, grades)
-        )
-        notes.append(f"labels and features are matched by {labels.key!r}")
-        if unlabelled := int((rows < 0).sum()):
-            notes.append(f"{unlabelled} rows are not in the labels' file, so their labels are unknown")
-        if unused := labels.grades.shape[0] - len(np.unique(rows[rows >= 0])):
-            notes.append(f"{unused} items of the labels' file have no features, and are left out")
-    listed = labels.tags_column is not None
-    return replace(
-        data,
-        Y=as_labels(grades, True) if is_sparse(grades) else as_masked(grades),
-        label_names=names,
-        tags_column=labels.tags_column,
-        notes=notes,
-        labels_are_listed=listed,
-    )
+        return labels.grades
+    rows = pd.Index(labels.items).get_indexer(_texts(keys))
+    if (rows < 0).all():
+        raise ValueError(f"no item in its column {labels.key!r} is in the labels' file")
+    notes.append(f"labels and features are matched by {labels.key!r}")
+    if unlabelled := int((rows < 0).sum()):
+        notes.append(f"{unlabelled} rows are not in the labels' file, so their labels are unknown")
+    if unused := len(labels.grades) - len(np.unique(rows[rows >= 0])):
+        notes.append(f"{unused} items of the labels' file have no features, and are left out")
+    return SparseGrades(with_unknown_rows(labels.grades.as_csr()[rows], rows < 0), labels.grades.label_names)

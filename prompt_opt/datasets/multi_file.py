@@ -1,109 +1,107 @@
 """Several files as one data set. Each is read where it is needed, and only its outline travels."""
 
+import glob
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.datasets.dataset import Dataset, brief
-from prompt_opt.datasets.label_cells import as_labels, cells_of, with_more_labels
-from prompt_opt.datasets.reading import Layout, read_dataset
-from prompt_opt.features.codings import MAX_WORDS, Calendar, Coding, Pooled, Words, coded_names, role_of
-from prompt_opt.features.roles import FEW_VALUES
+from prompt_opt.common.tables import brief
+from prompt_opt.datasets.examples import Examples, Layout
+from prompt_opt.datasets.reading import Reading, read_examples
+from prompt_opt.features.columns import NumberedColumns
+from prompt_opt.features.slots import Columns
+from prompt_opt.targets.grades import SparseGrades
 
 
-def _outline(data: Dataset) -> Dataset:
-    """The data set with no values, but with its count of rows."""
-    nothing = np.empty((data.X.shape[0], 0))
-    identifiers = dict.fromkeys(data.identifiers, list[str]())
-    return replace(data, X=nothing, Y=nothing, identifiers=identifiers, weights=None, groups=None, table=None)
+def expanded_patterns(names: Sequence[str | Path]) -> list[str]:
+    """The files, with each pattern such as `part-*.csv` replaced by its matches in order of their names."""
+    found = []
+    for name in map(str, names):
+        is_pattern = not Path(name).exists() and glob.escape(name) != name
+        if not (matches := sorted(glob.glob(name)) if is_pattern else [name]):
+            raise FileNotFoundError(f"{name}: no such file, and none matches it as a pattern.")
+        found += matches
+    if len({Path(name).resolve() for name in found}) < len(found):
+        raise ValueError("A data file is named twice, so its rows would count double.")
+    return found
 
 
-def _merged_words(codings: Sequence[Words], sizes: Sequence[int]) -> Words:
-    """idf = 1 + ln((1 + n)/(1 + count)) gives each file's counts back."""
-    counts: dict[str, int] = {}
-    for coding, n in zip(codings, sizes, strict=True):
-        for word, idf in zip(coding.vocabulary, coding.idf, strict=True):
-            counts[word] = counts.get(word, 0) + round((1 + n) * np.exp(1 - idf) - 1)
-    words = sorted(sorted(counts, key=lambda word: -counts[word])[:MAX_WORDS])
-    return Words(words, [float(1 + np.log((1 + sum(sizes)) / (1 + counts[word]))) for word in words])
+def _outline(examples: Examples) -> Examples:
+    """The examples with no rows."""
+    return replace(examples, X=examples.X[:0], grades=examples.grades[:0], weights=None, groups=None)
 
 
-def _merged_coding(name: str, outlines: Sequence[Dataset]) -> Coding:
-    codings: list[Any] = [data.columns.get(name, "no feature") for data in outlines]
-    if len(codings) == 1 or all(coding is None for coding in codings):
-        return codings[0]
-    if all(isinstance(coding, list) and coding == codings[0] for coding in codings):  # as in an ARFF header
-        return codings[0]
-    if all(isinstance(coding, list | Pooled) for coding in codings):
-        values = sorted({value for coding in codings for value in getattr(coding, "values", coding)})
-        return values if len(values) <= FEW_VALUES and Pooled not in map(type, codings) else Pooled(values)
-    if all(isinstance(coding, Words) for coding in codings):
-        return _merged_words(codings, [len(data.X) for data in outlines])
-    if all(isinstance(coding, Calendar) and coding.order == codings[0].order for coding in codings):
-        return Calendar.spanning(codings)
-    roles = [coding if isinstance(coding, str) else role_of(coding) for coding in codings]
-    other = next(place for place, role in enumerate(roles) if role != roles[0])
-    raise ValueError(
-        f"The column {name!r} is read as {roles[0]} in {outlines[0].name} and as {roles[other]} in "
-        f"{outlines[other].name}. Each file needs it; say what it is with --text, --nominal, --date-order or --drop."
-    )
-
-
-def _merged(outlines: Sequence[Dataset]) -> Dataset:
+def _shared_labels(outlines: Sequence[Examples]) -> list[str]:
     first = outlines[0]
-    names = list(dict.fromkeys(name for data in outlines for name in data.columns))
-    labels = list(dict.fromkeys(name for data in outlines for name in data.label_names))
-    for data in outlines:
-        same = data.labels_are_listed or set(data.label_names) == set(labels)
-        if not same or (data.labels_are_listed, data.tags_column) != (first.labels_are_listed, first.tags_column):
-            raise ValueError(f"The files differ in their label columns: {data.name} has {brief(data.label_names)}.")
-    columns: dict[str, Coding]
-    if first.labels_are_listed and first.tags_column is None:  # svmlight, whose files show only the numbers they use
-        columns = dict.fromkeys(sorted(names, key=lambda name: int(name[1:])))
-        labels = sorted(labels, key=int)
-    else:
-        columns = {name: _merged_coding(name, outlines) for name in names}
-        labels = sorted(labels) if first.labels_are_listed else labels
-    nothing = np.empty((sum(len(data.X) for data in outlines), 0))
-    name = f"{len(outlines)} files"
-    features = [coded for each in columns.items() for coded in coded_names(*each)]
-    notes = [f"{data.name}: {note}" for data in outlines for note in data.notes]
+    labels = list(dict.fromkeys(name for each in outlines for name in each.layout.label_names))
+    for each in outlines:
+        is_alike = (each.labels_are_listed, each.layout.tags_column) == (
+            first.labels_are_listed,
+            first.layout.tags_column,
+        )
+        if not (is_alike and (each.labels_are_listed or set(each.layout.label_names) == set(labels))):
+            raise ValueError(
+                f"The files differ in their label columns: {each.name} has {brief(each.layout.label_names)}."
+            )
+    if not first.labels_are_listed:
+        return labels
+    return sorted(labels) if isinstance(first.X, pd.DataFrame) else sorted(labels, key=int)
+
+
+def _shared_columns(outlines: Sequence[Examples]) -> Columns:
+    """The columns of matrices. An svmlight file shows only the indices that it uses, so theirs may differ."""
+    names = [set(getattr(each.X, "columns", ())) for each in outlines]
+    for each, own in zip(outlines, names, strict=True):
+        if absent := set.union(*names) - own:
+            raise ValueError(f"The files differ in their columns: {each.name} lacks {min(absent)!r}.")
+    if names[0]:
+        return {}
+    numbered = [cast(NumberedColumns, each.layout.columns) for each in outlines]
+    if len({(each.prefix, each.prefix == "f" or each.width) for each in numbered}) > 1:
+        raise ValueError("The files differ in their numbers of features.")
+    first = min(each.first for each in numbered)
+    return NumberedColumns(max(each.first + each.width for each in numbered) - first, numbered[0].prefix, first)
+
+
+def _conformed(layout: Layout, examples: Examples) -> Examples:
+    X = examples.X
+    own = examples.layout.columns
+    if is_sparse(X) and isinstance(own, NumberedColumns) and isinstance(layout.columns, NumberedColumns):
+        X = sparse.csr_matrix(
+            (X.data, X.indices + own.first - layout.columns.first, X.indptr), (X.shape[0], len(layout.columns))
+        )
+    return replace(examples, X=X, grades=examples.grades.with_labels(layout.label_names), layout=layout)
+
+
+def read_partitions(paths: Partitions[Path], how: Reading) -> tuple[Partitions[Examples], Examples]:
+    """Each file's examples, all under the same columns and labels, and the outline of the whole."""
+    parts = paths.map(partial(read_examples, how=how))
+    outlines = parts.each(_outline)
+    layout = replace(outlines[0].layout, columns=_shared_columns(outlines), label_names=_shared_labels(outlines))
+    notes = [f"{each.name}: {note}" for each in outlines for note in each.notes]
     notes = notes[:10] + [f"{len(notes) - 10} more like these"] * (len(notes) > 10)
-    whole = replace(first, X=nothing, Y=nothing, label_names=labels, feature_names=features, columns=columns)
-    return replace(whole, name=name, notes=notes, n_train=None)
+    n_rows = parts.total(lambda examples: len(examples.grades))
+    grades = SparseGrades(sparse.csr_matrix((n_rows, len(layout.label_names))), layout.label_names)
+    whole = replace(outlines[0], grades=grades, layout=layout, name=f"{len(outlines)} files", n_train=None, notes=notes)
+    return parts.map(partial(_conformed, layout)), whole
 
 
-def _conformed(whole: Dataset, options: dict[str, Any], data: Dataset, path: Path) -> Dataset:
-    if list(data.columns.items()) != list(whole.columns.items()):
-        data = replace(data, X=read_dataset(path, **options, layout=Layout.of(whole)).X)
-    return replace(data, Y=as_labels(cells_of(with_more_labels(data.grades, whole.label_names)), True), table=None)
-
-
-def read_partitions(paths: Partitions[Path], **options: Any) -> tuple[Partitions[Dataset], Dataset]:
-    """A data set for each file, all under the same columns and labels, and the outline of the whole."""
-    parts = paths.map(partial(read_dataset, **options))
-    whole = _merged(parts.each(_outline))
-    return parts.map(partial(_conformed, whole, options), paths.parts), whole
-
-
-def stacked(parts: Sequence[Dataset], whole: Dataset) -> Dataset:
-    """The partitions' rows in one data set."""
-    matrices = [data.X for data in parts]
-    cells = sparse.vstack([cells_of(data.grades) for data in parts], "csr")
-    X = (
-        sparse.vstack(list(map(sparse.csr_matrix, matrices)), "csr")
-        if any(map(is_sparse, matrices))
-        else np.vstack(matrices)
-    )
-    weights = np.concatenate([np.ones(data.X.shape[0]) if data.weights is None else data.weights for data in parts])
-    groups = None if parts[0].groups is None else np.concatenate([data.groups for data in parts])
-    return replace(
-        whole, X=X, Y=as_labels(cells, True), weights=None if (weights == 1).all() else weights, groups=groups
-    )
+def stacked(parts: Sequence[Examples], whole: Examples) -> Examples:
+    """The files' rows in one table or matrix, as if they had been one file."""
+    features = [each.X for each in parts]
+    if isinstance(features[0], pd.DataFrame):
+        X = pd.concat(features, keys=[each.name for each in parts], names=["file", features[0].index.name])
+    else:
+        X = sparse.vstack(features, "csr") if any(map(is_sparse, features)) else np.vstack(features)
+    cells = sparse.vstack([each.grades.as_csr() for each in parts], "csr")
+    weights = np.concatenate([each.instances().weights for each in parts])
+    groups = None if parts[0].groups is None else np.concatenate([each.groups for each in parts])
+    return replace(whole, X=X, grades=SparseGrades(cells, whole.layout.label_names), weights=weights, groups=groups)

@@ -14,6 +14,7 @@ import pooch
 
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.recipes import RECIPES, joined_parts
+from prompt_opt.features.slots import NUMBER
 
 REAL_ORDERS = ("emotion6", "painting", "semeval2007", "water-quality", "sjaffe", "sbu-3dfe")
 UNAVAILABLE = ("msra", "eurlex-sm", "eurlex-dc", "mediamill")
@@ -49,6 +50,11 @@ def dataset_names() -> list[str]:
     True
     """
     return sorted({source.name for source in sources()})
+
+
+def has_real_orders(name: str) -> bool:
+    """Whether a public set has grades of its own."""
+    return name in REAL_ORDERS or name.startswith(("brighter", "kebi"))
 
 
 def cache_folder() -> Path:
@@ -153,5 +159,5 @@ def load_dataset(name: str, *, download: bool = True, as_published: bool = False
         if not as_published:
             kept = np.delete(np.arange(data.X.shape[1]), columns)
             names = [data.feature_names[j] for j in kept]
-            data = replace(data, X=data.X[:, kept], feature_names=names, columns=dict.fromkeys(names))
+            data = replace(data, X=data.X[:, kept], feature_names=names, columns=dict.fromkeys(names, NUMBER))
     return replace(data, name=name.lower(), notes=notes)

@@ -1,31 +1,22 @@
 """What a table's column is: a number, a category, a date, free text or an identifier."""
 
 import re
-from typing import Literal
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from prompt_opt.features.cells import MISSING, as_number, distinct, is_numeric, looks_like_date, refuse_first
-from prompt_opt.features.codings import Calendar, Coding, Pooled, Words
+from prompt_opt.common.cells import MISSING, are_numbers, as_number, distinct, is_numeric, numbers, refuse_first
+from prompt_opt.features.dates import find_date_order, looks_like_date
+from prompt_opt.features.slots import FEW_VALUES, NUMBER, Calendar, Category, Slot, Words
+from prompt_opt.features.words import tokens, word_count
 
-FEW_VALUES = 50  # a category with more is kept sparse
 _LOOKS_NUMERIC = re.compile(r"[-+(<>~]?[$€£]?[\d.,'’ \xa0\u202f]*\d\.?([eE][-+]?\d+)?\)? ?[%€$]?")
 _IDENTIFIER_NAME = re.compile(r"(?i:^(id|index|uuid|row|unnamed: \d+)$|[_ .-]id$)|[a-z]I[dD]$")
-IDENTIFIER: Literal["identifier"] = "identifier"
 
 
 def is_named_as_identifier(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.search(name))
-
-
-def category(cells: pd.Series, values: list[str]) -> Coding:
-    return sorted(values) if len(values) <= FEW_VALUES else Pooled.of(cells, sorted(values))
-
-
-def named_category(cells: pd.Series) -> Coding:
-    """A column that the user calls nominal. There `NA` is a value, and only empty or `?` is missing."""
-    return category(cells, [word for word in distinct(cells)[0] if word not in ("", "?")])
 
 
 def _refuse_spoilt_number(cells: pd.Series, words: list[str], places: np.ndarray, known: np.ndarray) -> None:
@@ -41,35 +32,42 @@ def _refuse_spoilt_number(cells: pd.Series, words: list[str], places: np.ndarray
         refuse_first(cells, first, f"is no plain number, though the column looks numeric. {advice}")
 
 
-def find_coding(cells: pd.Series, date_order: str | None, find_ids: bool = True) -> Coding | Literal["identifier"]:
-    """A column's coding, by the look of its cells. docs/tables.md has the rules."""
-    named = find_ids and is_named_as_identifier(str(cells.name))
+def _is_prose(values: Sequence[str], seldom_repeats: bool) -> bool:
+    """Whether these different values are free text, with words in common."""
+    sample = values[:: -(-len(values) // 1000)]
+    length = np.mean(list(map(word_count, sample)))
+    is_long = (seldom_repeats and length >= 2) or length >= (3 if len(values) > FEW_VALUES else 5)
+    is_many = len(values) >= 10 or (len(values) >= 3 and length >= 4)
+    words = [word for text in sample for word in set(tokens(text))]
+    return bool(is_long and is_many) and len(set(words)) < len(words)
+
+
+def find_slot(cells: pd.Series, date_order: str | None, find_ids: bool = True) -> Slot | None:
+    """A column's slot, not yet fitted, or None for an identifier. docs/tables.md has the rules."""
+    is_named = find_ids and is_named_as_identifier(str(cells.name))
     if cells.dtype.kind == "M":
-        return Calendar.of(cells, date_order)
+        return Calendar(date_order)
     if is_numeric(cells) or cells.dtype.kind == "m":
-        return IDENTIFIER if named and is_numeric(cells) and not (cells.astype(float) % 1 > 0).any() else None
+        entries = numbers(cells) if is_named and is_numeric(cells) else None
+        # Among counts of words, a column called `id` or `index` is mostly zeros.
+        return None if entries is not None and not (entries % 1 > 0).any() and np.mean(entries == 0) <= 0.5 else NUMBER
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        declared = list(map(str, cells.cat.categories))
+        if are_numbers(declared) and set(map(as_number, declared)) <= {0, 1}:
+            return NUMBER
+        return None if find_ids and len(cells) >= 3 and cells.is_unique else Category(declared, ("",))
     words, places = distinct(cells)
     present = np.array([word not in MISSING for word in words], dtype=bool)
     values = [word for word in words if word not in MISSING]
     counts = np.bincount(places, minlength=len(words))[present]
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return category(cells, values)
-    if all(as_number(word) is not None for word in values):
-        return IDENTIFIER if named and all(word.lstrip("-").isdecimal() for word in values) else None
-    if named:
-        return IDENTIFIER
+    if are_numbers(values):
+        return None if is_named and all(word.lstrip("-").isdecimal() for word in values) else NUMBER
+    if is_named:
+        return None
     if 2 * counts[list(map(looks_like_date, values))].sum() > counts.sum():
-        return Calendar.of(cells, date_order)
+        return Calendar(date_order or find_date_order(cells))
     _refuse_spoilt_number(cells, words, places, present[places])
     seldom_repeats = len(values) >= 10 and 2 * (counts == 1).sum() > counts.sum()
-    length = np.mean([len(re.findall(r"[^\s,;|]+", word)) for word in values[:: -(-len(values) // 1000)]])
-    is_prose = (
-        (seldom_repeats and length >= 2)
-        or (len(values) > FEW_VALUES and length >= 3)
-        or (len(values) >= 10 and length >= 5)
-    )
-    if is_prose and (text := Words.of(cells)).vocabulary:
-        return text
-    if find_ids and (seldom_repeats or len(values) >= max(len(cells), 3)):
-        return IDENTIFIER
-    return category(cells, values)
+    if _is_prose(values, seldom_repeats):
+        return Words()
+    return None if find_ids and (seldom_repeats or len(values) >= max(len(cells), 3)) else Category()

@@ -1,42 +1,75 @@
 """From a DataFrame to scaled features."""
 
+import operator
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections import Counter
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial, reduce
+from itertools import islice
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from prompt_opt.common.cells import CellError
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.estimator import atomic_fit
-from prompt_opt.common.frames import as_in_training, check_same_order, column_names
-from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.frames import as_in_training, as_pandas, check_same_order, column_names, weights_like
+from prompt_opt.common.matrices import canonical, dense, is_sparse, side_by_side
 from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.tables import ColumnSpec, as_table, column_list, unnested
 from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.features.cells import DATE_ORDERS, CellError
-from prompt_opt.features.codings import Coding, Columns, Words, coded, coded_names, describe_columns, joined
 from prompt_opt.features.column_stats import ColumnStats
-from prompt_opt.features.roles import find_coding, named_category
+from prompt_opt.features.columns import (
+    NumberedColumns,
+    coded,
+    describe_columns,
+    feature_count,
+    feature_names,
+    lookalikes,
+    other_slots,
+)
+from prompt_opt.features.dates import DATE_ORDERS
+from prompt_opt.features.roles import find_slot, is_named_as_identifier
 from prompt_opt.features.scaling import Standardiser
+from prompt_opt.features.slots import Category, Columns, NewValueWarning, Slot, Words
 from prompt_opt.targets import GradesLike
+from prompt_opt.targets.weights import as_counts, as_sample_weight
 
-Names = str | Sequence[str]
+Names: TypeAlias = ColumnSpec
+WeightedTable: TypeAlias = tuple[Any, np.ndarray]  # a table or a matrix, and its rows' weights
+SAMPLE_ROWS = 20_000  # of several partitions together, from which the roles are found
 
 
-def listed(names: Names | None) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in ([] if names is None else names)]
+def table_or_matrix(X: MatrixLike) -> Any:
+    """A matrix of numbers as it is, and anything else as a DataFrame with no nested cells."""
+    X = as_pandas(X)
+    if is_sparse(X):
+        return canonical(sparse.csr_matrix(X))
+    if column_names(X) is None and (values := np.asarray(X)).dtype.kind in "biuf" and values.ndim == 2:
+        return values
+    return unnested(as_table(X))
 
 
-def as_table(X: MatrixLike) -> pd.DataFrame:
-    """A DataFrame whose columns have different names, as text. Columns without names are x1, x2 and so on."""
-    table = pd.DataFrame(X).infer_objects()
-    table = table.set_axis(column_names(table) or [f"x{j + 1}" for j in range(table.shape[1])], axis=1)
-    if table.columns.has_duplicates:
-        raise ValueError(f"More than one column is named {table.columns[table.columns.duplicated()][0]!r}.")
-    return table
+def _sampled_rows(most: int | None, part: WeightedTable) -> np.ndarray:
+    rows = np.flatnonzero(part[1])
+    return rows if most is None else rows[:: max(1, -(-len(rows) // most))]
+
+
+def _sample(most: int | None, part: WeightedTable) -> pd.DataFrame:
+    rows = _sampled_rows(most, part)
+    return part[0] if len(rows) == len(part[0]) else part[0].iloc[rows]
+
+
+def _counts(slots: Columns, part: WeightedTable) -> dict[str, Counter]:
+    table, weights = part
+    return {name: slot.count(table[name], weights) for name, slot in slots.items()}
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -58,7 +91,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     columns_ : dict
-        The coding of each column that is used. `describe()` prints their roles and widths.
+        The slot of each column that is used. `describe()` prints their roles and widths.
     identifiers_ : list of str
 
     Examples
@@ -85,114 +118,139 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.date_order = date_order
         self.scale = scale
 
-    def _find_columns(self, table: pd.DataFrame) -> tuple[dict[str, Coding], list[str]]:
-        roles = {role: listed(getattr(self, role)) for role in ("text", "nominal", "drop", "ids")}
-        for role, names in roles.items():
-            if absent := [name for name in names if name not in table.columns]:
-                raise ValueError(f"No column is named {absent[0]!r}, which was given as {role}.")
+    def _find_slots(self, table: pd.DataFrame) -> tuple[dict[str, Slot], list[str]]:
+        """Each feature column's slot, not yet fitted, and the identifiers."""
+        names = list(table.columns)
+        text, nominal, dropped, identifiers = (
+            set(column_list(getattr(self, role), names, role)) for role in ("text", "nominal", "drop", "ids")
+        )
         order = self.date_order and check_choice("date_order", self.date_order, DATE_ORDERS)
-        columns = {}
-        identifiers = roles["ids"]
-        for name, cells in table.drop(columns=roles["drop"] + roles["ids"]).items():
-            chosen = Words.of if name in roles["text"] else named_category if name in roles["nominal"] else None
-            if isinstance(coding := chosen(cells) if chosen else find_coding(cells, order, self.ids is None), str):
-                identifiers.append(name)
+        slots = {}
+        for name, cells in table.items():
+            slot: Slot | None
+            if name in dropped or name in identifiers:
+                continue
+            if name in text:
+                slot = Words()
+            elif name in nominal:  # here `NA` is a value
+                slot = Category(missing=("", "?"))
             else:
-                columns[name] = coding
-        return columns, identifiers
+                slot = find_slot(cells.infer_objects() if cells.dtype == object else cells, order, self.ids is None)
+            if slot is None:
+                identifiers.add(name)
+            else:
+                slots[name] = slot
+        return slots, [name for name in names if name in identifiers]
 
-    def _coded(self, X: MatrixLike) -> Matrix:
-        if all(coding is None for coding in self.columns_.values()) and not set(column_names(X) or ()) & set(
-            self.columns_
-        ):
-            X = as_in_training(self, X)
-        if is_sparse(X) or (column_names(X) is None and np.asarray(X).dtype.kind in "biuf"):
-            return X if is_sparse(X) else np.asarray(X)
-        table = as_table(X)
-        remarks = list[CellError]()
-        if absent := [name for name in self.columns_ if name not in table.columns]:
-            if set(self.column_names_) <= set(table.columns):
-                return table[self.column_names_].to_numpy(np.float64)
-            raise ValueError(f"X lacks {len(absent)} of the columns that are needed, such as {absent[0]!r}.")
-        features = joined([coded(table[name], coding, remarks) for name, coding in self.columns_.items()])
-        for remark in remarks:
-            warnings.warn(str(remark), stacklevel=3)
-        return features
+    def fit_slots(self, parts: Partitions[WeightedTable]) -> Self:
+        """Find each column's role, and learn its words or values. Each part is a table with its rows' weights."""
+        shapes = parts.each(lambda part: (part[0].shape[1], isinstance(part[0], pd.DataFrame)))
+        self.identifiers_: list[str] = []
+        self.columns_: Columns = NumberedColumns(shapes[0][0])
+        if shapes[0][1]:
+            most = None if len(parts.parts) == 1 else SAMPLE_ROWS // len(parts.parts) + 1
+            samples = parts.each(partial(_sample, most))
+            try:
+                slots, self.identifiers_ = self._find_slots(pd.concat(samples) if most else samples[0])
+            except CellError as error:  # its row is one of the sample's
+                places = np.concatenate(parts.each(partial(_sampled_rows, most)))
+                raise CellError(error.column, places[error.row], error.problem) from None
+            learners = other_slots(slots)
+            counts = parts.each(partial(_counts, learners))
+            self.columns_ = slots | {
+                name: slot.fitted(reduce(operator.iadd, (each[name] for each in counts)))
+                for name, slot in learners.items()
+            }
+        self.n_features_in_ = len(self.columns_)
+        if not feature_count(self.columns_):
+            raise ValueError("no column is left for features. Name text or categories with --text or --nominal")
+        return self
+
+    def fit_parts(self, parts: Partitions[WeightedTable]) -> Partitions[Matrix]:
+        """Fit to partitions of the rows, and return each one's features where it lies."""
+        self.fit_slots(parts)
+        unscaled = parts.map(lambda part: (self.unscaled(part[0], quietly=True), part[1]))
+        places = self._unscaled_places()
+        self.scaler_: Standardiser | None = None
+        if places is None:
+            self.scaler_ = Standardiser(self.scale).adopt(unscaled.total(lambda part: ColumnStats.of(*part)))
+        elif len(places):
+            stats = unscaled.total(lambda part: ColumnStats.of(dense(part[0][:, places]), part[1]))
+            self.scaler_ = self._beside_words(stats, places)
+        return unscaled.map(lambda part: self._scaled(part[0]))
+
+    def unscaled(self, X: MatrixLike, quietly: bool = False) -> Matrix:
+        """The coded features, as `read_dataset` gives them. `quietly` gives no warning of new values."""
+        X = table_or_matrix(X)
+        if not isinstance(X, pd.DataFrame):
+            return X
+        if not other_slots(self.columns_) and not any(name in self.columns_ for name in X.columns):
+            return np.asarray(as_in_training(self, X), dtype=np.float64)
+        if not set(self.columns_) <= set(X.columns) and set(self.column_names_) <= set(X.columns):
+            return X[self.column_names_].to_numpy(np.float64)  # it is coded already
+        with warnings.catch_warnings(action="ignore", category=NewValueWarning) if quietly else nullcontext():
+            return coded(X, self.columns_)
 
     @property
     def column_names_(self) -> list[str]:
-        return [each for name, coding in self.columns_.items() for each in coded_names(name, coding)]
+        return feature_names(self.columns_)
 
-    def _where(self, test: Callable[[Coding], bool]) -> np.ndarray:
-        """For each feature, whether its column's coding passes the test."""
-        return np.array([test(coding) for name, coding in self.columns_.items() for _ in coded_names(name, coding)])
+    def _where(self, test: Callable[[Slot], bool]) -> np.ndarray:
+        """For each feature, whether its column's slot passes the test."""
+        widths = [len(slot.names(name)) for name, slot in self.columns_.items()]
+        return np.repeat([test(slot) for slot in self.columns_.values()], widths)
 
-    def _scaled_places(self) -> np.ndarray | None:
-        """Beside words or pooled values, which are on one scale already, the places of the other features."""
-        thin = self._where(lambda coding: getattr(coding, "thin", False))
-        return np.flatnonzero(~thin) if thin.any() else None
+    def _unscaled_places(self) -> np.ndarray | None:
+        """The places of the features that need scaling, or None if all do."""
+        if not any(slot.is_scaled and slot.names("") for slot in other_slots(self.columns_).values()):
+            return None
+        return np.flatnonzero(self._where(lambda slot: not slot.is_scaled))
 
     def _beside_words(self, stats: ColumnStats, places: np.ndarray) -> Standardiser:
-        """Categories stay 0/1. The numbers are standardised, and together made as long as one text."""
+        """Categories stay 0/1. The numbers are scaled so that together they have unit norm, like one TF-IDF row."""
         scaler = Standardiser(False).adopt(stats)
         if self.scale:
-            numeric = self._where(lambda coding: not isinstance(coding, list))[places]
-            spread = stats.deviation * np.sqrt(numeric.sum())
+            numeric = self._where(lambda slot: not isinstance(slot, Category))[places]
             scaler.centre_ = np.where(numeric, scaler.fill_, 0)
-            scaler.scale_ = np.where(numeric, spread, 1)
+            scaler.scale_ = np.where(numeric, stats.deviation * np.sqrt(numeric.sum()), 1)
         return scaler
 
-    def fit_parts(self, parts: Partitions[Matrix], columns: Columns, identifiers: Sequence[str] = ()) -> Self:
-        """Adopt the codings that made these partitions of X, and learn the scaling."""
-        self.columns_ = dict(columns)
-        self.identifiers_ = list(identifiers)
-        self.n_features_in_ = len(columns)
-        if not self.column_names_:
-            raise ValueError("No column is left for features. Name text or categories with text= or nominal=.")
-        places = self._scaled_places()
-        self.scaler_: Standardiser | None = None
-        if places is None:
-            self.scaler_ = Standardiser(self.scale).adopt(parts.total(ColumnStats.of))
-        elif len(places):
-            self.scaler_ = self._beside_words(parts.total(lambda X: ColumnStats.of(dense(X[:, places]))), places)
-        return self
-
-    def fit_coded(self, X: Matrix, columns: Columns, identifiers: Sequence[str] = ()) -> Matrix:
-        """`fit_parts` for one matrix. It returns the scaled features."""
-        return self.fit_parts(Partitions([X]), columns, identifiers)._scaled(X)
-
     def _scaled(self, X: Matrix) -> Matrix:
-        if (places := self._scaled_places()) is None and self.scaler_:
+        if (places := self._unscaled_places()) is None and self.scaler_:
             return self.scaler_.scaled(X)
         X = sparse.csr_matrix(X)
-        width = len(self.column_names_)
+        width = feature_count(self.columns_)
         if X.shape[1] != width:
             raise ValueError(f"X has {X.shape[1]} features, but the model's table is coded as {width}.")
         if places is None or self.scaler_ is None:
             return X
         others = np.setdiff1d(np.arange(width), places)
-        both = joined([self.scaler_.scaled(dense(X[:, places])), X[:, others]])
+        both = side_by_side(self.scaler_.scaled(dense(X[:, places])), X[:, others])
         return sparse.csr_matrix(both)[:, np.argsort(np.r_[places, others])].sorted_indices()
 
     @atomic_fit
-    def fit_transform(self, X: MatrixLike, y: GradesLike | None = None) -> Matrix:
+    def fit_transform(
+        self, X: MatrixLike, y: GradesLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Matrix:
         check_same_order(X, y)
-        if is_sparse(X):
-            return self.fit_coded(X, dict.fromkeys(f"x{j + 1}" for j in range(X.shape[1])))
-        table = as_table(X)
-        if table.empty:
+        table = table_or_matrix(X)
+        if not all(table.shape):
             raise ValueError(f"The table is empty: its shape is {table.shape}.")
-        columns, identifiers = self._find_columns(table)
-        parts = [coded(table[name], coding, []) for name, coding in columns.items()]
-        return self.fit_coded(joined(parts or [np.empty((len(table), 0))]), columns, identifiers)
+        weights = as_counts(as_sample_weight(weights_like(sample_weight, X, y), table.shape[0]))
+        return self.fit_parts(Partitions([(table, weights)])).parts[0]
 
-    def fit(self, X: MatrixLike, y: GradesLike | None = None) -> Self:
-        self.fit_transform(X, y)
+    def fit(self, X: MatrixLike, y: GradesLike | None = None, sample_weight: ArrayLike | None = None) -> Self:
+        with config_context(transform_output="default"):
+            self.fit_transform(X, y, sample_weight)
         return self
 
-    def transform(self, X: MatrixLike) -> Matrix:
+    def features(self, X: MatrixLike) -> Matrix:
+        """`transform` that gives a matrix, whatever output scikit-learn is set to give."""
         check_is_fitted(self)
-        return self._scaled(self._coded(X))
+        return self._scaled(self.unscaled(X))
+
+    def transform(self, X: MatrixLike) -> Matrix:
+        return self.features(X)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         check_is_fitted(self)
@@ -202,3 +260,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Each column's role and width."""
         check_is_fitted(self)
         return "\n".join([*describe_columns(self.columns_), *(f"{name}: identifier" for name in self.identifiers_)])
+
+    def notes(self) -> list[str]:
+        """What a user should check."""
+        notes = [
+            f"{name!r} is text that seldom repeats, so it is an identifier and no feature. "
+            "--text or --nominal would use it"
+            for name in self.identifiers_
+            if self.ids is None and not is_named_as_identifier(name)
+        ]
+        for slot in other_slots(self.columns_).values():
+            notes += islice(lookalikes(slot.values if isinstance(slot, Category) else ()), 3)
+        return notes

@@ -13,7 +13,6 @@ from sklearn.utils import gen_batches
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import readable_by
 from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.features.table_encoder import listed
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.selection.calibration import Calibrated
 from prompt_opt.targets import label_scores
@@ -100,7 +99,7 @@ def explain(
     origin = sparse.csr_matrix((1, len(features)))
     top = check_count("top", top)
     names = fitted_label_names(model) or [str(k) for k in range(scores(origin).shape[1])]
-    tags = None if tags is None else listed(tags)
+    tags = [tags] if isinstance(tags, str) else tags
     if strangers := [tag for tag in tags or () if tag not in names]:
         raise ValueError(f"The model has no tag {strangers[0]!r}.")
     wanted = [names.index(tag) for tag in tags or names]
@@ -108,13 +107,12 @@ def explain(
         effects = _changes(scores, origin, np.arange(len(features)), np.ones(len(features)))
         found = [(names[k], features[j], effects[j, k]) for k in wanted for j in _strongest(effects[:, k], top)]
         return pd.DataFrame(found, columns=["tag", "feature", "effect"])
-    rows = sparse.csr_matrix(
-        learner._new_features(X)
-        if head is None and hasattr(learner, "_new_features")
-        else X
-        if head is None
-        else head.transform(X)
-    )
+    if isinstance(model, TableRanker):
+        rows = sparse.csr_matrix(model.encoder_.features(X))
+    elif head is not None:
+        rows = sparse.csr_matrix(head.transform(X))
+    else:
+        rows = sparse.csr_matrix(learner._new_features(X) if hasattr(learner, "_new_features") else X)
     lines = []
     for index, row, shown in zip(
         X.index if isinstance(X, pd.DataFrame) else range(rows.shape[0]), rows, label_scores(model, X), strict=True

@@ -1,7 +1,10 @@
 """The model for a table as people have it. `prompt-opt fit` makes one too."""
 
+import sys
+import warnings
 from collections.abc import Sequence
-from typing import Self, cast
+from dataclasses import replace
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -10,22 +13,41 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
+from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.cluster.partitions import client_for
 from prompt_opt.cluster.prediction import partitionwise
 from prompt_opt.common.estimator import atomic_fit, readable_by
-from prompt_opt.common.frames import column_names, weights_like
+from prompt_opt.common.frames import as_pandas, cells_like, column_names, rows_like, weights_like
+from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.tables import as_table, column_list
 from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.features.table_encoder import Names, TableEncoder, as_table, listed
+from prompt_opt.features.columns import NumberedColumns, describe_features
+from prompt_opt.features.slots import Columns
+from prompt_opt.features.table_encoder import Names, TableEncoder, WeightedTable, table_or_matrix
 from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask
 from prompt_opt.models.featureless import featureless_like
+from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
-from prompt_opt.targets import Grades, GradesLike, holds_tags, label_scores, training_targets
+from prompt_opt.objective.spectrum import outsized_column
+from prompt_opt.selection.learners import fit_learner
+from prompt_opt.targets import Grades, GradesLike, holds_tags, label_scores
+from prompt_opt.targets.columns import LabelStyle, numeric_grades, read_labels
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_probabilities
-from prompt_opt.targets.weights import as_sample_weight
+from prompt_opt.targets.tags import holds_no_tag
+from prompt_opt.targets.weights import as_counts, as_groups, as_sample_weight
+
+
+def default_learner(**settings: Any) -> PROMPTCV:
+    """What `TableRanker()` and `prompt-opt fit` use. docs/performance.md has the measurements behind it."""
+    return PROMPTCV(**{"loss": "squared_hinge", "metric": "ndcg", **settings})
+
+
+def _table_and_weights(rows: Instances) -> WeightedTable:
+    return rows.X, as_counts(rows.weights) if rows.weights.any() else rows.weights
 
 
 class TableRanker(LabelRanker):
@@ -36,11 +58,19 @@ class TableRanker(LabelRanker):
     Parameters
     ----------
     learner : estimator, optional
-        By default `PROMPTCV()`.
+        By default `PROMPTCV(loss="squared_hinge", metric="ndcg")`, which gives a good first tag, a good order and
+        sets of about the right size.
     text, nominal, drop, ids, date_order, scale
         As in `TableEncoder`.
     groups, weights : str, optional
         The columns of groups that no fold may divide, and of the rows' weights. They are no features.
+    ranks : bool, optional
+        True if the labels are ranks, where 1 is best, and False if they are grades. It must be given if every row of
+        the label columns holds the numbers 1 to q once.
+    tag_separator, ordered_tags, relevant_from
+        As in `read_dataset`.
+    verbose : bool
+        Print each column's role to standard error before the learner starts.
     named : bool
         Answer a DataFrame with a DataFrame, under its index and the labels' names. False gives arrays.
 
@@ -62,6 +92,10 @@ class TableRanker(LabelRanker):
     """
 
     tags_column_: str | None
+    learner_: BaseEstimator
+    encoder_: TableEncoder
+    layout_: Any  # how the training file was written, if there was one
+    label_names_: list[str] | None
 
     def __init__(
         self,
@@ -75,6 +109,11 @@ class TableRanker(LabelRanker):
         scale: bool = True,
         groups: str | None = None,
         weights: str | None = None,
+        ranks: bool | None = None,
+        tag_separator: str | None = None,
+        ordered_tags: bool = False,
+        relevant_from: float | None = None,
+        verbose: bool = False,
         named: bool = True,
     ) -> None:
         self.learner = learner
@@ -86,13 +125,12 @@ class TableRanker(LabelRanker):
         self.scale = scale
         self.groups = groups
         self.weights = weights
+        self.ranks = ranks
+        self.tag_separator = tag_separator
+        self.ordered_tags = ordered_tags
+        self.relevant_from = relevant_from
+        self.verbose = verbose
         self.named = named
-
-    def _encoder(self, also_drop: Sequence[str] = ()) -> TableEncoder:
-        settings = {name: getattr(self, name) for name in TableEncoder().get_params()}
-        return (
-            TableEncoder(**settings).set_params(drop=[*listed(self.drop), *also_drop]).set_output(transform="default")
-        )
 
     def _column(self, X: MatrixLike, role: str, given: ArrayLike | None) -> ArrayLike | None:
         if (name := getattr(self, role)) is None:
@@ -110,57 +148,127 @@ class TableRanker(LabelRanker):
         mask: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Fit to y: grades, rows of tags, or the name of X's column of tags. Columns named as y's are no features."""
+        """Fit to y: grades, rows of tags, or X's own label columns, named as for `read_dataset`.
+
+        Columns of X that are named as y's are no features.
+        """
         if client_for(X):
             raise ValueError(
-                "TableRanker codes a table in this process. For a cluster, give its files to `prompt-opt fit "
-                "--scheduler`, or give numeric columns to PROMPT."
+                "TableRanker codes a table in this process. For a cluster, give its files to fit_file or `prompt-opt "
+                "fit` with a scheduler, or give numeric columns to PROMPT."
             )
-        y = _labels(X, y)
-        weights = weights_like(self._column(X, "weights", sample_weight), X, y)
-        groups = weights_like(self._column(X, "groups", groups), X, y)
-        tags_column = str(y.name) if isinstance(y, pd.Series) and y.name is not None else None
-        taken = {tags_column, *(column_names(y) or ()), self.groups, self.weights}
-        encoder = self._encoder([name for name in column_names(X) or () if name in taken])
         if mask is not None:
             check_that_a_search_would_see_the_mask()
-        grades = Grades.of(y, mask, X=X)
-        features = encoder.fit_transform(X)
-        learner = PROMPTCV() if self.learner is None else clone(self.learner)
-        options = {} if weights is None else {"sample_weight": np.asarray(weights)}
-        if groups is not None and (has_fit_parameter(learner, "groups") or hasattr(learner, "cv")):
-            options["groups"] = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
-        for name in options:
-            if not has_fit_parameter(learner, name):
-                raise ValueError(f"{type(learner).__name__} takes no {name}.")
-        targets = grades if isinstance(learner, LabelRanker) else training_targets(learner, grades)
-        learner.fit(readable_by(learner, features), targets, **options)
-        self.adopt(
-            encoder,
-            learner,
-            grades,
-            featureless_like(
-                learner, Partitions([Instances(features, grades, as_sample_weight(weights, len(grades)))])
-            ),
+        X = as_pandas(X)
+        y = _label_columns(X, as_pandas(y))
+        labels, listed = self._read_labels(y, ())
+        grades = Grades.of(_paired(labels, y, X), _mask_for(mask, y, X), X=X)
+        weights = weights_like(self._column(X, "weights", sample_weight), X, y)
+        groups = weights_like(self._column(X, "groups", groups), X, y)
+        label_columns = [str(y.name)] if isinstance(y, pd.Series) else column_names(y) or []
+        taken = [name for name in column_names(X) or () if name in {*label_columns, self.groups, self.weights}]
+        table = table_or_matrix(X.drop(columns=taken) if taken else X)  # type: ignore[union-attr]
+        rows = Instances(table, grades, as_sample_weight(weights, len(grades)), as_groups(groups))
+        self.tags_column_ = (
+            label_columns[0] if listed and len(label_columns) == 1 and label_columns != ["None"] else None
         )
-        self.tags_column_ = tags_column if holds_tags(y) else None
-        return self
+        return self.fit_parts(Partitions([rows]), taken)
 
-    def adopt(self, encoder: TableEncoder, learner: BaseEstimator, grades: Grades, featureless: np.ndarray) -> Self:
-        """Become the model of these fitted parts. `grades` gives the labels."""
+    @atomic_fit
+    def fit_parts(
+        self, parts: Partitions[Instances], taken: Sequence[str] = (), matrix_columns: Columns | None = None
+    ) -> Self:
+        """Fit to partitions of a table, here or on a cluster.
+
+        `taken` are columns that were removed from it. `matrix_columns` name the columns, if the parts are matrices.
+        """
+        settings = {name: getattr(self, name) for name in TableEncoder().get_params()}
+        for role in ("drop", "ids"):  # a column that is gone needs no role
+            if isinstance(spec := settings[role], list | tuple) or spec in taken:
+                settings[role] = [name for name in ([spec] if isinstance(spec, str) else spec) if name not in taken]
+        encoder = TableEncoder(**settings)
+        features = encoder.fit_parts(parts.map(_table_and_weights))
+        if matrix_columns and isinstance(encoder.columns_, NumberedColumns):
+            encoder.columns_ = matrix_columns
+        parts = parts.map(lambda rows, X: rows._replace(X=X), features.parts)
+        if self.verbose:
+            notes = [f"note: {note}" for note in encoder.notes()]
+            for line in describe_features(encoder.columns_, encoder.identifiers_) + notes:
+                print(f"  {line}", file=sys.stderr)
+        data = parts.parts[0] if type(parts) is Partitions else PartitionedData.of_rows(parts)
+        labels = data.grades if isinstance(data, Instances) else data.extremes
+        learner = self._new_learner(encoder, labels.label_names)
+
         self.encoder_ = encoder
         self.learner_ = learner
-        self.featureless_ = featureless
-        self.label_names_ = grades.label_names
-        self.classes_ = np.arange(grades.shape[1])
+        self.featureless_ = featureless_like(learner, parts)
+        self.label_names_ = labels.label_names
+        self.classes_ = np.arange(labels.shape[1])
         self.n_features_in_ = encoder.n_features_in_
-        self.tags_column_ = None
         self.__dict__.pop("layout_", None)
+        try:
+            if isinstance(data, Instances):
+                _warn_of_outsized(data.X, encoder)
+                fit_learner(learner, data._replace(groups=as_groups(data.groups)))
+            else:
+                learner.fit(data, None)
+        except KeyboardInterrupt as stop:
+            if hasattr(learner, "predictor_"):  # a warm-started learner keeps its best point, and so do we
+                vars(stop)["fitted"] = dict(vars(self))
+            raise
         return self
+
+    def _new_learner(self, encoder: TableEncoder, label_names: list[str] | None) -> BaseEstimator:
+        """A clone of the learner, which has the last fit's weights if it asks for a warm start."""
+        learner = default_learner() if self.learner is None else clone(self.learner)
+        if isinstance(learner, PROMPT) and learner.warm_start and "learner_" in vars(self):
+            is_alike = self.label_names_ == label_names and self.encoder_.column_names_ == encoder.column_names_
+            if not (is_alike and hasattr(self.learner_, "w_")):
+                raise ValueError("The earlier model is no PROMPT of these columns and labels, so it cannot be resumed.")
+            learner.w_ = self.learner_.w_
+        return learner
+
+    def _read_labels(self, y: Any, known: Sequence[str]) -> tuple[Any, bool]:
+        """Labels by the rules that hold for a file, and whether they are tags."""
+        style = LabelStyle(self.ranks, self.tag_separator, self.ordered_tags, self.relevant_from)
+        if isinstance(y, Grades) or is_sparse(y):
+            return y, False
+        is_tags = holds_tags(y) or bool(known and (holds_no_tag(y) or (self.tags_column_ and np.ndim(y) == 1)))
+        if is_tags or isinstance(y, pd.Series):
+            cells = y if isinstance(y, pd.Series) else pd.Series(list(y), dtype=object)
+            return read_labels(cells.to_frame(str(cells.name)), replace(style, holds_tags=is_tags or None), known)
+        if column_names(y):
+            table = as_table(y)
+            table.attrs = y.attrs
+            return read_labels(table, style, known)
+        if self.ranks or self.relevant_from is not None:
+            values = np.ma.filled(np.ma.asarray(y, dtype=np.float64), np.nan)
+            return Grades(numeric_grades(values, list(map(str, range(values.shape[1]))), style).values), False
+        return y, False
+
+    def grades_of(self, X: MatrixLike, y: "GradesLike | str") -> GradesLike:
+        """New labels, read as the training labels were. `score` and the scorers go through this."""
+        y = _label_columns(as_pandas(X), as_pandas(y))
+        if self.ranks and not isinstance(y, Grades | pd.DataFrame | pd.Series):
+            raise ValueError(
+                "This model learned from ranks, and a bare matrix may hold ranks or grades. Give a DataFrame of "
+                "ranks, or Grades.of(grades)."
+            )
+        return _paired(self._read_labels(y, self.label_names_ or ())[0], y, X)
+
+    def score(
+        self,
+        X: MatrixLike,
+        y: "GradesLike | str",
+        sample_weight: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+    ) -> float:
+        """Minus the PRO loss. y may name X's label columns."""
+        return super().score(X, cast(Any, X)[y] if client_for(X) and isinstance(y, str) else y, sample_weight, mask)
 
     def _features(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        return readable_by(self.learner_, self.encoder_.transform(X))
+        return readable_by(self.learner_, self.encoder_.features(X))
 
     def _answer(self, values: np.ndarray, X: MatrixLike) -> np.ndarray:
         return (
@@ -175,22 +283,12 @@ class TableRanker(LabelRanker):
         features = self._features(X)
         return self._answer(label_scores(self.learner_, features), X)
 
-    @available_if(lambda self: hasattr(vars(self).get("learner_", self.learner or PROMPTCV()), "predict_proba"))
+    @available_if(lambda self: hasattr(vars(self).get("learner_", self.learner or default_learner()), "predict_proba"))
     @partitionwise
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
         """n × q probabilities."""
         features = self._features(X)
         return self._answer(label_probabilities(self.learner_, features), X)
-
-    def score(
-        self,
-        X: MatrixLike,
-        y: "GradesLike | str",
-        sample_weight: ArrayLike | None = None,
-        mask: ArrayLike | None = None,
-    ) -> float:
-        """Minus the PRO loss. y may name X's column of tags."""
-        return super().score(X, _labels(X, y), sample_weight, mask)
 
     def describe(self) -> str:
         """Each column's role and width."""
@@ -198,8 +296,8 @@ class TableRanker(LabelRanker):
         return self.encoder_.describe()
 
     @property
-    def term_weights(self) -> Sequence[float]:
-        return getattr(self.learner, "term_weights", (1, 1, 1, 1))
+    def term_weights(self) -> Sequence[float] | None:
+        return getattr(self.learner, "term_weights", None)
 
     @property
     def steps(self) -> list[tuple[str, BaseEstimator]]:
@@ -224,7 +322,30 @@ class TableRanker(LabelRanker):
         return tags
 
 
-def _labels(X: MatrixLike, y: "GradesLike | str") -> GradesLike:
-    if isinstance(y, str) and y not in (column_names(X) or ()):
-        raise ValueError(f"No column is named {y!r}, which was given as the labels.")
-    return (cast(pd.DataFrame, X) if client_for(X) else as_table(X))[y] if isinstance(y, str) else y
+def _label_columns(X: MatrixLike, y: Any) -> Any:
+    """y, or the columns of X that it names."""
+    if not isinstance(y, str):
+        return y
+    table = as_table(X)
+    names = column_list(y, list(table.columns), "the labels")
+    return table[names[0]] if len(names) == 1 else table[names]
+
+
+def _paired(labels: Any, y: Any, X: MatrixLike) -> Any:
+    """The labels that were read from y, in the order of X's index."""
+    if labels is y or not hasattr(y, "iloc"):
+        return labels
+    return labels[rows_like(pd.Series(np.arange(len(y)), y.index), X, "X and Y").to_numpy()]
+
+
+def _warn_of_outsized(features: Matrix, encoder: TableEncoder) -> None:
+    if found := outsized_column(features):
+        name = encoder.column_names_[found[0]]
+        warnings.warn(
+            f"The feature {name!r} is about {found[1]:.0e} times the size of the others; scale it.", stacklevel=4
+        )
+
+
+def _mask_for(mask: Any, y: Any, X: MatrixLike) -> Any:
+    """The mask in the order of X's rows and of y's columns, which the grades no longer carry."""
+    return rows_like(cells_like(as_pandas(mask), y, "Y and mask"), X, "X and mask")

@@ -14,13 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.common.binary import BinaryClassifier
 from prompt_opt.common.output import write_atomically
-from prompt_opt.datasets.reading import Layout
+from prompt_opt.datasets.examples import Layout
+from prompt_opt.features.columns import feature_count
 from prompt_opt.features.scaling import as_standardiser
 from prompt_opt.models import TableEncoder, TableRanker
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.persistence.archive import packed, read_archive
 from prompt_opt.persistence.foreign import VersionError, probe_rows
-from prompt_opt.persistence.nodes import KEPT, Node, decode, encode
+from prompt_opt.persistence.nodes import KEPT, Node, decode, encode, slots_of
 
 FORMAT_VERSION = 3
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -95,7 +96,7 @@ def _check_parts(last: BaseEstimator) -> None:
         probe = last(np.zeros((1, last.coef.shape[1])))
         q = len(last.coef)
     else:
-        width = len(last.encoder_.column_names_) if isinstance(last, TableRanker) else last.n_features_in_
+        width = feature_count(last.encoder_.columns_) if isinstance(last, TableRanker) else last.n_features_in_
         with warnings.catch_warnings(action="ignore"):
             probe = last.decision_function(np.zeros((1, width)))
             q = len(last.classes_)
@@ -126,7 +127,15 @@ def _model(tree: Node) -> BaseEstimator:
     first = steps[0][1]
     _check_parts(steps[-1][1])
     if tree["layout"] is not None:
-        model.layout_ = Layout(**decode(tree["layout"]))
+        written = decode(tree["layout"])
+        model.layout_ = layout = Layout(**written | {"columns": slots_of(written["columns"])})
+        last = steps[-1][1]
+        if tree["format"] < 3 and isinstance(last, TableRanker):  # only the layout knew how the labels are written
+            last.set_params(ranks=layout.ranks, tag_separator=layout.tag_separator, ordered_tags=layout.ordered_tags)
+            last.set_params(relevant_from=layout.relevant_from)
+            last.tags_column_ = layout.tags_column
+        if getattr(last, "label_names_", ()) is None and len(layout.label_names) == len(last.classes_):
+            last.label_names_ = layout.label_names
         named = hasattr(first, "feature_names_in_") or isinstance(first, TableRanker | TableEncoder)
         if not named and len(model.layout_.feature_names) == first.n_features_in_:
             first.column_names_ = model.layout_.feature_names

@@ -16,8 +16,9 @@ from prompt_opt.common.binary import Constant
 from prompt_opt.ensemble.auto_prompt import AutoPROMPT
 from prompt_opt.ensemble.blend import Blend
 from prompt_opt.ensemble.predictor import BlendPredictor
-from prompt_opt.features.codings import Calendar, Pooled, Words
+from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.kernels import KernelMap
+from prompt_opt.features.slots import NUMBER, Calendar, Category, Columns, Pooled, Slot, Words
 from prompt_opt.models import PROMPT, PROMPTCV, ConvexPROMPT, Standardiser, TableEncoder, TableRanker
 from prompt_opt.models.margin import CERTIFICATE
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
@@ -47,7 +48,7 @@ KEPT: dict[Any, tuple[str, ...]] = {
     LinearSVM: ("coef_", "intercept_", "classes_"),
 }
 _CLASSES = {kind.__name__: kind for kind in KEPT}
-_RECORDS = {kind.__name__: kind for kind in (Constant, Calibration, Calendar, Pooled, Words)}
+_RECORDS = {kind.__name__: kind for kind in (Constant, Calibration, Calendar, Pooled, Words, NumberedColumns)}
 _OPTIONAL = ("calibration_",)  # format 1 has none
 
 
@@ -99,6 +100,8 @@ def encode(value: Any, is_setting: bool = False) -> Any:
     inner = partial(encode, is_setting=is_setting)
     if type(value) in KEPT:
         return _encode_estimator(value)
+    if type(value) in (Slot, Category):
+        return getattr(value, "values", None)  # as `slots_of` reads them
     if isinstance(value, BlendPredictor):
         return {
             "kind": "blend",
@@ -133,6 +136,16 @@ def encode(value: Any, is_setting: bool = False) -> Any:
     return f"{type(value).__name__}, which was not saved"
 
 
+def slots_of(columns: Mapping[str, Any]) -> Columns:
+    """A file has None for a column of numbers, and the list of values for a category."""
+    if isinstance(columns, NumberedColumns):
+        return columns
+    return {
+        name: NUMBER if slot is None else Category(slot) if isinstance(slot, list) else slot
+        for name, slot in columns.items()
+    }
+
+
 def decode(node: Any) -> Any:
     if isinstance(node, list):
         return list(map(decode, node))
@@ -155,6 +168,8 @@ def decode(node: Any) -> Any:
             return Pipeline([(name, decode(step)) for name, step in node["steps"]])
         case "foreign":
             return foreign.loaded(node["content"])
+        case "Words" if len(node["fields"]) == 2:  # format 2
+            return Words(*node["fields"], any_script=False)
         case name if name in _RECORDS:
             return _RECORDS[name](*decode(node["fields"]))
         case "blocks":
@@ -171,6 +186,8 @@ def decode(node: Any) -> Any:
     for name in ("n_features_in_", *KEPT[kind]) if "fitted" in node else ():
         if name in node["fitted"] or name not in _OPTIONAL:
             setattr(estimator, name, decode(node["fitted"][name]))
+    if hasattr(estimator, "columns_"):
+        estimator.columns_ = slots_of(estimator.columns_)
     if "output" in node:
         estimator.set_output(transform=node["output"])
     if node.get("feature_names") is not None:

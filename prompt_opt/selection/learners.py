@@ -56,7 +56,9 @@ def fit_learner(learner: BaseEstimator, rows: Instances) -> BaseEstimator:
     for name in options:
         if not has_fit_parameter(learner, name):
             raise ValueError(f"{type(learner).__name__} takes no {name}.")
-    return learner.fit(readable_by(learner, rows.X), training_targets(learner, rows.grades), **options)
+    # Our own learners take the grades as they are, with their names and however sparse.
+    targets = rows.grades if hasattr(learner, "predict_tags") else training_targets(learner, rows.grades)
+    return learner.fit(readable_by(learner, rows.X), targets, **options)
 
 
 def in_row_order(by_fold: Sequence[np.ndarray], folds: Sequence[Fold]) -> np.ndarray:

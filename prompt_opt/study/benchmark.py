@@ -10,33 +10,19 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from prompt_opt.baselines import Rival
 from prompt_opt.common.types import Matrix
 from prompt_opt.datasets import Dataset, load_dataset, simulate_order
 from prompt_opt.datasets.registry import REAL_ORDERS
-from prompt_opt.ensemble.auto_prompt import AutoPROMPT
 from prompt_opt.metrics import METRICS
+from prompt_opt.study.methods import ABLATIONS, BLENDS, named_methods
 from prompt_opt.study.run import run_study
 
 SIMULATED_ORDERS = ("emotions", "enron", "scene", "slashdot", "yeast")
 DATASETS = (*REAL_ORDERS, *SIMULATED_ORDERS)
 SPLITS = 10
-RECORDS = "pro_loss_rivals.jsonl"
+RECORDS = ("pro_loss_rivals.jsonl", "pro_loss.jsonl")
+DEFAULT_RIVALS = ("PROMPT", *(name for name in BLENDS if name not in ABLATIONS))
 MEASURES = (*METRICS, "ndcg", "kendall_tau", "f1")
-ABLATIONS = ("Margins only", "No order term")
-METHODS: dict[str, BaseEstimator] = {
-    "AutoPROMPT": AutoPROMPT(),
-    "Kernel ridge": Rival("ridge"),
-    "SVM": Rival("svm"),
-    "Pairwise": Rival("pairwise"),
-    "LSEP": Rival("lsep"),
-    "Max-ent LDL": Rival("maximum_entropy"),
-    "Extra trees": Rival("extra_trees"),
-    "Boosted trees": Rival("boosted_trees"),
-    "LambdaMART": Rival("lambdamart"),
-    "Margins only": AutoPROMPT(members=("margin",)),
-    "No order term": AutoPROMPT(members=("margin",), term_weights=(1, 1, 1, 0)),
-}
 # Headlines are too short for whole words to recur.
 TEXT_FEATURES = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), min_df=2, sublinear_tf=True)
 
@@ -53,22 +39,33 @@ def text_features(datasets: Iterable[str]) -> dict[str, BaseEstimator]:
 
 
 def stored_runs() -> list[Path]:
-    """The file of our own runs: in the checkout, or where an installation put it."""
+    """The files of our own runs: in the checkout, or where an installation put it."""
     package = Path(__file__).parents[2]
     places = (
         package / "paper_figs" / "records",
         *(Path(root, "share", "prompt-opt") for root in (package, sys.prefix)),
     )
-    return [place / RECORDS for place in places if (place / RECORDS).is_file()][:1]
+    folder = next((place for place in places if (place / RECORDS[0]).is_file()), None)
+    return [folder / name for name in RECORDS] if folder else []
+
+
+def with_rivals(methods: Mapping[str, BaseEstimator], rivals: Sequence[str] | None) -> dict[str, BaseEstimator]:
+    """The user's methods, and then ours."""
+    others = named_methods(DEFAULT_RIVALS if rivals is None else rivals)
+    return {**methods, **{name: method for name, method in others.items() if name not in methods}}
 
 
 def run_benchmark(
-    methods: Mapping[str, BaseEstimator], datasets: Sequence[str] = DATASETS, splits: int = SPLITS, **options: Any
+    methods: Mapping[str, BaseEstimator],
+    datasets: Sequence[str] = DATASETS,
+    splits: int = SPLITS,
+    rivals: Sequence[str] | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
     """Run your methods beside ours, with the same orders, splits, text features and seeds.
 
-    Our stored runs are reused, so only yours take time. Where a set's simulated orders come out otherwise on your
-    machine, ours are run again.
+    Our stored runs are reused, and standard error says which version made them. Those that are not stored for these
+    very rows and orders are run.
 
     Parameters
     ----------
@@ -78,6 +75,8 @@ def run_benchmark(
         By default all eleven.
     splits : int
         The first so many of the ten half splits.
+    rivals : sequence of str, optional
+        Our methods to show. By default they are PROMPT, AutoPROMPT and its eight rivals.
     **options
         Those of `run_study`, such as `store` and `n_jobs`.
 
@@ -91,10 +90,10 @@ def run_benchmark(
     >>> from prompt_opt import PROMPT
     >>> from prompt_opt.datasets import is_cached
     >>> if is_cached("painting"):
-    ...     assert len(run_benchmark({"Mine": PROMPT(0.01)}, ["painting"], 1, progress=False)) == 12
+    ...     assert len(run_benchmark({"Mine": PROMPT(0.01)}, ["painting"], 1, progress=False)) == 11
     """
-    if taken := [name for name in methods if name in METHODS]:
+    if taken := [name for name in methods if name in (DEFAULT_RIVALS if rivals is None else rivals)]:
         raise ValueError(f"{taken[0]!r} is the name of one of the benchmark's own methods. Choose another.")
     data = {name: with_orders(name) for name in ([datasets] if isinstance(datasets, str) else datasets)}
     settings: dict[str, Any] = {"metrics": MEASURES, "features": text_features(data), "reuse": stored_runs()}
-    return run_study(data, {**methods, **METHODS}, splits, **settings | options)
+    return run_study(data, with_rivals(methods, rivals), splits, **settings | options)

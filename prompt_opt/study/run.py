@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator
 
 from prompt_opt.common.checks import check_choice, check_count, check_positive
 from prompt_opt.common.progress import progress_bar
+from prompt_opt.common.tables import brief
 from prompt_opt.common.types import Folds
 from prompt_opt.common.workers import worker_count
-from prompt_opt.datasets.dataset import brief
 from prompt_opt.datasets.registry import load_dataset
 from prompt_opt.metrics import METRICS, NAMED_METRICS, Metric
 from prompt_opt.metrics.registry import as_metric

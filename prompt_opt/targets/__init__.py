@@ -8,17 +8,15 @@ from prompt_opt.targets.grades import (
     as_relevance,
     grades_from_ranks,
     grades_from_scores,
-    named_grades,
 )
 from prompt_opt.targets.learners import label_scores, takes_grades, training_targets
 from prompt_opt.targets.ratings import grades_from_ratings
 from prompt_opt.targets.tag_text import format_tags, parse_tags
-from prompt_opt.targets.tags import grades_from_tags, holds_tags, tag_grades
+from prompt_opt.targets.tags import grades_from_tags, holds_tags
 from prompt_opt.targets.weights import as_sample_weight, as_term_weights
 
 __all__ = [
     "Grades",
-    "named_grades",
     "GradesLike",
     "as_grades",
     "as_masked",
@@ -33,7 +31,6 @@ __all__ = [
     "holds_tags",
     "label_scores",
     "parse_tags",
-    "tag_grades",
     "takes_grades",
     "training_targets",
 ]

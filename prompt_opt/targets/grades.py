@@ -1,24 +1,26 @@
 """Grades: the one validation of Y, the type of its result, and conversion from ranks and scores."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from prompt_opt.common.checks import check_count
-from prompt_opt.common.frames import cells_like, column_names, columns_named, rows_like
+from prompt_opt.common.frames import as_pandas, cells_like, column_names, columns_named, rows_like
 from prompt_opt.common.matrices import SPARSE_DENSITY, dense, is_large, is_sparse
 from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
-from prompt_opt.targets.tags import TagRow, holds_no_tag, holds_tags, tag_matrix
+from prompt_opt.targets.tags import TagRow, holds_no_tag, holds_tags, tag_matrix, with_unknown_rows
 
 # A key in a DataFrame's `attrs`. Without it NaN is refused, since a pivot table also has NaN for "irrelevant".
 NAN_IS_UNKNOWN = "nan_is_unknown"
+HOLDS_GRADES = "holds_grades"  # another such key: these are no ranks, whatever they look like
 MAX_DENSE_CELLS = 2_000_000_000
 
 
@@ -66,11 +68,13 @@ class Grades:
         Given X, there must be a row for each of its rows, and DataFrames are paired by their index. Tags get
         a column for each of `known_names`, and then one for each other tag in alphabetical order.
         """
-        Y = rows_like(Y, X, "X and Y")
-        mask = cells_like(rows_like(mask, X, "X and mask"), Y, "Y and mask")
+        Y = rows_like(as_pandas(Y), X, "X and Y")
+        mask = cells_like(rows_like(as_pandas(mask), X, "X and mask"), Y, "Y and mask")
         names = Y.label_names if isinstance(Y, Grades) else column_names(Y)
         if holds_tags(Y) or (known_names and holds_no_tag(Y)):
-            Y, names = tag_matrix(cast(Iterable[TagRow], Y), known_names)
+            cells, names = tag_matrix(cast(Iterable[TagRow], Y), known_names)
+            Y = SparseGrades(cells)
+        if isinstance(Y, SparseGrades) and names:
             mask = columns_named(mask, names, "mask")
         n_rows = None if X is None else _row_count(X)
         if isinstance(Y, SparseGrades) or (is_sparse(Y) and Y.ndim == 2 and min(Y.shape)):
@@ -103,7 +107,27 @@ class Grades:
         """The entries that are not 0, in order of their labels."""
         flat = np.flatnonzero(self.values != 0)
         n, q = self.shape
-        return Listed(np.searchsorted(flat, np.arange(n + 1) * q), flat % q, self.values.ravel()[flat])
+        return Listed(np.searchsorted(flat, np.arange(n + 1) * q), flat % max(q, 1), self.values.ravel()[flat])
+
+    def as_csr(self) -> sparse.csr_matrix:
+        """The entries that are not 0, with NaN for unknown."""
+        start, label, grade = self.listed()
+        return sparse.csr_matrix((grade, label, start), self.shape)
+
+    def with_labels(self, names: list[str]) -> "Grades":
+        """Listed labels under all these names. A row lacks the new ones, unless nothing is known of it."""
+        start, label, grade = self.listed()
+        n, q = self.shape
+        place = {name: k for k, name in enumerate(names)}
+        places = np.array([place[name] for name in self.label_names or ()], dtype=np.int64)
+        cells = sparse.csr_matrix((grade, places[label], start), (n, len(names))).sorted_indices()
+        unknown_counts = np.bincount(np.repeat(np.arange(n), np.diff(start)), np.isnan(grade), n)
+        return SparseGrades(with_unknown_rows(cells, unknown_counts == (q or -1)), names)
+
+    @property
+    def has_irrelevant(self) -> bool:
+        """Whether any label is known to be irrelevant. If none is, only the order can be learned, or be wrong."""
+        return len(self.listed().grade) < len(self) * self.shape[1]
 
     def extremes(self) -> np.ndarray:
         """Each label's lowest and highest known grade, as two rows."""
@@ -293,7 +317,9 @@ def grades_from_ranks(ranks: ArrayLike) -> np.ndarray:
     values = as_grades(values)
     grades = np.where(values > 0, values.max(axis=1, keepdims=True) + 1 - values, 0)
     if hasattr(ranks, "columns") and hasattr(ranks, "index"):
-        return cast(Callable[..., np.ndarray], type(ranks))(grades, index=ranks.index, columns=ranks.columns)
+        table = pd.DataFrame(grades, ranks.index, ranks.columns)
+        table.attrs[HOLDS_GRADES] = True
+        return table
     return grades if unknown is None else np.ma.MaskedArray(grades, unknown.reshape(grades.shape).copy())
 
 
@@ -335,11 +361,3 @@ def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
     keys.imag = scores[taken]
     grades[taken] = np.searchsorted(np.sort(keys), keys) - np.searchsorted(rows, rows) + 1
     return grades
-
-
-def named_grades(
-    Y: GradesLike, mask: ArrayLike | None = None, n_rows: int | None = None, known_names: Sequence[str] = ()
-) -> tuple[np.ndarray, list[str] | None]:
-    """The `values` and `label_names` of `Grades.of`."""
-    grades = Grades.of(Y, mask, X=None if n_rows is None else np.empty((n_rows, 0)), known_names=known_names)
-    return grades.values, grades.label_names

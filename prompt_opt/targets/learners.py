@@ -13,7 +13,7 @@ from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.grades import Grades, as_relevance, best_labels
 
-Reading = Callable[[BaseEstimator, MatrixLike], np.ndarray]
+Answer = Callable[[BaseEstimator, MatrixLike], np.ndarray]
 
 
 def takes_grades(learner: BaseEstimator) -> bool:
@@ -59,7 +59,7 @@ def label_scores(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
     return label_probabilities(model, X) - 0.5
 
 
-def scores_by_rows(model: BaseEstimator, X: MatrixLike, n_labels: int, read: Reading = label_scores) -> LazyRows:
+def scores_by_rows(model: BaseEstimator, X: MatrixLike, n_labels: int, read: Answer = label_scores) -> LazyRows:
     """A model's n × q answers. If they are many, they are computed a block at a time, whenever that is asked for."""
     n, *_ = getattr(X, "shape", None) or [len(X) if isinstance(X, Sized) else 0]
     if n * n_labels <= 5 * row_blocks.BLOCK_CELLS:

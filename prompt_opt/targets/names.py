@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from prompt_opt.common.binary import CERTAIN
+from prompt_opt.common.frames import as_pandas
 from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.grades import Grades, GradesLike, grades_by_rows
@@ -52,21 +53,12 @@ def aligned_by_rows(
     return LazyRows(grades.shape, reordered), LazyRows((len(scores), scores.shape[1] + len(unseen)), padded)
 
 
-def align_labels(
-    grades: np.ndarray, names: Sequence[str], scores: np.ndarray, model_names: Sequence[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """`aligned_by_rows`, for arrays."""
-    both = aligned_by_rows(
-        LazyRows(grades.shape, grades.__getitem__), names, LazyRows(scores.shape, scores.__getitem__), model_names
-    )
-    return np.asarray(both[0]), np.asarray(both[1])
-
-
 def matched_by_rows(
     model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None
 ) -> tuple[LazyRows, LazyRows]:
     """Y's grades, with NaN for unknown, and the model's scores for X, over the same rows and labels."""
     known = fitted_label_names(model)
+    Y = model.grades_of(X, Y) if hasattr(model, "grades_of") else as_pandas(Y)  # it may know how Y is written
     if not known and holds_tags(Y):
         raise ValueError("Y holds tags, but the model was fitted without label names. Give Y as a matrix.")
     grades = Grades.of(Y, mask, X=X, known_names=known or ())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prompt_opt.common.checks import check_choice
-from prompt_opt.targets.grades import NAN_IS_UNKNOWN
+from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,5 +96,5 @@ def grades_from_ratings(
         means = means.mask(cells["end"] - means > relevant_from + 1e-9, 0) if ranks else cut_off(means, relevant_from)
     cells["grade"] = means if combine == "mean" else cells["place"].where(means > 0, means)
     grades = cells["grade"].unstack().rename_axis(index=item, columns=None)
-    grades.attrs[NAN_IS_UNKNOWN] = True
+    grades.attrs |= {NAN_IS_UNKNOWN: True, HOLDS_GRADES: True}
     return grades

@@ -3,17 +3,24 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 
 import numpy as np
 
+from prompt_opt.common.cells import cell_text, plain_number
+
 Groups = list[list[str]]  # equally relevant tags, from the best group to the worst
 _TAG_TOKEN = re.compile(r'\s*(?:"((?:[^"]|"")*)"|([^>=,"\s][^>=,]*))\s*([>=,]|\Z)')
 _QUOTED = re.compile(r'"[^"]*"')
-_QUOTED_LIST = re.compile(r"""[\[({]\s*['"\]]""")
 _LIST = re.compile(r"""\[(.*)\]|\{(.*)\}|c?\((\s*['"].*|)\)|(?:set\(|character\(0)()\)""", re.DOTALL)
+
+_STRUCTURE = re.compile(r"""[\[({]\s*(?:u?['"{\]])""")  # the start of a printed list or object of strings
+_ANGLED = re.compile(r"(?:<[^<>]+>\s*)+")
+_LISTING_MARKS = "|;、，；"  # these stand between tags, and hardly ever inside one
+_TAG_FIELDS = ("choices", "labels", "tags", "name", "label", "tag", "text", "title", "value")
+COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _ADVICE = (
     "Name the separator with --tag-separator (tag_separator= in Python), such as '|', ' ' or ','. "
     "'>' means the form `a > b = c`, in which all else is part of a tag"
@@ -77,7 +84,7 @@ def format_tags(grades: np.ndarray, label_names: Sequence[str]) -> str:
     """
 
     def quote(name: str) -> str:
-        plain = name == name.strip() and not re.search(r'[>=,"|;]|^[\[({]', name)
+        plain = name == name.strip() and not re.search(rf'[>=,"{_LISTING_MARKS}]|^[\[({{<]|^\?$', name)
         return name if plain else '"' + name.replace('"', '""') + '"'
 
     relevant = np.flatnonzero(grades > 0)
@@ -85,78 +92,103 @@ def format_tags(grades: np.ndarray, label_names: Sequence[str]) -> str:
     return " > ".join(" = ".join(quote(label_names[k]) for k in tie) for _, tie in ties)
 
 
-def _unquoted(token: str) -> str:
-    """A string as JSON writes it, or else as Python does."""
-    with suppress(ValueError):
-        return json.loads(token, strict=False)
-    try:
-        return ast.literal_eval(token)
-    except SyntaxError as error:
-        raise ValueError(f"the tag {token[:40]!r} is not quoted properly") from error
-
-
-def _listed(text: str) -> list[str] | None:
-    """The tags of a list as Python, JSON, numpy or R prints one, or None if this is no list."""
-    if not (inside := _LIST.fullmatch(text)):
-        return None
-    body = next(group for group in inside.groups() if group is not None).strip()
-    if re.match("u?['\"]", body):
-        string = r"""u?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-        if not re.fullmatch(rf"(?:{string}[\s,]*)+", body):
-            raise ValueError(f"{text[:60]!r} is a list that is cut short or nested")
-        return [_unquoted(token).strip() for token in re.findall(string, body)]
-    return None if re.search(r"[][{}>=]", body) else [tag.strip() for tag in body.split(",")]
-
-
 def _split(text: str, separator: str) -> list[str]:
     return [tag.strip() for tag in text.split(None if separator == " " else separator)]
 
 
+class _Exact(str):
+    """A tag that is already parsed. Any spaces round it were quoted, and are meant."""
+
+
+def printed_value(text: str) -> object:
+    """The list or object that JSON, Python, numpy or R printed as this text, or the text itself if it is none."""
+    if not (inside := _LIST.fullmatch(text)):
+        if _STRUCTURE.match(text):
+            raise ValueError(f"{text[:60]!r} is a list that is cut short")
+        return text
+    with suppress(ValueError):
+        return json.loads(text, strict=False)
+    body = next(group for group in inside.groups() if group is not None).strip()
+    string = r"""u?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    try:
+        if re.fullmatch(rf"(?:{string}[\s,]*)+", body):  # numpy prints no commas
+            return [ast.literal_eval(token) for token in re.findall(string, body)]
+        if _STRUCTURE.match(text) and body:
+            return ast.literal_eval(text)
+    except (SyntaxError, ValueError) as error:
+        raise ValueError(f"{text[:60]!r} is a list that is cut short, or is not quoted properly") from error
+    if re.fullmatch(r"[\d.\s,]+", body):
+        return [plain_number(word) for word in re.findall(r"[\d.]+", body)]
+    return text if re.search(r"[][{}>=]", body) else [tag for tag in body.split(",") if tag.strip()]
+
+
+def tags_in(value: object) -> list[str]:
+    """The one rule for a structured cell.
+
+    A list holds the tags of its items. An object holds those of its field such as `name` or `choices`, or of its only
+    field. An object of true and false holds the keys that are true. Anything else is one tag.
+    """
+    if isinstance(value, _Exact):
+        return [str(value)]
+    if isinstance(value, COLLECTIONS):
+        return [tag for item in value for tag in tags_in(item)]
+    if not isinstance(value, Mapping):
+        return [] if value is None else [cell_text(value)]
+    if all(isinstance(field, bool) for field in value.values()):
+        return [str(key) for key, is_set in value.items() if is_set]
+    named = [key for name in _TAG_FIELDS for key in value if str(key).lower() == name]
+    worded = [key for key, field in value.items() if isinstance(field, (str, *COLLECTIONS))]
+    if not named and len(worded) != 1:
+        raise ValueError(f"it is not clear which of the fields {list(value)} holds the tag; call it 'name'")
+    return tags_in(value[(named or worded)[0]])
+
+
 def _separator_of(cells: Collection[str]) -> str:
-    """The bar or the semicolon, where a column uses that alone, and otherwise ">" for our own form."""
-    bare = [_QUOTED.sub("", cell) for cell in cells]
-    own, bar, semicolon = (next((c for c in bare if re.search(marks, c)), None) for marks in ("[>=,]", r"\|", ";"))
-    if own and bar:
-        raise ValueError(f"the tags are written both as {own[:40]!r} and as {bar[:40]!r}. {_ADVICE}")
-    if bar or (semicolon and not own):
-        return "|" if bar else ";"
-    for mark in () if own else " /+":
+    """The mark that a column puts between its tags, or ">" for our own form."""
+    bare = sorted(_QUOTED.sub("", cell) for cell in cells)
+    own = next((cell for cell in bare if re.search("[>=,]", cell)), None)
+    listings = {mark: cell for mark in _LISTING_MARKS for cell in bare if mark in cell}
+    if own and "|" in listings:
+        raise ValueError(f"the tags are written both as {own[:40]!r} and as {listings['|'][:40]!r}. {_ADVICE}")
+    if own:
+        return ">"
+    if listings:
+        return next(iter(listings))
+    # Any other mark may be part of a tag. It is in doubt if its pieces are tags too, or recur in many combinations.
+    for mark in sorted({mark for cell in bare for mark in re.findall(r"[^\w.'-]", cell)}):
         joined = {cell: _split(cell, mark) for cell in bare if mark in cell}
-        words = {word for parts in joined.values() for word in parts}
-        if suspects := [c for c, parts in joined.items() if set(parts) <= set(cells) or len(words) < len(joined)]:
-            raise ValueError(f"{min(suspects)[:40]!r} may be one tag or several. {_ADVICE}")
+        recombined = mark in " /+#" and len({word for parts in joined.values() for word in parts}) < len(joined)
+        if suspects := [cell for cell, parts in joined.items() if recombined or set(parts) <= set(cells)]:
+            raise ValueError(f"{suspects[0][:40]!r} may be one tag or several. {_ADVICE}")
     return ">"
 
 
-def tag_parser(
-    cells: Iterable[str], separator: str | None = None, ordered: bool = False, known: Collection[str] = ()
-) -> Callable[[str], Groups]:
-    """The parser for one column of cells, which is judged as a whole. A cell that is a `known` tag is not split.
+def tag_reader(
+    cells: Iterable[str], separator: str | None = None, known: Collection[str] = ()
+) -> Callable[[str], object]:
+    """From one of these texts to its value: `Groups` in order as a tuple, or else a list or object in no order.
 
-    Lists, and tags between bars or another `separator`, are in no order unless `ordered`.
+    The column is judged as a whole. A cell that is a `known` tag is not split.
     """
     known = set(known)
     texts = {text for cell in cells if (text := cell.strip()) and text not in known}
-    printed_lists = separator is None and all(
-        re.match(r"""[\[{]|c?\(\s*['")]|set\(|character\(""", text) for text in texts
-    )
-    mark = separator or (
-        ">" if printed_lists else _separator_of({text for text in texts if not _QUOTED_LIST.match(text)})
-    )
+    all_printed = all(re.match(r"""[\[{]|c?\(\s*['")]|set\(|character\(""", text) for text in texts)
+    all_angled = all(map(_ANGLED.fullmatch, texts))
+    unstructured = set() if all_printed or all_angled else {text for text in texts if not _STRUCTURE.match(text)}
+    mark = separator or _separator_of(unstructured)
 
-    def parse(cell: str) -> Groups:
+    def read(cell: str) -> object:
         text = cell.strip()
         if text in known:
-            return [[text]]
-        tags = _listed(text) if printed_lists or (separator is None and _QUOTED_LIST.match(text)) else None
-        if tags is None and separator is None and _QUOTED_LIST.match(text):
-            raise ValueError(f"{text[:60]!r} is a list that is cut short")
-        if tags is None and mark == ">":
-            groups = parse_tags(text)
-            if not ordered or len(groups) != 1 or "=" in _QUOTED.sub("", text):
-                return groups
-            tags = groups[0]
-        tags = list(dict.fromkeys(filter(None, _split(text, mark) if tags is None else tags)))
-        return [[tag] for tag in tags] if ordered else [tags][: len(tags)]
+            return [_Exact(text)]
+        if all_angled and separator in (None, "><"):
+            return re.findall("<([^<>]+)>", text)
+        is_printed = separator is None and (all_printed or _STRUCTURE.match(text))
+        if is_printed and (value := printed_value(text)) is not text:
+            return list(value) if isinstance(value, tuple | set) else value
+        if mark != ">":
+            return list(filter(None, _split(text, mark)))
+        groups: Groups = [list(map(_Exact, group)) for group in parse_tags(text)]
+        return groups[0] if len(groups) == 1 and "=" not in _QUOTED.sub("", text) else tuple(groups)
 
-    return parse
+    return read

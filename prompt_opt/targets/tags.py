@@ -1,15 +1,20 @@
 """From rows of tags to a matrix of grades."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from numbers import Real
 from typing import TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
 
-from prompt_opt.targets.tag_text import tag_parser
+from prompt_opt.common.cells import MISSING, CellError, cell_text
+from prompt_opt.targets.tag_text import COLLECTIONS, tag_reader, tags_in
 
 TagRow: TypeAlias = str | Iterable[str | Iterable[str]] | None
-_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
+NO_TAGS = (*filter(None, MISSING), "None", "<NA>")  # a row of just such a word is unknown
+MAX_UNKNOWN_CELLS = 500_000_000
 
 
 def _is_empty_cell(row: object) -> bool:
@@ -17,44 +22,87 @@ def _is_empty_cell(row: object) -> bool:
     return row is None or (isinstance(row, float) and np.isnan(row)) or type(row).__name__ == "NAType"
 
 
-def tag_grades(row: TagRow) -> dict[str, int]:
-    """Grade one row's tags. A string is parsed, a list is ordered best first, and a set is unordered."""
-    groups: Sequence[str | Iterable[str]]
-    if row is None or _is_empty_cell(row):
-        groups = []
-    elif isinstance(row, str):
-        groups = tag_parser([row])(row)
-    elif not isinstance(row, Iterable):
-        raise ValueError(f"{row!r} stands among rows of tags, but is neither text nor a list")
+def _graded(value: object, ordered: bool) -> dict[str, int]:
+    """Grade one row's tags. A tuple holds groups of equals, best first. So does a list, if `ordered`."""
+    if isinstance(value, tuple) or (ordered and isinstance(value, list | np.ndarray)):
+        groups = [tags for item in value if (tags := tags_in(item))]
     else:
-        groups = [row] if isinstance(row, set | frozenset) else list(row)
+        groups = [[tag] for tag in tags_in(value)] if ordered and isinstance(value, Mapping) else [tags_in(value)]
     graded: dict[str, int] = {}
     for place, group in enumerate(groups):
-        for tag in map(str, group if isinstance(group, _COLLECTIONS) else [group]):
+        for tag in filter(None, group):
             if graded.setdefault(tag, len(groups) - place) != len(groups) - place:
                 raise ValueError(f"the tag {tag!r} stands at two places in one order")
     return graded
 
 
+def _as_vectors(values: Sequence[object]) -> np.ndarray | None:
+    """Lists of numbers of one length, such as [0, 1, 0], as a matrix, unless they may all be lists of numbered tags."""
+    lists = [value for value in values if isinstance(value, list | np.ndarray)]
+    if not lists or len(lists) < len(values) or len(set(map(len, lists))) > 1 or len(lists[0]) < 2:
+        return None
+    if not all(isinstance(entry, Real | np.bool_) for each in lists for entry in each):
+        return None
+    matrix = np.array(lists, dtype=np.float64)
+    has_repeats = (np.diff(np.sort(matrix, axis=1)) == 0).any()
+    return matrix if (matrix >= 0).all() and (has_repeats or (matrix % 1).any() or matrix.max() <= 1) else None
+
+
+def with_unknown_rows(cells: sparse.csr_matrix, unknown: np.ndarray) -> sparse.csr_matrix:
+    """The grades with NaN throughout the rows that are `unknown`."""
+    if int(unknown.sum()) * cells.shape[1] > MAX_UNKNOWN_CELLS:
+        raise ValueError(
+            f"the unknown labels are past the limit of {MAX_UNKNOWN_CELLS:,}. Drop the rows that have them"
+        )
+    marks = sparse.csr_matrix(unknown[:, None]) @ sparse.csr_matrix(np.full((1, cells.shape[1]), np.nan))
+    return (cells + marks).sorted_indices()
+
+
 def tag_matrix(
-    rows: Iterable[TagRow], first_names: Sequence[str] = (), separator: str | None = None, ordered: bool = False
+    rows: Iterable[TagRow],
+    first_names: Sequence[str] = (),
+    separator: str | None = None,
+    ordered: bool = False,
+    lists_ordered: bool = True,
 ) -> tuple[sparse.csr_matrix, list[str]]:
-    """Grades and names, with a column for each of `first_names` and then the other tags in alphabetical order."""
-    rows = list(rows)
-    parse = tag_parser([row for row in rows if isinstance(row, str)], separator, ordered, first_names)
-    return graded_matrix([tag_grades(parse(row) if isinstance(row, str) else row) for row in rows], first_names)
+    """Grades and names, with a column for each of `first_names` and then the other tags in alphabetical order.
 
+    A row is unknown if it is `?`, or a word like `NA` that is no tag anywhere else. `ordered` says that a text with
+    no `>` lists its tags best first, and `lists_ordered` says so of a real list.
+    """
+    column = getattr(rows, "name", None) or "labels"
+    cells = ["" if _is_empty_cell(row) else cell_text(row) if isinstance(row, Real) else row for row in rows]
+    read = cache(tag_reader({cell for cell in cells if isinstance(cell, str)} - set(NO_TAGS), separator, first_names))
+    values: list[object] = []
+    graded: list[dict[str, int]] = []
+    try:
+        for cell in cells:
+            values.append(cell if not isinstance(cell, str) else () if cell in NO_TAGS else read(cell))
+        is_absent = [isinstance(cell, str) and cell in ("", *NO_TAGS) for cell in cells]
+        vectors = _as_vectors([value for value, absent in zip(values, is_absent, strict=True) if not absent])
+        if vectors is not None:
+            matrix = np.full((len(cells), vectors.shape[1]), np.nan)
+            matrix[~np.array(is_absent)] = vectors
+            return sparse.csr_matrix(matrix), [str(k) for k in range(vectors.shape[1])]
+        for cell, value in zip(cells, values, strict=True):
+            graded.append(_graded(value, ordered or (lists_ordered and not isinstance(cell, str))))
+    except ValueError as error:
+        raise CellError(column, len(values) if len(values) < len(cells) else len(graded), str(error)) from error
 
-def graded_matrix(
-    graded: Sequence[Mapping[str, int]], first_names: Sequence[str] = ()
-) -> tuple[sparse.csr_matrix, list[str]]:
-    """`tag_matrix`, for rows that `tag_grades` has graded."""
-    names = [*first_names, *sorted({tag for row in graded for tag in row} - set(first_names))]
-    column = {name: k for k, name in enumerate(names)}
+    tags = {tag for row in graded for tag in row} | set(first_names)
+    unknown = np.zeros(len(cells), bool)
+    for i in np.flatnonzero(is_absent):
+        if cells[i] in tags and cells[i] != "?":
+            graded[i] = {str(cells[i]): 1}
+        else:
+            unknown[i] = cells[i] != ""
+    names = [*first_names, *sorted(tags - set(first_names))]
+    place = {name: k for k, name in enumerate(names)}
     starts = np.cumsum([0, *map(len, graded)])
     grades = np.array([grade for row in graded for grade in row.values()], dtype=np.float64)
-    labels = np.array([column[tag] for row in graded for tag in row], dtype=np.int64)
-    return sparse.csr_matrix((grades, labels, starts), (len(graded), len(names))).sorted_indices(), names
+    labels = np.array([place[tag] for row in graded for tag in row], dtype=np.int64)
+    found = sparse.csr_matrix((grades, labels, starts), (len(graded), len(names))).sorted_indices()
+    return with_unknown_rows(found, unknown), names
 
 
 def grades_from_tags(
@@ -70,7 +118,7 @@ def grades_from_tags(
     ----------
     rows : iterable
         Each is a list such as `["cattle", ("mountain", "road")]`, best first; a set; text such as `a > b = c`,
-        `a, b`, `a|b` or `['a', 'b']`; or an empty cell.
+        `a, b`, `a|b` or `['a', 'b']`; an empty cell; or `?` for unknown.
     label_names : sequence of str, optional
         The columns to make. By default, the tags in alphabetical order.
     tag_separator : str, optional
@@ -93,7 +141,8 @@ def grades_from_tags(
     grades, names = tag_matrix(rows, given, tag_separator, ordered_tags)
     if label_names is not None and (strangers := names[len(given) :]):
         raise ValueError(f"These tags are not among the label names: {strangers}.")
-    return grades.toarray(), names
+    values = grades.toarray()
+    return (np.ma.masked_invalid(values) if np.isnan(values).any() else values), names
 
 
 def _as_rows(Y: object) -> Iterable[object]:
@@ -107,7 +156,7 @@ def holds_tags(Y: object) -> bool:
     def has_text(item: object) -> bool:
         if isinstance(item, np.ndarray) and item.dtype.kind not in "OUT":
             return False
-        return isinstance(item, str) or (isinstance(item, _COLLECTIONS) and any(map(has_text, item)))
+        return isinstance(item, str | Mapping) or (isinstance(item, COLLECTIONS) and any(map(has_text, item)))
 
     return any(map(has_text, _as_rows(Y)))
 
@@ -115,4 +164,4 @@ def holds_tags(Y: object) -> bool:
 def holds_no_tag(Y: object) -> bool:
     """Whether these are rows of tags that all happen to be empty."""
     rows = list(_as_rows(Y))
-    return bool(rows) and all(_is_empty_cell(row) or (isinstance(row, _COLLECTIONS) and not len(row)) for row in rows)
+    return bool(rows) and all(_is_empty_cell(row) or (isinstance(row, COLLECTIONS) and not len(row)) for row in rows)

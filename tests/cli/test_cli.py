@@ -54,7 +54,7 @@ def test_fit_predict_and_evaluate_agree_with_python(run, flags):
     assert (table.iloc[:, 2:].astype(float) == scores).all(axis=None)
     assert not table["topics"].str.startswith(("=", "-")).any()
     assert (grades_from_tags(table["topics"].str.removeprefix("'"), names)[0] == grades_from_scores(scores)).all()
-    loss = pro_loss(Y[:, np.argsort(NAMES)], scores)
+    loss = pro_loss(Y[:, np.argsort(NAMES)], scores, (1, 1, 1, "term-weights" not in flags))
     assert json.loads(run("evaluate m tags.csv --json").out)["pro_loss"] == pytest.approx(loss) and loss < 0.8
     assert f"{loss:.4f}" in run("evaluate m grades.csv --labels last:4").out
 
@@ -160,8 +160,8 @@ def test_unknown_labels_are_good_to_predict_on_only(shared, run):
 def test_a_model_from_the_command_matches_a_frame_by_name(run):
     run("fit tags.csv --labels topics --lam 1 --out m")
     model, table = load_model("m"), pd.read_csv("new.csv")
-    assert model.decision_function(table) == pytest.approx(model.decision_function(X))
-    with pytest.raises(ValueError, match="lacks 1 of the columns.*'x'"):
+    assert model.decision_function(table).to_numpy() == pytest.approx(model.decision_function(X))
+    with pytest.raises(ValueError, match="lacks 1 of the model's feature columns: x"):
         model.decision_function(table.rename(columns={"x": "other"}))
 
 
@@ -180,7 +180,7 @@ def test_a_model_remembers_how_its_tags_were_written(run):
     Path("t.csv").write_text("u,tags\n-2,3 7\n2,7 3\n-1,3 7\n1,7 3\n")
     Path("one.csv").write_text("u,tags\n-2,3\n2,7 3\n")
     run("fit t.csv --tag-separator space --ordered-tags --lam 100 --out m")
-    assert json.loads(run("evaluate m t.csv --json").out)["pro_loss"] == 0
+    assert json.loads(run("evaluate m t.csv --json").out)["kendall_tau"] == 1
     assert json.loads(run("evaluate m one.csv --json").out)["pro_loss"] == 0.5
 
 

@@ -82,10 +82,10 @@ def test_several_tables_share_their_words_and_categories(run):
         part.to_csv(f"{name}.csv", index=False)
     run("fit all.csv --lam 1 --out one"), run("fit 1.csv 2.csv --lam 1 --out two")
     one, two = load_model("one"), load_model("two")
-    assert two.encoder_.columns_["shop"] == ["east", "north", "west"]
+    assert two.encoder_.columns_["shop"].values == ["east", "north", "west"]
     assert two.score(tickets, "tags") == pytest.approx(one.score(tickets, "tags"), abs=0.02)
     tickets[100:].assign(shop=1.5).to_csv("2.csv", index=False)
-    assert "'shop' is read as category in 1 and as number in 2" in run("fit 1.csv 2.csv --out m", 1).err
+    assert "1, line 2, column 'shop': 'north' is no plain number" in run("fit 1.csv 2.csv --out m", 1).err
 
 
 @pytest.mark.filterwarnings("default::sklearn.exceptions.ConvergenceWarning")

@@ -36,7 +36,9 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_the_command_makes_pythons_model(run):
     assert "opened: date, width 10" in run(FIT).err
-    expected = TableRanker(PROMPTCV([1, 10], cv=2, threshold="f1")).fit(TRAIN, "tags").top_tags(TEST, 2)
+    expected = (
+        TableRanker(PROMPTCV([1, 10], cv=2, loss="squared_hinge", metric="ndcg")).fit(TRAIN, "tags").top_tags(TEST, 2)
+    )
     run("predict m test.csv --top 2 --out p.csv"), run("predict m test.csv --top 2 --out p.jsonl")
     for table in (pd.read_csv("p.csv"), pd.read_json("p.jsonl", lines=True)):
         assert list(table) == ["id", "tags", "tag_1", "confidence_1", "tag_2", "confidence_2"]

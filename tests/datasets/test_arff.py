@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prompt_opt.common.matrices import dense
-from prompt_opt.datasets import files, read_dataset
+from prompt_opt.datasets import read_dataset
+from prompt_opt.datasets.readers import files
 
 SAMPLE = """% a comment
 @RELATION 'sample: -C -2' % another

@@ -12,7 +12,6 @@ from sklearn.datasets import dump_svmlight_file
 
 from prompt_opt.common.matrices import dense
 from prompt_opt.datasets import read_dataset
-from prompt_opt.datasets.reading import Layout
 
 X, Y = np.arange(12.0).reshape(4, 3), np.array([[1, 0], [0, 1], [1, 1], [0, 0]])
 
@@ -61,7 +60,7 @@ def test_ambiguity_is_listed_and_asked_about(tmp_path):
 def test_svmlight(tmp_path, zero_based):
     path = tmp_path / "a.svm"
     dump_svmlight_file(X, Y, str(path), multilabel=True, zero_based=zero_based)
-    layout = Layout.of(assert_read(path))
+    layout = assert_read(path).layout
     path.write_text("1 2:5\n")
     assert dense(read_dataset(path, layout=layout).X).tolist() == [[0, 0, 5] if zero_based else [0, 5, 0]]
     path.write_text("1 2:5\n0 1:x\n")

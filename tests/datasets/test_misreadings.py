@@ -13,6 +13,7 @@ from scipy.io import savemat
 
 from prompt_opt.common.matrices import dense
 from prompt_opt.datasets import load_dataset, read_dataset
+from prompt_opt.features.slots import Category
 
 
 @pytest.fixture
@@ -76,13 +77,13 @@ def test_numbers_as_tags_are_told_from_decimal_commas(read):
 def test_na_is_unknown_among_tags_and_a_value_in_a_named_category(read):
     data = read("region,tags\nNA,a\nEU,NA\nAS,b\n,nan\n", nominal="region")
     assert data.label_names == ["a", "b"] and data.mask.all(axis=1).tolist() == [False, True, False, True]
-    assert data.columns == {"region": ["AS", "EU", "NA"]} and "'NA' or 'nan'" in data.describe()
+    assert data.columns == {"region": Category(["AS", "EU", "NA"])} and "'NA' or 'nan'" in data.describe()
     assert read("u,tags\n1,NA > EU\n2,NA\n").Y.tolist() == [[1, 2], [0, 1]]
 
 
 def test_titles_that_seldom_repeat_are_no_category(read):
     text = "title,u,tags\n" + "".join(f"work_{min(i, 18)},{i},a\n" for i in range(20))
-    assert read(text).feature_names == ["u"] and "19 values" in read(text).describe()
+    assert read(text).feature_names == ["u"] and "seldom repeats" in read(text).describe()
     assert "title: text, width 2" in read(text.replace("_", " ")).describe()
 
 

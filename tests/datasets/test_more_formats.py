@@ -1,4 +1,4 @@
-"""Typed tables, second files, label rankings, and the quick way through a CSV file."""
+"""Typed tables, second files, label rankings, and faults far down a CSV file."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from prompt_opt.common.matrices import dense
-from prompt_opt.datasets import Ratings, make_tickets, read_dataset, regular_csv, tables
+from prompt_opt.datasets import Ratings, make_tickets, read_dataset
 from prompt_opt.models import TableEncoder
 
 TICKETS = make_tickets(250)
@@ -68,8 +68,8 @@ def test_json_lines_with_lists_and_objects(read):
     text = '{"u": {"a": 1}, "e": [0.5, 2], "tags": ["x, y", "z"]}\n\n{"u": {"a": null}, "e": [1, 3], "tags": []}\n'
     data = read(text, "t.jsonl", ordered_tags=True)
     assert data.label_names == ["x, y", "z"] and data.Y.tolist() == [[2, 1], [0, 0]]
-    assert data.feature_names == ["e[0]", "e[1]", "u.a"]
-    np.testing.assert_equal(data.X, [[0.5, 2, 1], [1, 3, np.nan]])
+    assert data.feature_names == ["u.a", "e[0]", "e[1]"]
+    np.testing.assert_equal(data.X, [[1, 0.5, 2], [np.nan, 1, 3]])
     with pytest.raises(ValueError, match="line 2 is no JSON"):
         read('{"u": 1}\n{"u": \n', "t.jsonl")
 
@@ -152,40 +152,21 @@ def late(line):
 
 
 @pytest.mark.parametrize(
-    "text, quick",
+    "line, cause",
     [
-        (LONG, True),
-        ("Export\n\n" + LONG + "\n\n", True),
-        (TICKETS.to_csv(index=False, sep=";", decimal=","), True),
-        (late('007,"a ""b"", c",free, 1e3 ,NA,2025-01-01,bug,?,\n'), True),
-        (late("9,a,free,inf,1,2025-01-01,bug,1,1\n"), True),
-        (late("9,a,free,1,1,2025-01-01,a >> b,1,1\n"), True),
-        (LONG + "Total,,,9,9,,,,\n", True),
-        (late("9,a,free,1,1,2025-01-01,bug\n"), False),
-        (late("9,a,free,1,1,2025-01-01,bug,1,1,1\n"), False),
-        (late("9,a,free,2o,1,2025-01-01,bug,1,1\n"), False),
-        (late('9,"a,free,1,1,2025-01-01,bug,1,1\n'), False),
-        (late('9,"a\nb",free,1,1,2025-01-01,bug,1,1\n'), False),
-        (late(",,,,,,,,\n"), False),
-        (late("\n"), False),
-        (late(LINES[0]), False),
+        ("9,a,free,inf,1,2025-01-01,bug,1,1\n", "line 231, column 'hours_waiting'.*infinite"),
+        ("9,a,free,1,1,2025-01-01,a >> b,1,1\n", "line 231, column 'tags'"),
+        ("9,a,free,1,1,2025-01-01,bug\n", "line 231 has 7 cells"),
+        ("9,a,free,1,1,2025-01-01,bug,1,1,1\n", "line 231 has 10 cells"),
+        ("9,a,free,2o,1,2025-01-01,bug,1,1\n", "line 231, column 'hours_waiting'"),
+        ('9,"a,free,1,1,2025-01-01,bug,1,1\n', "line 231.*quote"),
+        (LINES[0], "line 231 repeats the header"),
     ],
-    ids=range(15),
 )
-def test_the_quick_way_gives_what_the_careful_one_does(read, monkeypatch, text, quick):
-    def outcome(grid):
-        monkeypatch.setattr(tables, "regular_grid", grid)
-        try:
-            return read(text)
-        except ValueError as error:
-            return str(error)
+def test_a_fault_far_down_names_its_line(read, line, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(late(line))
 
-    declined = []
 
-    def watched(*arguments):
-        declined.append((grid := regular_csv.regular_grid(*arguments)) is None)
-        return grid
-
-    found, expected = outcome(watched), outcome(lambda *_: None)
-    assert any(declined) != quick
-    assert found == expected if isinstance(expected, str) else assert_same(found, expected) is None
+def test_empty_rows_far_down_change_nothing(read):
+    assert_same(read(late(",,,,,,,,\n\n")), read(LONG))

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from prompt_opt.datasets import read_dataset
-from prompt_opt.datasets.reading import Layout
 
 CLEAN = (
     "id,width,café,topics\n007,1.5,red,cattle > mountain = road\n008,,blue,road\n009,-2.25,green,\n010,4,red,cattle\n"
@@ -103,7 +102,7 @@ def test_values_that_look_alike_are_pointed_out(tmp_path):
 
 
 def test_a_later_file_is_coded_as_the_training_file_was(tmp_path):
-    layout = Layout.of(read(tmp_path, CLEAN))
+    layout = read(tmp_path, CLEAN).layout
     later = read(tmp_path, "café,extra,width\ngreen,x,7\npink,y,8\n", None, layout=layout)
     np.testing.assert_equal(later.X, [[7, 0, 1, 0], [8, np.nan, np.nan, np.nan]])
     assert "'pink' is new" in later.describe()

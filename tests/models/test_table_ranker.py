@@ -41,7 +41,7 @@ def test_tickets_are_learned_and_answered_by_name(model):
     assert {"text: password", "text: locked", "text: sign", "text: rejected"} & set(
         explain(model, tags="login")["feature"]
     )
-    with pytest.raises(ValueError, match="lacks 1 of the columns.*'plan'"):
+    with pytest.raises(ValueError, match="lacks 1 of the model's feature columns: plan"):
         model.predict(TEST.drop(columns="plan"))
 
 
@@ -63,7 +63,11 @@ def test_the_labels_groups_and_weights_are_no_features():
 
 
 def test_text_is_scikit_learns_tf_idf():
-    expected = TfidfVectorizer(min_df=2, sublinear_tf=True).fit(TRAIN["text"]).transform([*TEST["text"], ""])
+    expected = (
+        TfidfVectorizer(min_df=2, sublinear_tf=True, token_pattern=r"\w+")
+        .fit(TRAIN["text"])
+        .transform([*TEST["text"], ""])
+    )
     assert coded(TRAIN["text"], [*TEST["text"], None]).to_numpy() == pytest.approx(expected.toarray())
 
 

@@ -5,7 +5,7 @@ import pytest
 from prompt_opt import PROMPT
 from prompt_opt.cli import main
 from prompt_opt.study import load_study, run_benchmark
-from prompt_opt.study.benchmark import METHODS, stored_runs
+from prompt_opt.study.benchmark import DEFAULT_RIVALS, stored_runs
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def rivals_cannot_run(monkeypatch):
 def test_only_the_users_method_is_run(shared, rivals_cannot_run):
     found = run_benchmark({"Mine": PROMPT(0.01)}, ["painting"], 2, progress=False).set_index(["method", "split"])
     stored = load_study(stored_runs()[0].parent, "pro_loss_rivals").query("dataset == 'painting' and split < 2")
-    assert len(found) == 2 * (1 + len(METHODS)) and (found["status"] == "ok").all()
+    assert len(found) == 2 * (1 + len(DEFAULT_RIVALS)) and (found["status"] == "ok").all()
     assert (
         found["pro_loss"].drop("Mine", level="method").to_dict()
         == stored.set_index(["method", "split"])["pro_loss"].to_dict()

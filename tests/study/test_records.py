@@ -10,7 +10,7 @@ import pytest
 
 from prompt_opt import PROMPT
 from prompt_opt.metrics import pro_loss
-from prompt_opt.study import compact_study, keys, load_study, run_study
+from prompt_opt.study import compact_study, load_study, run_study
 from prompt_opt.study.report.summary import Summary
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -76,7 +76,7 @@ def test_code_with_no_file_is_never_reused(tmp_path, capsys):
 def test_another_version_of_ours_is_not_reused(tmp_path, monkeypatch, no_fits):
     study(tmp_path)
     no_fits()
-    monkeypatch.setattr(keys, "__version__", "99.0")
+    monkeypatch.setattr("prompt_opt.study.planning.__version__", "99.0")
     assert set(study(tmp_path)["status"]) == {"failed"}
 
 

@@ -87,7 +87,7 @@ def heading(text: str, latex_names: Mapping[str, str], room: float, align: str) 
     return Cell(stacked, max(map(_ems, lines))) if len(lines) > 1 else whole
 
 
-class Layout(NamedTuple):
+class Arrangement(NamedTuple):
     size: int
     blocks: list[list[int]]  # the columns of each tabular
     widths: np.ndarray  # of each column, in points
@@ -99,7 +99,7 @@ class Layout(NamedTuple):
         return min((self.room - self.widths[block].sum()) / max(len(block) - 1, 1) for block in self.blocks)
 
 
-def _layouts(ems: Sequence[float], keys: int) -> Iterator[Layout]:
+def _layouts(ems: Sequence[float], keys: int) -> Iterator[Arrangement]:
     """From the best: one text column, then the page, then ever more tabulars, which each repeat the `keys` columns."""
 
     def widths(size: int) -> np.ndarray:
@@ -107,9 +107,9 @@ def _layouts(ems: Sequence[float], keys: int) -> Iterator[Layout]:
 
     every = list(range(len(ems)))
     for size, room in ((9, COLUMN_WIDTH), (8, COLUMN_WIDTH), (9, PAGE_WIDTH), (8, PAGE_WIDTH), (7, PAGE_WIDTH)):
-        yield Layout(size, [every], widths(size), room)
+        yield Arrangement(size, [every], widths(size), room)
     for count in range(2, len(ems) - keys + 1):
-        yield Layout(
+        yield Arrangement(
             8, [every[:keys] + part.tolist() for part in np.array_split(every[keys:], count)], widths(8), PAGE_WIDTH
         )
 

@@ -2,17 +2,15 @@
 
 import io
 import re
+from collections.abc import Collection
 from itertools import chain
 
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from prompt_opt.datasets.arrays import from_matrices
-from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.files import MAX_LABELS, DataError, check_shape
-from prompt_opt.datasets.frame import Columns
-from prompt_opt.datasets.label_cells import as_labels
+from prompt_opt.datasets.readers.arrays import Matrices
+from prompt_opt.datasets.readers.files import MAX_LABELS, DataError, check_shape
 
 
 def _in_order(line: str) -> str:
@@ -51,7 +49,7 @@ def _with_empty_rows(
     return padded, [next(remaining) if present else () for present in parsed]
 
 
-def read_svmlight(text: str, columns: Columns | None, sparse_labels: bool = False) -> Dataset:
+def read_svmlight(text: str, columns: Collection[str] | None) -> Matrices:
     """Feature j is named `fj`, and a label by its number. Index 0 is dropped if it is unused.
 
     Given a model's `columns`, X has those, since a file shows only the indices that it uses.
@@ -62,7 +60,6 @@ def read_svmlight(text: str, columns: Columns | None, sparse_labels: bool = Fals
         sizes = list(map(int, lines[0].split()))
         lines[0] = ""
         check_shape(sizes[0], sizes[1], is_sparse=True)
-        check_shape(sizes[0], sizes[2], is_sparse=sparse_labels)
         if sizes[2] > MAX_LABELS:
             raise DataError(f"line 1 declares {sizes[2]:,} labels, past the limit of {MAX_LABELS:,}")
     try:
@@ -90,14 +87,10 @@ def read_svmlight(text: str, columns: Columns | None, sparse_labels: bool = Fals
     end = max(X.shape[1], sizes[1] if sizes else 0) if columns is None else first + len(columns)
     entries = X.nnz
     X.resize(X.shape[0], end)
-    data = from_matrices(
-        X[:, first:], as_labels(Y.sign(), sparse_labels), label_names=[f"{label:.0f}" for label in labels]
-    )
-    data.feature_names = [f"f{j}" for j in range(first, end)]
-    data.columns = dict.fromkeys(data.feature_names)
-    data.labels_are_listed = True
+    notes = []
     if blank := int(((X.getnnz(axis=1) == 0) & (Y.getnnz(axis=1) == 0)).sum()):
-        data.notes.append(f"{blank} rows have no label and no feature")
-    if data.X.size < entries:
-        data.notes.append(f"{entries - data.X.size} values at indices that the model never saw are ignored")
-    return data
+        notes.append(f"{blank} rows have no label and no feature")
+    X = X[:, first:]
+    if X.nnz < entries:
+        notes.append(f"{entries - X.nnz} values at indices that the model never saw are ignored")
+    return Matrices(X, Y.sign(), [f"{label:.0f}" for label in labels], notes=notes, first_index=first)

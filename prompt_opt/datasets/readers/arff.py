@@ -3,17 +3,20 @@
 import re
 from array import array
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from prompt_opt.common.matrices import side_by_side
-from prompt_opt.datasets.files import MAX_COLUMNS, DataError, check_shape, composed
-from prompt_opt.datasets.frame import Frame
-from prompt_opt.features.cells import as_number
+from prompt_opt.common.cells import as_number, distinct
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.types import Matrix
+from prompt_opt.datasets.readers.files import MAX_COLUMNS, DataError, check_shape, composed
+from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
@@ -137,29 +140,44 @@ def _tokens(line: str, width: int) -> list[str]:
     )
 
 
-def _with_ranking(frame: Frame, j: int, labels: list[str]) -> Frame:
+def _with_ranking(table: pd.DataFrame, name: str, labels: list[str]) -> pd.DataFrame:
     """A label-ranking attribute as a column of grades for each label. A label left out of a ranking is unknown."""
-    orders = frame.categories[j]
-    codes = frame.column(j)
-    grades = np.full((len(orders) + 1, len(labels)), np.nan)
+    orders, places = distinct(table[name])
+    grades = np.full((len(orders), len(labels)), np.nan)
     for code, order in enumerate(orders):
-        groups = (
-            [[_unquoted(tag.strip()) for tag in re.split("[=|]", group)] for group in order.split(">")] if order else []
-        )
+        parts = [] if order in ("", "?") else order.split(">")
+        groups = [[_unquoted(tag.strip()) for tag in re.split("[=|]", part)] for part in parts]
         tags = [tag for group in groups for tag in group]
         if len(set(tags) & set(labels)) < len(tags):
-            raise frame.error(int(np.argmax(codes == code)), j, f"{order[:60]!r} is no ranking of the declared labels")
+            line = table.index[np.argmax(places == code)]
+            raise DataError(f"line {line}, column {name!r}: {order[:60]!r} is no ranking of the declared labels")
         for place, group in enumerate(groups):
             grades[code, list(map(labels.index, group))] = len(groups) - place
-    kept = [k for k in range(len(frame.names)) if k != j]
-    values = side_by_side(frame.values[:, kept], grades[np.nan_to_num(codes, nan=-1).astype(int)])
     # A label may be named as a feature is.
-    names = [f"{frame.names[k]} (feature)" if frame.names[k] in labels else frame.names[k] for k in kept]
-    categories = {kept.index(k): words for k, words in frame.categories.items() if k != j}
-    free_text = {kept.index(k) for k in frame.free_text if k != j}
-    return replace(
-        frame, values=values, names=names + labels, categories=categories, declared_labels=labels, free_text=free_text
-    )
+    features = table.drop(columns=name).rename(columns={label: f"{label} (feature)" for label in labels})
+    return pd.concat([features, pd.DataFrame(grades[places], table.index, labels)], axis=1)
+
+
+def _table(values: Matrix, columns: list[_Column], lines: list[int]) -> pd.DataFrame:
+    """Numbers stay sparse if they were. Declared values become categories, and strings become text."""
+    if is_sparse(values):
+        by_column = values.tocsc()
+        arrays = []
+        for span in (slice(*ends) for ends in pairwise(by_column.indptr)):
+            cells = np.zeros(len(lines))
+            cells[by_column.indices[span]] = by_column.data[span]
+            arrays.append(pd.arrays.SparseArray(cells, fill_value=0))
+    else:
+        arrays = list(values.T)
+    for j, column in enumerate(columns):
+        words = list(column.codes)
+        if not column.numeric and words != ["0", "1"]:
+            codes = np.nan_to_num(np.asarray(arrays[j]), nan=-1).astype(int)
+            arrays[j] = (
+                np.array([*words, "?"], object)[codes] if column.open else pd.Categorical.from_codes(codes, words)
+            )
+    table = pd.DataFrame(dict(enumerate(arrays)), pd.Index(lines, name="line"))
+    return table.set_axis([column.name for column in columns], axis=1)
 
 
 def _cells(lines: Iterator[Line], columns: list[_Column]) -> tuple[np.ndarray | sparse.csr_matrix, list[int]]:
@@ -210,30 +228,32 @@ def _mulan_labels(path: Path) -> tuple[Path, list[str]] | None:
     return None
 
 
-def read_arff(text: str, path: Path, find_labels: bool) -> Frame:
+def read_arff(text: str, path: Path, find_labels: bool) -> pd.DataFrame:
     """Parse ARFF text. Labels keep the ARFF file's order, whatever the XML's."""
     lines = _lines(text)
     relation, columns = _header(lines)
     weights: list[float] = []
     values, numbers = _cells(_without_weights(lines, weights), columns)
-    categories = {j: list(column.codes) for j, column in enumerate(columns) if not column.numeric}
-    frame = Frame(values, [column.name for column in columns], categories, lambda row: f"line {numbers[row]}")
-    frame.free_text = {j for j, column in enumerate(columns) if column.open}
+    table = _table(values, columns, numbers)
+    notes: list[str] = []
+    declared: dict[str, Any] = {NAN_IS_UNKNOWN: True, "notes": notes}
     if set(weights) - {1}:
-        frame.weights = np.array(weights)
-        frame.notes.append("its rows have weights")
-    if rankings := [j for j, column in enumerate(columns) if column.ranked]:
+        declared["weights"] = np.array(weights)
+        notes.append("its rows have weights")
+    if rankings := [column for column in columns if column.ranked]:
         if len(rankings) > 1:
             raise DataError("it has more than one ranking attribute")
-        return _with_ranking(frame, rankings[0], columns[rankings[0]].ranked)
-    if find_labels and (mulan := _mulan_labels(path)):
+        table = _with_ranking(table, rankings[0].name, rankings[0].ranked)
+        declared |= {"labels": rankings[0].ranked, HOLDS_GRADES: True}
+    elif find_labels and (mulan := _mulan_labels(path)):
         xml = mulan[0].name
         listed = set(mulan[1])
-        if absent := listed - set(frame.names):
+        if absent := listed - set(table.columns):
             raise DataError(f"{xml} lists the label {min(absent)!r}, which is no attribute of this file")
-        frame.declared_labels = [name for name in frame.names if name in listed]
-        frame.notes.append(f"the labels are those listed in {xml}")
+        declared["labels"] = [name for name in table.columns if name in listed]
+        notes.append(f"the labels are those listed in {xml}")
     elif find_labels and (meka := re.search(r"[\s:]-C\s+(-?\d+)", relation)):
-        frame.declared_labels = int(meka[1])
-        frame.notes.append(f"the labels are those of -C {meka[1]} in the relation's name")
-    return frame
+        declared["labels"] = int(meka[1])
+        notes.append(f"the labels are those of -C {meka[1]} in the relation's name")
+    table.attrs = declared
+    return table

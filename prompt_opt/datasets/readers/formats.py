@@ -10,22 +10,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 from scipy.io.matlab import MatReadError
 
-from prompt_opt.datasets import arrays
-from prompt_opt.datasets.arff import read_arff
-from prompt_opt.datasets.fasttext import PREFIX, read_fasttext
-from prompt_opt.datasets.files import DataError, decode, plain_name, read_bytes
-from prompt_opt.datasets.frame import ColumnSpec, Frame
-from prompt_opt.datasets.grid import Marks
-from prompt_opt.datasets.tables import is_one_column, read_delimited, read_one_column, read_workbook
-from prompt_opt.datasets.typed_tables import read_json_lines, read_parquet
+from prompt_opt.common.tables import ColumnSpec
+from prompt_opt.datasets.readers.arff import read_arff
+from prompt_opt.datasets.readers.arrays import Variables, mat_variables, npz_variables
+from prompt_opt.datasets.readers.delimited import read_delimited
+from prompt_opt.datasets.readers.fasttext import PREFIX, read_fasttext
+from prompt_opt.datasets.readers.files import DataError, decode, plain_name, read_bytes
+from prompt_opt.datasets.readers.number_marks import Marks
+from prompt_opt.datasets.readers.typed_tables import read_json, read_parquet
+from prompt_opt.datasets.readers.workbook import read_workbook
 
 FORMATS = {
     **{f".{name}": name for name in ("arff", "mat", "npz", "xlsx", "csv", "svmlight", "parquet", "jsonl", "fasttext")},
     **dict.fromkeys((".tsv", ".tab", ".txt"), "csv"),
     **dict.fromkeys((".svm", ".libsvm"), "svmlight"),
-    **{".xarff": "arff", ".pq": "parquet", ".ndjson": "jsonl"},
+    **{".xarff": "arff", ".pq": "parquet", ".ndjson": "jsonl", ".json": "jsonl"},
 }
 # What the libraries beneath raise on a damaged file.
 _DAMAGE = (
@@ -103,25 +105,22 @@ class File:
     def holds_matrices(self) -> bool:
         return self.kind in ("mat", "npz")
 
-    def variables(self) -> arrays.Variables:
-        return (arrays.mat_variables if self.kind == "mat" else arrays.npz_variables)(self.content)
+    def variables(self) -> Variables:
+        return (mat_variables if self.kind == "mat" else npz_variables)(self.content)
 
-    def frame(self, labels: ColumnSpec | None, least_columns: int = 2) -> Frame:
-        """The file as a table. `labels` are the label columns expected, which may hold tags."""
-        _, marks, sheet, header = self.writing
+    def table(self, labels: ColumnSpec | None, may_be_one_column: bool = False) -> pd.DataFrame:
+        """The file as a table. `labels` are the label columns expected."""
         match self.kind:
             case "arff":
                 return read_arff(self.text, plain_name(self.path), find_labels=labels is None)
             case "xlsx":
-                return read_workbook(self.content, sheet, marks.decimal, labels, header, marks.thousands)
+                return read_workbook(self.content, self.writing.sheet, labels, self.writing.header)
             case "parquet":
-                return read_parquet(self.content, marks, labels)
+                return read_parquet(self.content)
             case "jsonl":
-                return read_json_lines(self.text, marks, labels)
+                return read_json(self.text)
             case "fasttext":
                 return read_fasttext(self.text)
-            case "csv" if least_columns == 1 and is_one_column(text := self.text, header):
-                return read_one_column(text, header)
             case "csv":
-                return read_delimited(self.text, marks.decimal, labels, header, marks.thousands)
+                return read_delimited(self.text, self.writing.header, may_be_one_column)
         raise DataError(f"a table is needed here, and it is a {self.kind} file")

@@ -3,23 +3,32 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.io import loadmat, whosmat
 
 from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.tables import ColumnSpec
 from prompt_opt.common.types import Matrix
-from prompt_opt.datasets.columns import checked_grades
-from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.files import MAX_LABELS, DataError, check_archive, check_bytes, check_shape
-from prompt_opt.datasets.frame import ColumnSpec
-from prompt_opt.datasets.label_cells import as_labels
+from prompt_opt.datasets.readers.files import MAX_LABELS, DataError, check_archive, check_bytes, check_shape
 
 Variables = dict[str, Matrix]
 FEATURE_NAMES = ("x", "data", "features", "feature", "fea", "instances", "inputs")
 LABEL_NAMES = ("y", "target", "targets", "labels", "label", "gnd", "grades")
+
+
+class Matrices(NamedTuple):
+    """Features and labels from a file whose columns have no names of their own."""
+
+    X: Matrix
+    Y: Matrix
+    label_names: list[str] | None = None
+    n_train: int | None = None
+    notes: Sequence[str] = ()
+    first_index: int | None = None  # of svmlight's features, whose labels are listed in each row
 
 
 def _from_hdf5(content: bytes) -> Variables:
@@ -143,33 +152,9 @@ def _oriented(Xs: list[Matrix], Ys: list[Matrix], orientation: str | None) -> tu
     return [X.T if a else X for X in Xs], [Y.T if b else Y for Y in Ys]
 
 
-def _sparse_grades(Y: sparse.csr_matrix) -> Matrix:
-    cells = sparse.csr_matrix(Y, dtype=np.float64)
-    cells.sum_duplicates()
-    cells.eliminate_zeros()
-    for entry in np.flatnonzero(np.isinf(cells.data) | (cells.data < 0))[:1]:
-        row = np.searchsorted(cells.indptr, entry, "right")
-        k = cells.indices[entry] + 1
-        raise DataError(f"row {row}, label {k}: {cells.data[entry]:g} is no grade. Grades are 0 or more")
-    return as_labels(cells, True)
-
-
-def stays_sparse(Y: Matrix, wanted: bool) -> bool:
+def stays_sparse(Y: Matrix) -> bool:
     """Labels of −1 and +1 have no zeros to spare."""
-    return wanted and is_sparse(Y) and Y.nnz < np.prod(Y.shape) and Y.shape[1] <= MAX_LABELS
-
-
-def from_matrices(X: Matrix, Y: Matrix, ranks: bool = False, label_names: list[str] | None = None) -> Dataset:
-    """A data set whose columns have no names of their own."""
-    if not X.shape[0] or not X.shape[1]:
-        raise DataError("it has no data")
-    if is_sparse(Y):
-        Y = _sparse_grades(Y)
-    elif Y.shape[1]:
-        Y = checked_grades(Y, ranks, lambda row, k, problem: DataError(f"row {row + 1}, label {k + 1}: {problem}"))
-    feature_names = [f"x{j + 1}" for j in range(X.shape[1])]
-    label_names = label_names or [f"label{k + 1}" for k in range(Y.shape[1])]
-    return Dataset(X, Y, label_names, feature_names, columns=dict.fromkeys(feature_names))
+    return is_sparse(Y) and Y.nnz < np.prod(Y.shape) and Y.shape[1] <= MAX_LABELS
 
 
 def from_variables(
@@ -177,10 +162,8 @@ def from_variables(
     features: ColumnSpec | None,
     labels: ColumnSpec | None,
     orientation: str | None,
-    ranks: bool,
     width: int | None,
-    sparse_labels: bool = False,
-) -> Dataset:
+) -> Matrices:
     """Find features and labels among named matrices. Given the `width` expected, or 0, labels may be absent."""
     Xs = _parts(variables, features, FEATURE_NAMES, "features")
     try:
@@ -197,7 +180,7 @@ def from_variables(
     for part in (*Xs, *Ys):
         if is_sparse(part):
             part.check_format()
-    thin = all(stays_sparse(Y, sparse_labels and not ranks) for Y in Ys)
+    thin = all(map(stays_sparse, Ys))
     check_shape(sum(Y.shape[0] for Y in Ys), Ys[0].shape[1], is_sparse=thin)
     if any(map(is_sparse, Xs)):
         X = sparse.vstack([sparse.csr_matrix(part, dtype=np.float64) for part in Xs], "csr")
@@ -206,8 +189,8 @@ def from_variables(
     listed = next((v for name, v in variables.items() if name.rpartition(".")[2] == "label_names"), np.empty(0))
     names = [str(np.ravel(name)[0]).strip() for name in np.ravel(listed) if np.size(name)]
     Y = sparse.vstack(Ys, "csr") if thin else np.vstack([dense(Y) for Y in Ys]).astype(np.float64)
-    data = from_matrices(X, Y, ranks, names if len(set(names)) == len(names) == Y.shape[1] else None)
-    if len(Xs) > 1:
-        data.n_train = Xs[0].shape[0]
-        data.notes.append(f"its parts are joined, the {data.n_train} training rows first")
-    return data
+    found = Matrices(X, Y, names if len(set(names)) == len(names) == Y.shape[1] else None)
+    if len(Xs) == 1:
+        return found
+    n_train = Xs[0].shape[0]
+    return found._replace(n_train=n_train, notes=[f"its parts are joined, the {n_train} training rows first"])

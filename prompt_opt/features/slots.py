@@ -1,0 +1,205 @@
+"""A slot for each kind of column, which turns that column into features. A slot is plain data, so it can be stored.
+
+A slot learns in two steps: it `count`s each partition of the rows, and is `fitted` to the sum of those counts. So
+several files or workers give what one table would.
+"""
+
+import math
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from prompt_opt.common.cells import MISSING, CellError, by_text, distinct, is_missing, numbers, texts
+from prompt_opt.common.types import Matrix
+from prompt_opt.features.dates import dates
+from prompt_opt.features.words import tokens
+
+MAX_WORDS = 50_000
+FEW_VALUES = 50  # a category with more is pooled, and kept sparse
+MIN_ROWS = 3  # of a pooled category's value, if it is to get a feature of its own
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The plain slot is a number. The others are its subclasses."""
+
+    is_scaled: ClassVar[bool] = False  # its features are sparse or of unit length, and need no scaling
+
+    @property
+    def role(self) -> str:
+        return "number"
+
+    def count(self, cells: pd.Series, weights: np.ndarray) -> Counter:
+        return Counter()
+
+    def fitted(self, counts: Counter) -> "Slot":
+        return self
+
+    def names(self, column: str) -> list[str]:
+        """Of the features that the column becomes."""
+        return [column]
+
+    def __call__(self, cells: pd.Series) -> Matrix:
+        """The features, with NaN where a dense one is missing."""
+        return numbers(cells)[:, None]
+
+
+NUMBER = Slot()
+Columns: TypeAlias = Mapping[str, Slot]
+
+
+def _text_counts(cells: pd.Series, weights: np.ndarray) -> Counter:
+    words, places = distinct(cells)
+    totals = np.bincount(places, weights, len(words))
+    return Counter({word: total for word, total in zip(words, totals.tolist(), strict=True) if total})
+
+
+@dataclass(frozen=True)
+class Category(Slot):
+    """A 0/1 feature for each value, or just one if there are two values. A new value counts as missing."""
+
+    values: list[str] = field(default_factory=list)
+    missing: tuple[str, ...] = field(default=MISSING, compare=False)  # the words that are no value
+
+    role = "category"
+
+    def count(self, cells: pd.Series, weights: np.ndarray) -> Counter:
+        return _text_counts(cells, weights)
+
+    def fitted(self, counts: Counter) -> Slot:
+        values = sorted({*self.values, *counts} - set(self.missing))
+        if len(values) <= FEW_VALUES:
+            return Category(values)
+        return Pooled([value for value in values if counts[value] >= MIN_ROWS])
+
+    def names(self, column: str) -> list[str]:
+        return [f"{column}={value}" for value in (self.values[-1:] if len(self.values) <= 2 else self.values)]
+
+    def __call__(self, cells: pd.Series) -> Matrix:
+        place = {value: k for k, value in enumerate(self.values)}
+        codes = by_text(cells, lambda word: place.get(word, -1), int)
+        for row in np.flatnonzero((codes < 0) & ~is_missing(cells))[:1]:
+            problem = f"{str(cells.iloc[row])!r} is new, and such values count as missing"
+            warnings.warn(NewValueWarning(cells.name, row, problem), stacklevel=2)
+        wanted = np.arange(len(self.values))[-1 if len(self.values) <= 2 else 0 :]
+        return np.where(codes[:, None] < 0, np.nan, codes[:, None] == wanted)
+
+
+class NewValueWarning(CellError, UserWarning):
+    """A category has a value that training did not see."""
+
+
+@dataclass(frozen=True)
+class Pooled(Slot):
+    """A sparse 0/1 feature for each frequent value, and one for all the rare and new ones."""
+
+    values: list[str]
+
+    role = "category, rare values pooled"
+    is_scaled = True
+
+    def names(self, column: str) -> list[str]:
+        return [f"{column}={value}" for value in (*self.values, "(rare)")]
+
+    def __call__(self, cells: pd.Series) -> Matrix:
+        place = {value: k for k, value in enumerate(self.values)}
+        rare = len(self.values)
+        codes = by_text(cells, lambda word: place.get(word, -1 if word in MISSING else rare), int)
+        rows = np.flatnonzero(codes >= 0)
+        return sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows])), (len(codes), rare + 1))
+
+
+@dataclass(frozen=True)
+class Words(Slot):
+    """TF-IDF of the words that occur in two or more rows, with the logarithm of counts and rows of unit length."""
+
+    vocabulary: list[str] = field(default_factory=list)
+    idf: list[float] = field(default_factory=list)
+    any_script: bool = True  # a model file of format 2 was cut by scikit-learn's rule, and not by `tokens`
+
+    role = "text"
+    is_scaled = True
+
+    def count(self, cells: pd.Series, weights: np.ndarray) -> Counter:
+        """How many rows have each word. The key None counts all rows."""
+        counts: dict[str | None, float] = defaultdict(float, {None: weights.sum()})
+        for text, weight in _text_counts(cells, weights).items():
+            for word in () if text in MISSING else set(tokens(text)):
+                counts[word] += weight
+        return Counter(counts)
+
+    def fitted(self, counts: Counter) -> "Words":
+        frequent = sorted((-count, word) for word, count in counts.items() if word is not None and count >= 2)
+        vocabulary = sorted(word for _, word in frequent[:MAX_WORDS])
+        idf = [1 + math.log((1 + counts[None]) / (1 + counts[word])) for word in vocabulary]
+        return replace(self, vocabulary=vocabulary, idf=idf)
+
+    def names(self, column: str) -> list[str]:
+        return [f"{column}: {word}" for word in self.vocabulary]
+
+    def __call__(self, cells: pd.Series) -> Matrix:
+        if not self.vocabulary:
+            return sparse.csr_matrix((len(cells), 0))
+        analyzer = tokens if self.any_script else "word"
+        vectoriser = TfidfVectorizer(analyzer=analyzer, vocabulary=self.vocabulary, sublinear_tf=True)
+        vectoriser.idf_ = np.array(self.idf)
+        return vectoriser.transform(texts(cells))
+
+
+def _calendar(times: pd.Series, origin: float = 0) -> dict[str, np.ndarray]:
+    days = (times.to_numpy("datetime64[s]") - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+    parts = {"days": days - origin}
+    parts |= {day: times.dt.day_of_week.to_numpy() == k for k, day in enumerate(_WEEKDAYS)}
+    for name, turns in (("year", times.dt.day_of_year.to_numpy(float) / 365.25), ("day", days % 1)):
+        parts |= {f"time of {name}, {f.__name__}": f(2 * np.pi * turns) for f in (np.sin, np.cos)}
+    return {name: np.where(np.isnan(days), np.nan, values) for name, values in parts.items()}
+
+
+@dataclass(frozen=True)
+class Calendar(Slot):
+    """Days from `origin`, the weekday, and the times of year and of day as points on a circle, where they vary."""
+
+    order: str | None
+    parts: list[str] = field(default_factory=list)
+    origin: float = 0.0  # in days since 1970
+
+    @property
+    def role(self) -> str:
+        return {"dmy": "date, day first", "mdy": "date, month first", None: "date"}[self.order]
+
+    def count(self, cells: pd.Series, weights: np.ndarray) -> Counter:
+        seconds = dates(cells, self.order)[weights > 0].dropna().to_numpy("datetime64[s]").astype(np.int64)
+        return Counter(seconds.tolist())
+
+    def fitted(self, counts: Counter) -> "Calendar":
+        parts = _calendar(pd.Series(np.array(list(counts), dtype="datetime64[s]")))
+        varying = [name for name, values in parts.items() if len(values) and values.max() > values.min()]
+        return Calendar(self.order, varying, float(np.median(parts["days"])) if varying else 0.0)
+
+    def names(self, column: str) -> list[str]:
+        return [f"{column}: {part}" for part in self.parts]
+
+    def __call__(self, cells: pd.Series) -> Matrix:
+        parts = _calendar(dates(cells, self.order), self.origin)
+        return np.array([parts[name] for name in self.parts]).reshape(len(self.parts), len(cells)).T
+
+
+@dataclass(frozen=True)
+class Verbatim(Slot):
+    """A column that a user's own pipeline codes."""
+
+    role = "as it is"
+
+    def names(self, column: str) -> list[str]:
+        return []
+
+    def __call__(self, cells: pd.Series) -> Matrix:
+        return np.empty((len(cells), 0))

@@ -1,0 +1,118 @@
+"""One model on some rows: its metrics beside those of a model with no features, and a line for each tag."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from prompt_opt.cluster.data import row_count
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.row_blocks import LazyRows
+from prompt_opt.common.tables import brief
+from prompt_opt.common.types import MatrixLike
+from prompt_opt.metrics.blocks import label_counts
+from prompt_opt.metrics.pro import TERM_NAMES, pro_loss_terms
+from prompt_opt.metrics.registry import LIFT_METRICS, NAMED_METRICS, metric_title
+from prompt_opt.metrics.retrieval import precision_at_k
+from prompt_opt.metrics.standard import left_out
+from prompt_opt.models.featureless import featureless_scores
+from prompt_opt.study.report.tables import Table
+from prompt_opt.targets.grades import Grades
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.names import fitted_label_names, matched_by_rows
+from prompt_opt.targets.weights import as_term_weights
+
+ORDER_METRICS = ("kendall_tau", "ndcg", "best_first")  # all that can be wrong where every label is relevant
+_SET_METRICS = (*LIFT_METRICS, "f1", "macro_f1", "jaccard", "subset_accuracy", "ndcg")
+
+
+@dataclass(frozen=True)
+class _Featureless:
+    scores: np.ndarray
+    label_names_: list[str] | None
+
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
+        return np.broadcast_to(self.scores, (row_count(X), len(self.scores)))
+
+
+def _measures(Y: LazyRows, scores: LazyRows, k: int, term_weights: np.ndarray, has_irrelevant: bool) -> dict[str, Any]:
+    values = {name: NAMED_METRICS[name](Y, scores) for name in (_SET_METRICS if has_irrelevant else ORDER_METRICS)}
+    found: dict[str, Any] = {}
+    if has_irrelevant:
+        terms = pro_loss_terms(Y, scores)
+        found = {
+            "pro_loss": float(term_weights @ terms),
+            "pro_loss_terms": dict(zip(TERM_NAMES, terms.tolist(), strict=True)),
+        }
+        values |= {f"precision_at_{each}": precision_at_k(Y, scores, each) for each in dict.fromkeys((1, k))}
+    return found | {name: None if np.isnan(value) else value for name, value in values.items()}
+
+
+def _by_tag(Y: LazyRows, scores: LazyRows, names: list[str]) -> dict[str, dict[str, float | None]]:
+    counts = label_counts(Y, scores)[:, 1:].tolist()
+    return {
+        name: {
+            "relevant": true,
+            "predicted": given,
+            "precision": hits / given if given else None,
+            "recall": hits / true if true else None,
+            "f1": 2 * hits / (true + given) if true + given else None,
+        }
+        for name, (true, given, hits) in zip(names, counts, strict=True)
+    }
+
+
+def _shortfall(measures: dict[str, Any]) -> float:
+    return measures["pro_loss"] if "pro_loss" in measures else 1 - (measures["kendall_tau"] or 0)
+
+
+def evaluate(model: BaseEstimator, X: MatrixLike, grades: Grades, k: int = 3) -> dict[str, Any]:
+    """The report that `evaluate_file` gives."""
+    notes = []
+    known = fitted_label_names(model)
+    if absent := sorted(set(known or ()) - set(grades.label_names or known or ())):
+        raise ValueError(f"The data lacks {len(absent)} of the model's labels: {brief(absent)}.")
+    Y, scores = matched_by_rows(model, X, grades)
+    names = list(dict.fromkeys([*(known or ()), *(grades.label_names or ())]))
+    if known and (new := names[len(known) :]):
+        notes.append(f"Labels that the model never saw count as missed where they are relevant: {brief(new)}.")
+    term_weights = as_term_weights(getattr(model, "term_weights", None))
+    if hasattr(model, "featureless_"):
+        featureless = _Featureless(model.featureless_, known)
+    else:
+        rows = Instances(np.empty((len(grades), 0)), grades, np.ones(len(grades)))
+        featureless = _Featureless(featureless_scores(Partitions([rows]), term_weights.tolist()), grades.label_names)
+        notes.append("The model with no features was fitted to this file's own labels, which flatters it.")
+    measure = partial(_measures, k=k, term_weights=term_weights, has_irrelevant=grades.has_irrelevant)
+    ours = measure(Y, scores)
+    baseline = measure(*matched_by_rows(featureless, X, grades))  # type: ignore[arg-type]
+    if _shortfall(ours) >= 0.97 * _shortfall(baseline):
+        notes.append("The model is hardly better than one with no features, or worse: little or nothing was learned.")
+    if (term_weights != 1).any() and grades.has_irrelevant:
+        notes.append(f"The PRO loss has the model's term weights, {brief(term_weights.tolist())}.")
+    if not grades.has_irrelevant:
+        notes.append("Every known label is relevant, so only the order can be wrong.")
+    tags = _by_tag(Y, scores, names) if grades.has_irrelevant else {}
+    return {"rows": len(Y), **ours, "left_out": left_out(Y), "no_features": baseline, "tags": tags, "notes": notes}
+
+
+def _number(value: float | None) -> str:
+    return "undefined" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
+
+
+def evaluation_tables(title: str, report: dict[str, Any]) -> list[Table]:
+    both = (report, report["no_features"])
+    rows = []
+    for name in report["no_features"]:
+        if name == "pro_loss_terms":
+            rows += [[f"  {term}", *(_number(each[name][term]) for each in both), ""] for term in TERM_NAMES]
+            continue
+        skipped = report["left_out"].get(name)
+        count = f"{skipped} {'labels' if name == 'macro_auc' else 'rows'}" if skipped else ""
+        rows.append([metric_title(name), *(_number(each[name]) for each in both), count])
+    by_tag = [[name, *map(_number, values.values())] for name, values in report["tags"].items()]
+    tags = Table("Each tag", ["Tag", "Relevant", "Predicted", "Precision", "Recall", "F1"], by_tag)
+    metrics = Table(title, ["Metric", "Value", "No features", "Left out"], rows, report["notes"])
+    return [tags, metrics] if by_tag else [metrics]

@@ -1,0 +1,193 @@
+"""`fit_file`, which is what `prompt-opt fit` does."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from prompt_opt.cluster.partitions import ClusterPartitions, connect
+from prompt_opt.common.cells import CellError
+from prompt_opt.common.output import check_output
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.datasets.examples import Examples, located
+from prompt_opt.datasets.multi_file import expanded_patterns, read_partitions, stacked
+from prompt_opt.datasets.reading import Reading
+from prompt_opt.metrics.pro import pro_loss
+from prompt_opt.models.predictors import KernelPredictor
+from prompt_opt.models.prompt import PROMPT
+from prompt_opt.models.prompt_cv import PROMPTCV
+from prompt_opt.models.table_ranker import TableRanker
+from prompt_opt.persistence.model_files import load_model, save_model
+from prompt_opt.selection.criteria import Criterion, label_balance
+from prompt_opt.study.sources import check_labelled, input_files, is_public, load_examples
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.weights import as_term_weights
+
+
+def _read(files: list[str], how: Reading, part: str | None, client: Any) -> tuple[Partitions[Examples], Examples]:
+    """The examples in partitions, and the whole or, on a cluster, its outline."""
+    if client is None and len(files) == 1:
+        whole = load_examples(files[0], how, part)
+        return Partitions([whole]), whole
+    if how.labels_file or part or any(map(is_public, files)):
+        raise ValueError(
+            "Several files, or --scheduler, cannot go with a public set, --part or a second file of labels."
+        )
+    if client is not None:
+        return read_partitions(ClusterPartitions.of_values([Path(name).absolute() for name in files], client), how)
+    parts, outline = read_partitions(Partitions(list(map(Path, files))), how)
+    whole = stacked(parts.parts, outline)
+    return Partitions([whole]), whole
+
+
+def _resumed(model: TableRanker, out: str | Path | None) -> None:
+    """Give the model the fitted state of the one at `out`, if there is one, and ask its learner to go on from it."""
+    if type(model.learner) is not PROMPT or out is None:
+        raise ValueError(
+            "--resume goes on with one fit, so it needs --out, one --lam, and no --auto, --metric or --threshold."
+        )
+    model.learner.warm_start = True
+    if Path(out).is_file():
+        earlier = load_model(out)
+        if not isinstance(earlier, TableRanker):
+            raise ValueError(f"{out} is no model of a table, so it cannot be resumed.")
+        model.learner_ = earlier.learner_
+        model.encoder_ = earlier.encoder_
+        model.label_names_ = earlier.label_names_
+
+
+def _constant_loss(scores: np.ndarray, term_weights: Sequence[float], rows: Instances) -> np.ndarray:
+    """The weighted sum of the rows' losses, and the sum of their weights."""
+    constant = np.broadcast_to(scores, rows.grades.shape)
+    weight = rows.weights.sum()
+    return weight * np.array([weight and pro_loss(rows.grades, constant, term_weights, sample_weight=rows.weights), 1])
+
+
+def fit_file(
+    data: str | Path | Sequence[str | Path],
+    model: TableRanker | None = None,
+    out: str | Path | None = None,
+    *,
+    resume: bool = False,
+    scheduler: str | None = None,
+    part: str | None = None,
+    verbose: bool = False,
+    **reading: Any,
+) -> TableRanker:
+    """Fit a model to a file, several files or a public set. The model remembers how the file was written.
+
+    Parameters
+    ----------
+    data : path, pattern or sequence of them
+    model : TableRanker, optional
+        It is cloned. By default, `TableRanker()`.
+    out : path, optional
+        Where to save the model.
+    resume : bool
+        Go on from the model at `out`, and save to it if the fit is interrupted. The learner must be a `PROMPT`.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then read the files and fit a linear model.
+    part : str, optional
+        "train" or "test", for data that has both.
+    verbose : bool
+        Print what was read and what was chosen.
+    **reading
+        The arguments of `read_dataset`, such as `labels`.
+
+    Returns
+    -------
+    TableRanker
+
+    Examples
+    --------
+    >>> from prompt_opt.datasets import make_tickets
+    >>> make_tickets(60).to_csv("tickets.csv", index=False)
+    >>> fit_file("tickets.csv", out="tickets.model").converged_
+    True
+    """
+    model = TableRanker() if model is None else clone(model)
+    settings = model.get_params(deep=False)
+    given = {each.name: settings[each.name] for each in fields(Reading) if settings.get(each.name) not in (None, ())}
+    how = Reading(**given | reading)
+    files = expanded_patterns([data] if isinstance(data, str | Path) else data)
+    if out is not None:
+        check_output(out, *input_files(how, *files))
+    if scheduler and not (
+        model.learner is None or (isinstance(model.learner, PROMPT) and model.learner._reads_partitions())
+    ):
+        raise ValueError("--scheduler fits a linear model, so it cannot go with --auto, --kernel or --lift.")
+    if resume:
+        _resumed(model, out)
+    earlier = vars(model).get("learner_")
+
+    with connect(scheduler) if scheduler else nullcontext() as client:
+        parts, whole = _read(files, how, part, client)
+        if verbose:
+            print(whole.describe(), file=sys.stderr)
+        rows = parts.map(Examples.instances)
+        if client is None:
+            check_labelled(files[0], whole.grades)
+        if not rows.total(label_balance)[1]:
+            raise ValueError(f"{files[0]} has no relevant label in any row, so there is nothing to learn.")
+        style = how.style
+        model.set_params(
+            **{"text": (), "nominal": (), "drop": (), "ids": None} | whole.roles, groups=None, weights=None
+        )
+        model.set_params(ranks=style.ranks, tag_separator=style.tag_separator, ordered_tags=style.ordered_tags)
+        model.set_params(relevant_from=style.relevant_from, verbose=verbose)
+        try:
+            with located(whole.name if len(files) > 1 else files[0], whole.X if client is None else None, CellError):
+                model.fit_parts(rows, matrix_columns=whole.layout.columns)
+        finally:
+            model.verbose = settings["verbose"]
+            if vars(model).get("learner_") is not earlier:  # it has finished, or was interrupted under `resume`
+                _finish(model, whole, out)
+                if verbose:
+                    terms = as_term_weights(model.term_weights).tolist()
+                    loss, weight = rows.total(partial(_constant_loss, model.featureless_, terms))
+                    print(describe_fit(model.learner_), f"PRO loss with no features {loss / weight:.4f}", sep="\n")
+    return model
+
+
+def _finish(model: TableRanker, whole: Examples, out: str | Path | None) -> None:
+    identifiers = (*model.encoder_.identifiers_, *whole.roles.get("drop", ()))
+    model.tags_column_ = whole.layout.tags_column
+    model.layout_ = replace(whole.layout, columns=model.encoder_.columns_, identifiers=identifiers)
+    if out is not None:
+        save_model(model, out)
+
+
+def describe_fit(learner: BaseEstimator) -> str:
+    """What a fitted learner chose, and its certificate."""
+    if not isinstance(learner, PROMPT):
+        return learner.describe() if hasattr(learner, "describe") else f"fitted {learner!r}"
+    lines = []
+    if isinstance(learner.predictor_, KernelPredictor):
+        lines.append(
+            f"the kernel has {len(learner.predictor_.dual_coef)} rows as its landmarks; --landmarks is the limit"
+        )
+    if isinstance(learner, PROMPTCV):
+        best: dict[str, Any] = learner.best_params_
+        chosen = [f"gamma {best['gamma']}"] if "gamma" in best else []
+        chosen += [f"a weight of {best['term_weights'][2]:g} on term 3"] if "term_weights" in best else []
+        edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
+        lines.append(f"chose {' and '.join([*chosen, f'lam {learner.lam_:.4g}'])}{edge}")
+        lines.append(f"cross-validated {Criterion(learner.metric).describe(learner.cv_losses_.mean(axis=2).min())}")
+    if learner.penalty != "l2" and hasattr(learner, "coef_"):
+        coef = learner.coef_
+        lines.append(
+            f"kept {np.count_nonzero(coef)} of {coef.size} weights and {coef.any(axis=0).sum()} of {coef.shape[1]} "
+            f"features; the rank is {np.linalg.matrix_rank(coef)}"
+        )
+    lines.append(
+        f"certificate: objective {learner.objective_:.6g}, lower bound {learner.lower_bound_:.6g}, "
+        f"gap {learner.gap_:.2e}, {'converged' if learner.converged_ else 'NOT converged'} "
+        f"({learner.solver_}, {learner.n_iter_} iterations)"
+    )
+    return "\n".join(lines)
