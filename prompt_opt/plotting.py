@@ -12,11 +12,13 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from prompt_opt.common.checks import check_choice
 from prompt_opt.common.output import write_atomically
 from prompt_opt.metrics import TERM_NAMES
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.objective import LinearPredictor, Problem
 from prompt_opt.solvers import Solution
+from prompt_opt.solvers.solution import Check
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
@@ -65,21 +67,39 @@ def save_figure(figure: Figure, stem: str | Path, formats: Sequence[str] = ("pdf
     return paths
 
 
+_CLOCKS = {"n_iter": "iteration", "seconds": "seconds", "passes": "passes over the data"}
+
+
+def _checks(solved: object) -> Sequence[Check]:
+    checks = getattr(solved, "trace", None) or getattr(solved, "history", None) or getattr(solved, "history_", None)
+    if not checks:
+        raise ValueError("Give a Solution or a fitted PROMPT; this has no history of checks.")
+    return checks
+
+
 def plot_convergence(
-    solved: Solution | BaseEstimator | Mapping[str, Solution],
+    solved: Solution | BaseEstimator | Mapping[str, Solution | Sequence[Solution]],
     ax: Axes | None = None,
     *,
     against: str = "n_iter",
+    show: str = "gap",
+    optimum: float | None = None,
     **style: Any,
 ) -> Axes:
-    """The certified gap of a `Solution` or a fitted model, against "n_iter" or "seconds".
+    """How a `Solution` or a fitted model converged: each raw iterate if it has a trace, and else the best so far.
 
     Parameters
     ----------
     solved : Solution, estimator or mapping
-        A mapping from names, as from `time_solvers`, gives a line for each.
+        A mapping from names, as from `time_solvers`, gives a line for each. Several seeds give their median, in a
+        band from the best to the worst.
     ax : Axes, optional
     against : str
+        "n_iter", "seconds" or, for a trace, "passes" over the data.
+    show : str
+        "gap" for (P − D)/P, or "excess" for P − P*.
+    optimum : float, optional
+        P*. By default it is the highest lower bound of all the runs, so that no excess is understated.
     **style
         Passed to matplotlib.
 
@@ -94,20 +114,38 @@ def plot_convergence(
     >>> plot_convergence(model, Figure().subplots()).get_xlabel()
     'iteration'
     """
+    check_choice("against", against, _CLOCKS)
+    check_choice("show", show, ("gap", "excess"))
+    named = solved if isinstance(solved, Mapping) else {None: solved}
+    runs = {
+        name: [_checks(one) for one in (each if isinstance(each, Sequence) else [each])] for name, each in named.items()
+    }
+    if optimum is None:
+        optimum = max(check.lower_bound for seeds in runs.values() for checks in seeds for check in checks)
+    ax = _axes(ax)
+    for name, seeds in runs.items():
+        curves = []
+        for checks in seeds:
+            x = np.array([getattr(check, against) for check in checks], dtype=float)
+            if np.isnan(x).any():
+                raise ValueError(
+                    "Passes are counted only by time_solvers(raw=True), and not for ipm or the cvxpy solvers."
+                )
+            heights = [min(check.gap, 1) if show == "gap" else check.objective - optimum for check in checks]
+            curves.append((x, np.maximum(heights, 1e-16)))
+        x, heights = curves[0]
+        if len(curves) > 1:
+            x = np.unique(np.concatenate([each for each, _ in curves]))
+            band = np.exp([np.interp(x, own, np.log(values)) for own, values in curves])
+            heights = np.median(band, axis=0)
+        label = {} if name is None else {"label": literal(name)}
+        (line,) = ax.semilogy(x, heights, **{"marker": "." if len(x) < 50 else "", **label, **style})
+        if len(curves) > 1:
+            ax.fill_between(x, band.min(axis=0), band.max(axis=0), color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.set(xlabel=_CLOCKS[against], ylabel="duality gap (P − D)/P" if show == "gap" else "P − P*")
     if isinstance(solved, Mapping):
-        ax = _axes(ax)
-        for name, each in solved.items():
-            plot_convergence(each, ax, against=against, **{"label": literal(name), **style})
         ax.set_xscale("log")
         ax.legend(frameon=False)
-        return ax
-    history = solved.history if hasattr(solved, "history") else getattr(solved, "history_", None)
-    if not history:
-        raise ValueError("Give a Solution or a fitted PROMPT; this has no history of checks.")
-    ax = _axes(ax)
-    gaps = [max(check.gap, 1e-16) for check in history]
-    ax.semilogy([getattr(check, against) for check in history], gaps, **{"marker": ".", **style})
-    ax.set(xlabel="seconds" if against == "seconds" else "iteration", ylabel="duality gap (P − D)/P")
     return ax
 
 

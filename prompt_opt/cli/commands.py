@@ -7,6 +7,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from prompt_opt import study
 from prompt_opt.cli.demo import run_demo
 from prompt_opt.cli.learners import learner_of
@@ -46,14 +48,15 @@ def _reading(args: Namespace) -> dict[str, Any]:
 
 
 def fit(args: Namespace) -> None:
-    model = TableRanker(learner_of(args), scale=not args.no_scale and args.kernel not in ("precomputed", "chi2"))
+    scale = not args.no_scale and args.kernel not in ("precomputed", "chi2")
+    model = TableRanker(learner_of(args), scale=scale, fine_tune=args.fine_tune, descriptions=args.descriptions)
     options = {"resume": args.resume, "scheduler": args.scheduler, "part": args.part, "verbose": True}
     fit_file([args.data, *args.more], model, args.out, **options, **_reading(args))
     print(f"wrote {args.out}")
 
 
 def predict(args: Namespace) -> None:
-    options = {"top": args.top, "scores": args.scores, "part": args.part, "verbose": True}
+    options = {"top": args.top, "scores": args.scores, "add_tags": args.add_tags, "part": args.part, "verbose": True}
     table = predict_file(args.model, args.data, args.out, **options, **_reading(args))
     if "top_score_1" in table:
         print("note: only a cross-validated model has confidences, so these are scores", file=sys.stderr)
@@ -70,7 +73,7 @@ def evaluate(args: Namespace) -> None:
 
 def explain(args: Namespace) -> None:
     options = {"rows": args.row, "tags": args.tag, "top": args.top, "part": args.part, "verbose": True}
-    found = explain_file(args.model, args.data, **options, **_reading(args))
+    found = explain_file(args.model, args.data, training=args.training, **options, **_reading(args))
     if args.json:
         print(found.to_json(orient="records", indent=2))
         return
@@ -79,7 +82,8 @@ def explain(args: Namespace) -> None:
     for key, lines in found.groupby(["row", "tag"] if args.data else ["tag"], sort=False):
         title = f"Row {key[0]}: {key[1]}, score {lines['score'].iloc[0]:.3f}" if args.data else key[0]
         rows = [[f"{effect:+.3f}", feature] for feature, effect in zip(lines["feature"], lines["effect"], strict=True)]
-        print(Table(title, ["Effect", "Feature"], rows), end="\n\n")
+        notes = [f"The most similar training rows: {each}" for each in lines.get("similar", pd.Series()).dropna()]
+        print(Table(title, ["Effect", "Feature"], rows, notes), end="\n\n")
 
 
 def compare(args: Namespace) -> None:
@@ -96,6 +100,7 @@ def compare(args: Namespace) -> None:
         "test",
         "stratify",
         "simulate_orders",
+        "width",
         "part",
         "seed",
         "scheduler",

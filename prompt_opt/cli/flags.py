@@ -19,6 +19,8 @@ from prompt_opt.targets.ratings import COMBINATIONS
 
 _DATA = "a data file, or the name of a public set"
 
+_ENCODER = "a pretrained model for text or images: auto, a name on the Hugging Face hub, or a folder"
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -111,6 +113,7 @@ def _fit_flags(parser: argparse.ArgumentParser) -> Any:
     add = common.add_argument
     add("--out", required=True, type=Path, metavar="MODEL", help="the model file to write")
     add("--metric", choices=SEARCH_METRICS, help="what the model is tuned for (default: ndcg)")
+    add("--encoder", metavar="NAME", help=_ENCODER)
     add("--auto", action="store_true", help="blend several kernels: slower, and more accurate on numbers")
 
     add = parser.add_argument_group("the search").add_argument
@@ -132,6 +135,8 @@ def _fit_flags(parser: argparse.ArgumentParser) -> Any:
 
     add = parser.add_argument_group("features").add_argument
     kernels = [kernel for kernel in KERNELS if kernel != "polynomial"]
+    add("--fine-tune", action="store_true", help="train the text encoder too, which takes minutes or hours on a CPU")
+    add("--descriptions", metavar="FILE", help="a table of tags and their descriptions, for the encoder")
     add("--kernel", choices=kernels, default="linear", help="default: linear")
     add("--gamma", nargs="+", help="a number, scale (the default) or 2*scale; several are cross-validated")
     add("--degree", type=int, default=3, help="of the polynomial kernel (default: 3)")
@@ -169,11 +174,13 @@ def _compare_flags(parser: argparse.ArgumentParser) -> None:
     either("--folds", type=int, metavar="K", help="k folds in place of halves")
     either("--own-split", action="store_true", help="the file's own training and test parts")
     either("--test", metavar="FILE", help="the test part, where the data file is the training part")
+    add("--encoder", metavar="NAME", help=_ENCODER)
     add("--stratify", action="store_true", help="spread each label evenly over the halves or folds")
     add("--seed", type=int, default=0, help="default: 0")
     add("--jobs", type=int, default=-1, help="local processes (default: every core)")
     add("--simulate-orders", action="store_true", help="give data that has no orders model-labelled ones")
     add("--latex-name", nargs=2, action="append", metavar=("METHOD", "LATEX"), help="a method's name in tables.tex")
+    add("--width", type=float, metavar="POINTS", help="of the tables in tables.tex, for a page of one column")
     add("--time-limit", type=float, metavar="SECONDS", help="end a run after this long, and record it as failed")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
 
@@ -206,6 +213,8 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("--top", type=int, metavar="K", help="each row's k best tags, with their confidences")
     evaluate.add_argument("--top", type=int, default=3, metavar="K", help="the k of precision at k (default: 3)")
     predict.add_argument("--out", required=True, type=Path, metavar="FILE", help="the table to write: CSV, or .jsonl")
+    predict.add_argument("--add-tags", nargs="+", default=(), metavar="TAG", help="new tags, ranked by their names")
+    explain.add_argument("--training", metavar="FILE", help="the training table, to show the most similar rows in it")
     predict.add_argument("--scores", action="store_true", help="add a column of scores for each label")
     evaluate.add_argument("--json", action="store_true", help="print JSON in place of a table")
     compare = command("compare", "compare tuned methods, with tables and figures; a rerun resumes")

@@ -15,6 +15,7 @@ from prompt_opt.common.types import Matrix
 from prompt_opt.datasets.examples import Examples, Layout, describe_labels, place_of
 from prompt_opt.datasets.readers.files import check_shape
 from prompt_opt.features.columns import coded, describe_features, feature_names, other_slots, typed_table
+from prompt_opt.features.pretrained import EmbeddedText, Picture
 from prompt_opt.features.slots import NUMBER, Category, Columns, NewValueWarning, Pooled, Words
 from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.targets import Grades
@@ -137,7 +138,11 @@ class Dataset:
         """The settings of `TableEncoder` that give each column the role that it has here."""
         slots = other_slots(self.columns)
         text = [name for name, slot in slots.items() if isinstance(slot, Words)]
-        return {"text": text, "nominal": [name for name, slot in slots.items() if isinstance(slot, Category | Pooled)]}
+        nominal = [name for name, slot in slots.items() if isinstance(slot, Category | Pooled)]
+        embedded = [slot for slot in slots.values() if isinstance(slot, EmbeddedText | Picture)]
+        # A text model leaves pictures to the default image model, so its name says the most.
+        names = [slot.encoder.name for slot in sorted(embedded, key=lambda slot: isinstance(slot, Picture))]
+        return {"text": text, "nominal": nominal, "encoder": names[0] if names else None}
 
     def statistics(self) -> dict[str, float]:
         """The columns of the LIFT paper's Table 2."""

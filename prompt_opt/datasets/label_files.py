@@ -178,3 +178,11 @@ def matched_rows(labels: LabelFile, n_rows: int, keys: pd.Series | None, notes: 
     if unused := len(labels.grades) - len(np.unique(rows[rows >= 0])):
         notes.append(f"{unused} items of the labels' file have no features, and are left out")
     return SparseGrades(with_unknown_rows(labels.grades.as_csr()[rows], rows < 0), labels.grades.label_names)
+
+
+def read_descriptions(path: str | Path) -> dict[str, str]:
+    """A table whose first two columns have each tag and words that describe it."""
+    source = TableFile(File.open(path, None, Writing()), [], list)
+    if len(source.names) < 2:
+        raise DataError(f"{path}: it needs a column of tags and a column of their descriptions.")
+    return dict(zip(*(_texts(source.table[name]) for name in source.names[:2]), strict=True))

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
-from prompt_opt.common.cells import CellError, by_text
+from prompt_opt.common.cells import CellError, by_text, texts
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.tables import ColumnSpec, OptionalColumns, brief, column_list, expected_labels
 from prompt_opt.datasets.dataset import Dataset
@@ -21,6 +22,8 @@ from prompt_opt.datasets.readers.number_marks import Marks
 from prompt_opt.datasets.readers.svmlight import read_svmlight
 from prompt_opt.datasets.table_files import TableFile, matrix_grades
 from prompt_opt.features.columns import NumberedColumns, lookalikes, other_slots
+from prompt_opt.features.pretrained import Picture
+from prompt_opt.features.roles import holds_image_paths
 from prompt_opt.features.slots import Columns, Verbatim
 from prompt_opt.targets.columns import LabelStyle
 from prompt_opt.targets.grades import Grades
@@ -38,6 +41,7 @@ class Reading:
     groups: str | None = None
     weights: str | None = None
     date_order: str | None = None
+    encoder: str | None = None
     ranks: bool | None = None
     tag_separator: str | None = None
     ordered_tags: bool = False
@@ -89,7 +93,7 @@ def _from_matrices(file: File, how: Reading) -> Examples:
     expected = how.layout.columns if how.layout else None
     second = how.label_file([])
     with file.named_in_errors():
-        if given := [role for role in ("text", "drop", "groups", "weights") if getattr(how, role)]:
+        if given := [role for role in ("text", "drop", "groups", "weights", "encoder") if getattr(how, role)]:
             raise DataError(f"--{given[0]} names a table's column, and this is a {file.kind} file")
         if file.kind == "svmlight":
             found = read_svmlight(file.text, expected)
@@ -148,6 +152,16 @@ def _opened(file: File, how: Reading) -> TableFile:
     return TableFile(file, OptionalColumns(wanted), as_typed, len(layout.columns) == 1)
 
 
+def _picture_columns(table: pd.DataFrame, how: Reading) -> list[str]:
+    if how.layout:
+        return [
+            name
+            for name, slot in other_slots(how.layout.columns).items()
+            if isinstance(slot, Picture) and name in table
+        ]
+    return [name for name, cells in table.items() if holds_image_paths(cells)] if how.encoder else []
+
+
 def _from_table(file: File, how: Reading) -> Examples:
     source = _opened(file, how)
     names = source.names
@@ -174,7 +188,7 @@ def _from_table(file: File, how: Reading) -> Examples:
         weights = source.one_column(how.weights, "weights")
         dropped = column_list(how.drop, names, "drop")
         taken = {*labels, *dropped, groups, weights}
-        roles: dict[str, Any] = {"date_order": how.date_order}
+        roles: dict[str, Any] = {"date_order": how.date_order, "encoder": how.encoder}
         for role, spec in (
             ("text", how.text or source.declared.get("text")),
             ("nominal", how.nominal),
@@ -186,6 +200,8 @@ def _from_table(file: File, how: Reading) -> Examples:
         if second and second.key:
             table[second.key] = source.typed[second.key]
             roles["drop"] = [second.key]  # it is an identifier, whichever others are found
+        for name in _picture_columns(table, how):  # their paths are relative to the table's own file
+            table[name] = [text and str(file.path.parent / text) for text in texts(table[name])]
         row_weights = source.weights(weights)
     for role, columns in (
         ("dropped", dropped),
@@ -236,6 +252,7 @@ def read_dataset(
     groups: str | None = None,
     weights: str | None = None,
     date_order: str | None = None,
+    encoder: str | None = None,
     thousands: str | None = None,
     relevant_from: float | None = None,
     labels_file: str | Path | Ratings | None = None,
@@ -270,6 +287,8 @@ def read_dataset(
         False if a table has none. Its columns are then x1, x2 and so on.
     tag_separator, ordered_tags
         As in `grades_from_tags`.
+    encoder : str, optional
+        As in `TableEncoder`. Paths of images are relative to the file.
     sparse_labels : bool
         Keep Y sparse if the file lists tags or labels, or holds a sparse matrix of them.
     layout : Layout, optional

@@ -22,13 +22,13 @@ from prompt_opt.targets import GradesLike, label_scores
 from prompt_opt.targets.instances import Instances
 
 
-def _finite_range(scores: np.ndarray) -> tuple[float, float]:
+def finite_range(scores: np.ndarray) -> tuple[float, float]:
     """A little past the real scores. A learner marks a constant label by ±CERTAIN, which would swamp a sum."""
     real = scores[np.abs(scores) < CERTAIN / 10]
     return (float(real.min() - real.std()), float(real.max() + real.std())) if real.size else (-1.0, 1.0)
 
 
-def _bounded(scores: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+def bounded(scores: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     return np.where(np.abs(scores) < CERTAIN / 10, scores, np.clip(scores, *limits))
 
 
@@ -106,9 +106,9 @@ class Blend(BlendBase):
         for learner in progress_bar("Blend", learners):
             paths = [score_path(learner, None, [{}], rows, fold) for fold in context.folds]
             scores = in_row_order(cross_validate(paths, 1, lambda _: 0, n_jobs=self.n_jobs).outcomes, context.folds)
-            self.ranges_.append(_finite_range(scores))
+            self.ranges_.append(finite_range(scores))
             refit = partial(fit_learner, learner, rows)
-            members.append(Member(type(learner).__name__, np.nan, _bounded(scores, self.ranges_[-1]), refit))
+            members.append(Member(type(learner).__name__, np.nan, bounded(scores, self.ranges_[-1]), refit))
         return members, context
 
     def _keep(self, mixture: Mixture, context: FoldContext) -> None:
@@ -124,7 +124,7 @@ class Blend(BlendBase):
         blended = np.zeros((X.shape[0], len(self.classes_)))
         for each, weight, limits in zip(self.estimators_, self.weights_, self.ranges_, strict=True):
             if weight:
-                blended += weight * _bounded(label_scores(each, readable_by(each, X)), limits)
+                blended += weight * bounded(label_scores(each, readable_by(each, X)), limits)
         return above_threshold(blended, self.threshold_)
 
     def __sklearn_tags__(self) -> Tags:

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from prompt_opt.common.cells import MISSING, are_numbers, as_number, distinct, is_numeric, numbers, refuse_first
+from prompt_opt.common.cells import MISSING, are_numbers, as_number, distinct, is_numeric, numbers, refuse_first, texts
 from prompt_opt.features.dates import find_date_order, looks_like_date
 from prompt_opt.features.slots import FEW_VALUES, NUMBER, Calendar, Category, Slot, Words
 from prompt_opt.features.words import tokens, word_count
 
 _LOOKS_NUMERIC = re.compile(r"[-+(<>~]?[$€£]?[\d.,'’ \xa0\u202f]*\d\.?([eE][-+]?\d+)?\)? ?[%€$]?")
 _IDENTIFIER_NAME = re.compile(r"(?i:^(id|index|uuid|row|unnamed: \d+)$|[_ .-]id$)|[a-z]I[dD]$")
+
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff")
 
 
 def is_named_as_identifier(name: str) -> bool:
@@ -45,6 +47,8 @@ def _is_prose(values: Sequence[str], seldom_repeats: bool) -> bool:
 def find_slot(cells: pd.Series, date_order: str | None, find_ids: bool = True) -> Slot | None:
     """A column's slot, not yet fitted, or None for an identifier. docs/tables.md has the rules."""
     is_named = find_ids and is_named_as_identifier(str(cells.name))
+    if find_ids and holds_image_paths(cells):
+        return None
     if cells.dtype.kind == "M":
         return Calendar(date_order)
     if is_numeric(cells) or cells.dtype.kind == "m":
@@ -71,3 +75,11 @@ def find_slot(cells: pd.Series, date_order: str | None, find_ids: bool = True) -
     if _is_prose(values, seldom_repeats):
         return Words()
     return None if find_ids and (seldom_repeats or len(values) >= max(len(cells), 3)) else Category()
+
+
+def holds_image_paths(cells: pd.Series) -> bool:
+    """Whether nine in ten of a column's first cells end as the names of images do."""
+    if cells.dtype.kind != "O":
+        return False
+    endings = [text.lower().endswith(_IMAGE_SUFFIXES) for text in texts(cells.iloc[:200]) if text]
+    return bool(endings) and bool(np.mean(endings) >= 0.9)

@@ -36,7 +36,8 @@ from prompt_opt.features.columns import (
     other_slots,
 )
 from prompt_opt.features.dates import DATE_ORDERS
-from prompt_opt.features.roles import find_slot, is_named_as_identifier
+from prompt_opt.features.pretrained import EmbeddedText, Picture, encoded_slot
+from prompt_opt.features.roles import find_slot, holds_image_paths, is_named_as_identifier
 from prompt_opt.features.scaling import Standardiser
 from prompt_opt.features.slots import Category, Columns, NewValueWarning, Slot, Words
 from prompt_opt.targets import GradesLike
@@ -87,6 +88,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         "dmy" or "mdy", for dates such as 01/02/2024.
     scale : bool
         False only fills the missing values.
+    encoder : str, optional
+        A pretrained model's name on the Hugging Face hub, its folder, or "auto". Text then gets its embedding beside
+        its words, and a column of paths to images gets theirs. It needs the `encoders` extra.
 
     Attributes
     ----------
@@ -110,6 +114,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ids: Names | None = None,
         date_order: str | None = None,
         scale: bool = True,
+        encoder: str | None = None,
     ) -> None:
         self.text = text
         self.nominal = nominal
@@ -117,6 +122,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.ids = ids
         self.date_order = date_order
         self.scale = scale
+        self.encoder = encoder
 
     def _find_slots(self, table: pd.DataFrame) -> tuple[dict[str, Slot], list[str]]:
         """Each feature column's slot, not yet fitted, and the identifiers."""
@@ -136,10 +142,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 slot = Category(missing=("", "?"))
             else:
                 slot = find_slot(cells.infer_objects() if cells.dtype == object else cells, order, self.ids is None)
+            if self.encoder and name not in nominal:
+                slot = encoded_slot(slot, cells, str(self.encoder))
             if slot is None:
                 identifiers.add(name)
             else:
                 slots[name] = slot
+        self.unread_images_ = [
+            name for name in names if name in identifiers and not self.encoder and holds_image_paths(table[name])
+        ]
+        if self.encoder and not any(isinstance(slot, EmbeddedText | Picture) for slot in slots.values()):
+            raise ValueError(
+                f"no column has text or images for the encoder {self.encoder!r}. Name the text with --text"
+            )
         return slots, [name for name in names if name in identifiers]
 
     def fit_slots(self, parts: Partitions[WeightedTable]) -> Self:
@@ -147,6 +162,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         shapes = parts.each(lambda part: (part[0].shape[1], isinstance(part[0], pd.DataFrame)))
         self.identifiers_: list[str] = []
         self.columns_: Columns = NumberedColumns(shapes[0][0])
+        self.unread_images_: list[str] = []
+        if self.encoder and not shapes[0][1]:
+            raise ValueError("an encoder needs a table of text or images, and this is a matrix of numbers")
         if shapes[0][1]:
             most = None if len(parts.parts) == 1 else SAMPLE_ROWS // len(parts.parts) + 1
             samples = parts.each(partial(_sample, most))
@@ -163,12 +181,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             }
         self.n_features_in_ = len(self.columns_)
         if not feature_count(self.columns_):
-            raise ValueError("no column is left for features. Name text or categories with --text or --nominal")
+            advice = (
+                "Give --encoder to learn from images"
+                if self.unread_images_
+                else "Name text or categories with --text or --nominal"
+            )
+            raise ValueError(f"no column is left for features. {advice}")
         return self
 
-    def fit_parts(self, parts: Partitions[WeightedTable]) -> Partitions[Matrix]:
-        """Fit to partitions of the rows, and return each one's features where it lies."""
-        self.fit_slots(parts)
+    def fit_scaling(self, parts: Partitions[WeightedTable]) -> Partitions[Matrix]:
+        """After `fit_slots`, learn the scaling. Return each partition's features where it lies."""
         unscaled = parts.map(lambda part: (self.unscaled(part[0], quietly=True), part[1]))
         places = self._unscaled_places()
         self.scaler_: Standardiser | None = None
@@ -237,7 +259,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if not all(table.shape):
             raise ValueError(f"The table is empty: its shape is {table.shape}.")
         weights = as_counts(as_sample_weight(weights_like(sample_weight, X, y), table.shape[0]))
-        return self.fit_parts(Partitions([(table, weights)])).parts[0]
+        parts: Partitions[WeightedTable] = Partitions([(table, weights)])
+        return self.fit_slots(parts).fit_scaling(parts).parts[0]
 
     def fit(self, X: MatrixLike, y: GradesLike | None = None, sample_weight: ArrayLike | None = None) -> Self:
         with config_context(transform_output="default"):
@@ -267,7 +290,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             f"{name!r} is text that seldom repeats, so it is an identifier and no feature. "
             "--text or --nominal would use it"
             for name in self.identifiers_
-            if self.ids is None and not is_named_as_identifier(name)
+            if self.ids is None and not is_named_as_identifier(name) and name not in self.unread_images_
+        ]
+        notes += [
+            f"{name!r} holds paths of images. Give --encoder auto to learn from them" for name in self.unread_images_
         ]
         for slot in other_slots(self.columns_).values():
             notes += islice(lookalikes(slot.values if isinstance(slot, Category) else ()), 3)

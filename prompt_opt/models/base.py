@@ -19,6 +19,7 @@ from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.metrics import PROLossScorer
 from prompt_opt.targets import Grades, GradesLike, as_sample_weight, format_tags, grades_from_scores
 from prompt_opt.targets.learners import scores_by_rows, top_labels
+from prompt_opt.targets.offsets import WithOffset, joined
 from prompt_opt.targets.weights import as_term_weights, some_weights
 
 
@@ -54,6 +55,11 @@ class LabelRanker(MultiLabelClassifier):
         self.classes_ = np.arange(grades.shape[1])
         return features, grades
 
+    def _new_features(self, X: MatrixLike) -> Matrix:
+        if isinstance(X, WithOffset):
+            raise ValueError(f"{type(self).__name__} takes no offset.")
+        return super()._new_features(X)
+
     def _score_blocks(self, X: MatrixLike) -> Iterator[np.ndarray]:
         check_is_fitted(self)
         return scores_by_rows(self, X, len(self.classes_)).blocks()
@@ -69,33 +75,33 @@ class LabelRanker(MultiLabelClassifier):
         return self._answer(np.concatenate(list(blocks), dtype=np.int64), X)
 
     @partitionwise
-    def predict(self, X: MatrixLike, *, sparse: bool = False) -> Matrix:
+    def predict(self, X: MatrixLike, *, sparse: bool = False, offset: ArrayLike | None = None) -> Matrix:
         """The n × q matrix of 0 and 1. With `sparse` it is a CSR matrix, and is never dense as a whole."""
-        return self._matrix(lambda scores: scores > 0, X, sparse)
+        return self._matrix(lambda scores: scores > 0, joined(X, offset), sparse)
 
     @partitionwise
-    def predict_grades(self, X: MatrixLike, *, sparse: bool = False) -> Matrix:
+    def predict_grades(self, X: MatrixLike, *, sparse: bool = False, offset: ArrayLike | None = None) -> Matrix:
         """0 for an irrelevant label, and 1 … k from the least to the most relevant. `sparse` is as in `predict`."""
-        return self._matrix(grades_from_scores, X, sparse)
+        return self._matrix(grades_from_scores, joined(X, offset), sparse)
 
     def _names(self) -> list[str]:
         return self.label_names_ or [str(k) for k in self.classes_]
 
     @partitionwise
-    def predict_tags(self, X: MatrixLike, k: int | None = None) -> list[str]:
+    def predict_tags(self, X: MatrixLike, k: int | None = None, *, offset: ArrayLike | None = None) -> list[str]:
         """Each row's relevant labels in order, such as `cattle > mountain`, or its k best whatever the threshold."""
-        blocks = self._score_blocks(X)
+        blocks = self._score_blocks(joined(X, offset))
         names = self._names()
         return [format_tags(row, names) for scores in blocks for row in grades_from_scores(scores, k)]
 
     @partitionwise
-    def top_tags(self, X: MatrixLike, k: int = 3) -> pd.DataFrame:
+    def top_tags(self, X: MatrixLike, k: int = 3, *, offset: ArrayLike | None = None) -> pd.DataFrame:
         """Each row's k best labels as a table of `place`, `tag` and `score`, with `confidence` if there is one.
 
         It has k lines for each row of X, under that row's index or number.
         """
         check_is_fitted(self)
-        best, scores, confidences = top_labels(self, X, len(self.classes_), k)
+        best, scores, confidences = top_labels(self, joined(X, offset), len(self.classes_), k)
         rows, places = np.indices(best.shape).reshape(2, -1)
         columns = {"place": places + 1, "tag": np.array(self._names())[best.ravel()], "score": scores.ravel()}
         if confidences is not None:
@@ -103,9 +109,15 @@ class LabelRanker(MultiLabelClassifier):
         return pd.DataFrame(columns, X.index[rows] if isinstance(X, pd.DataFrame) else rows)
 
     def score(
-        self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
+        self,
+        X: MatrixLike,
+        y: GradesLike,
+        sample_weight: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> float:
         """Minus the PRO loss, under this learner's `term_weights` if it has any."""
+        X = joined(X, offset)
         if (client := client_for(X)) is None:
             if any(map(is_lazy, (X, y, sample_weight, mask))):
                 X, y, sample_weight, mask = gathered(X, y, sample_weight, mask)

@@ -1,7 +1,8 @@
 """The features or words that put a tag where it is."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,13 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import gen_batches
 
+from prompt_opt.common.cells import by_text
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import readable_by
+from prompt_opt.common.matrices import dense
+from prompt_opt.common.tables import as_table
 from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.features.pretrained import embedding_spans
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.selection.calibration import Calibrated
 from prompt_opt.targets import label_scores
@@ -35,16 +40,14 @@ def _parts(model: BaseEstimator) -> tuple[Pipeline | None, BaseEstimator, np.nda
     return head, learner, np.array(getattr(learner, "feature_names_in_", numbered), dtype=object)
 
 
-def _scorer(learner: BaseEstimator) -> Scorer:
+def _scorer(learner: BaseEstimator, with_offset: Callable[[Matrix], Any]) -> Scorer:
     def scores(X: Matrix) -> np.ndarray:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             # A tuned threshold shifts a whole row, and says nothing of one tag.
-            return (
-                learner._scores(X)
-                if isinstance(learner, Calibrated)
-                else label_scores(learner, readable_by(learner, X))
-            )
+            if isinstance(learner, Calibrated):
+                return learner._scores(with_offset(X))
+            return label_scores(learner, readable_by(learner, X))
 
     return scores
 
@@ -64,13 +67,18 @@ def _strongest(effects: np.ndarray, top: int) -> Iterator[int]:
 
 
 def explain(
-    model: BaseEstimator, X: MatrixLike | None = None, tags: Sequence[str] | None = None, top: int = 5
+    model: BaseEstimator,
+    X: MatrixLike | None = None,
+    tags: Sequence[str] | None = None,
+    top: int = 5,
+    training: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """The features that most raise and most lower each tag's score, in the model or in each row of X.
 
     In a row, a feature's effect is the score less what it would be with that feature at 0 after scaling: at its
     mean, or with a word absent. In the model it is the effect of 1 against 0, with all other features at 0.
     For a linear model those are exactly weight × value and the weight. For others the effects do not add up.
+    A row's embedding counts as one feature, such as `text: embedding`.
 
     Parameters
     ----------
@@ -81,6 +89,9 @@ def explain(
         By default all of them for the model, and the three best for a row.
     top : int
         Features in each direction.
+    training : DataFrame, optional
+        The training table. An embedding's line then has a column `similar`, with the identifiers of the training rows
+        that are nearest to the row.
 
     Returns
     -------
@@ -95,7 +106,12 @@ def explain(
     ['x1', 'x2']
     """
     head, learner, features = _parts(model)
-    scores = _scorer(learner)
+    is_table = isinstance(model, TableRanker)
+    scores = _scorer(learner, model._with_names if is_table else lambda X: X)
+    spans = embedding_spans(model.encoder_.columns_) if is_table else {}
+    is_single = np.ones(len(features), bool)
+    for span in spans.values():
+        is_single[span] = False
     origin = sparse.csr_matrix((1, len(features)))
     top = check_count("top", top)
     names = fitted_label_names(model) or [str(k) for k in range(scores(origin).shape[1])]
@@ -104,7 +120,8 @@ def explain(
         raise ValueError(f"The model has no tag {strangers[0]!r}.")
     wanted = [names.index(tag) for tag in tags or names]
     if X is None:
-        effects = _changes(scores, origin, np.arange(len(features)), np.ones(len(features)))
+        features = features[is_single]
+        effects = _changes(scores, origin, np.flatnonzero(is_single), np.ones(len(features)))
         found = [(names[k], features[j], effects[j, k]) for k in wanted for j in _strongest(effects[:, k], top)]
         return pd.DataFrame(found, columns=["tag", "feature", "effect"])
     if isinstance(model, TableRanker):
@@ -113,14 +130,41 @@ def explain(
         rows = sparse.csr_matrix(head.transform(X))
     else:
         rows = sparse.csr_matrix(learner._new_features(X) if hasattr(learner, "_new_features") else X)
+    similar = _similar_rows(model, rows, training, spans)
+    index = X.index if isinstance(X, pd.DataFrame) else range(rows.shape[0])
     lines = []
-    for index, row, shown in zip(
-        X.index if isinstance(X, pd.DataFrame) else range(rows.shape[0]), rows, label_scores(model, X), strict=True
-    ):
-        effects = -_changes(scores, row, row.indices, -row.data)
+    for i, (row, shown) in enumerate(zip(rows, label_scores(model, X), strict=True)):
+        places = row.indices[is_single[row.indices]]
+        effects = -_changes(scores, row, places, -row.data[is_single[row.indices]])
+        wholes = {name: (scores(row) - scores(_without(row, span)))[0] for name, span in spans.items()}
         for k in wanted if tags else best_labels(shown[None], 3)[0]:
-            lines += [
-                (index, names[k], shown[k], features[row.indices[j]], effects[j, k])
-                for j in _strongest(effects[:, k], top)
-            ]
-    return pd.DataFrame(lines, columns=["row", "tag", "score", "feature", "effect"])
+            tag = (index[i], names[k], shown[k])
+            lines += [(*tag, f"{name}: embedding", wholes[name][k], similar.get((name, i))) for name in spans]
+            lines += [(*tag, features[places[j]], effects[j, k], None) for j in _strongest(effects[:, k], top)]
+    table = pd.DataFrame(lines, columns=["row", "tag", "score", "feature", "effect", "similar"])
+    return table if similar else table.drop(columns="similar")
+
+
+def _without(row: sparse.csr_matrix, span: slice) -> sparse.csr_matrix:
+    row = row.copy()
+    row.data[(row.indices >= span.start) & (row.indices < span.stop)] = 0
+    return row
+
+
+def _similar_rows(
+    model: BaseEstimator, rows: sparse.csr_matrix, training: pd.DataFrame | None, spans: Mapping[str, slice]
+) -> dict[tuple[str, int], str]:
+    """For each embedded column and row, the three nearest training rows, by their identifier or else their index."""
+    if training is None:
+        return {}
+    if not spans:
+        raise ValueError("Similar training rows are found by embeddings, and this model has no encoder.")
+    training = as_table(training)
+    known = model.encoder_.features(training)
+    named = [name for name in model.encoder_.identifiers_ if name in training]
+    identifiers = by_text(training[named[0]] if named else training.index.to_series(), str, object)
+    found = {}
+    for name, span in spans.items():
+        nearest = best_labels(dense(rows[:, span]) @ dense(known[:, span]).T, 3)
+        found |= {(name, i): ", ".join(identifiers[places]) for i, places in enumerate(nearest)}
+    return found

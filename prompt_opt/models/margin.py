@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from prompt_opt.objective import LinearPredictor
 from prompt_opt.solvers import Solution
 from prompt_opt.solvers.driver import iterate_path
 from prompt_opt.targets import Grades, GradesLike
+from prompt_opt.targets.offsets import apart, as_offset, joined
 
 
 class MarginRanker(LabelRanker):
@@ -30,6 +32,8 @@ class MarginRanker(LabelRanker):
 
     path_parameter: ClassVar[str]  # the parameter that plays lam's part
     warm_start = False
+    offset_scale = 1.0
+    takes_offset_ = False  # whether it was fitted with an offset, and so needs one to predict
 
     def build_problem(
         self, X: Matrix | PartitionedData, grades: Grades, sample_weight: ArrayLike | None, seed: int
@@ -62,11 +66,14 @@ class MarginRanker(LabelRanker):
         sample_weight: ArrayLike | None,
         values: Sequence[float],
         start: np.ndarray | None = None,
+        offset: np.ndarray | None = None,
     ) -> Iterator[tuple[Solution, Predictor]]:
         for value in values:
             check_positive(self.path_parameter, value)
         (seed,) = draw_seeds(0 if self.random_state is None else self.random_state, 1)
         problem, predictor = self.build_problem(X, grades, sample_weight, seed)
+        if offset is not None and self.offset_scale:
+            problem = replace(problem, pairs=problem.pairs.with_offset(self.offset_scale * offset))
         problem.design.column_names = list(getattr(self, "feature_names_in_", ()))
         if problem.n_constraints == 0:
             warnings.warn("There is nothing to learn: no two labels of any row form a pair with a cost.", stacklevel=4)
@@ -98,12 +105,24 @@ class MarginRanker(LabelRanker):
 
     @atomic_fit
     def fit(
-        self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
+        self,
+        X: MatrixLike,
+        y: GradesLike,
+        sample_weight: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> Self:
-        """Fit to grades y. `mask` is true where a label is unknown."""
+        """Fit to grades y. `mask` is true where a label is unknown.
+
+        `offset` has n × q fixed scores that are added to the labels' outputs. Every prediction then needs one too.
+        """
         start = getattr(self, "w_", None) if self.warm_start else None
+        X, offset = apart(joined(X, offset))
         features, grades, weights, _ = self._prepared(X, y, sample_weight, mask, None)
-        return self._keep(*next(self._solved(features, grades, weights, [getattr(self, self.path_parameter)], start)))
+        offset = as_offset(offset, grades.shape, grades.label_names)
+        self.takes_offset_ = offset is not None
+        values = [getattr(self, self.path_parameter)]
+        return self._keep(*next(self._solved(features, grades, weights, values, start, offset)))
 
     def score_path(
         self,
@@ -115,19 +134,30 @@ class MarginRanker(LabelRanker):
     ) -> Iterator[np.ndarray]:
         """Yield the scores of `X_new` for each of `values` of `path_parameter`, warm-starting each fit."""
         model = copy.copy(self)  # a fitted self stays as it is
+        X, offset = apart(X)
+        X_new, new_offset = apart(X_new)
         weights = weights_like(sample_weight, X, y)
         X, grades = model._training_data(X, y)
         X_new = model._new_features(X_new)
+        added = 0 if offset is None else self.offset_scale * new_offset
         embedded = None
-        for _, predictor in model._solved(X, grades, weights, values):
+        for _, predictor in model._solved(X, grades, weights, values, offset=offset):
             embedded = predictor.embed(X_new) if embedded is None else embedded
-            yield predictor(X_new, embedded)  # type: ignore[arg-type]  # each predictor takes its own kind
+            yield predictor(X_new, embedded) + added  # type: ignore[arg-type]  # each predictor takes its own kind
 
     @partitionwise
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
+    def decision_function(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """n × q scores: each label's output minus the threshold's."""
+        return self._scores_with(joined(X, offset), self.offset_scale)
+
+    def _scores_with(self, X: MatrixLike, offset_scale: float) -> np.ndarray:
+        X, offset = apart(X)
         X = self._new_features(X)
-        return self.predictor_(X)
+        if self.takes_offset_ != (offset is not None):
+            fitted = "with an offset, so it needs one" if self.takes_offset_ else "with no offset, so it takes none"
+            raise ValueError(f"This model was fitted {fitted} to predict.")
+        scores = self.predictor_(X)
+        return scores if offset is None else scores + offset_scale * as_offset(offset, scores.shape, self.label_names_)
 
     def _linear_predictor(self) -> LinearPredictor:
         if not isinstance(self.predictor_, LinearPredictor):

@@ -1,6 +1,6 @@
 """The search of `PROMPTCV`: a path of lam for each candidate, and for each weight of term 3."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import cast
 
@@ -26,6 +26,7 @@ from prompt_opt.selection.held_out import (
 from prompt_opt.selection.learners import score_path
 from prompt_opt.selection.search import cross_validate, has_turned
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.offsets import WithOffset, apart
 
 MAX_SCORES = 10_000_000  # rows × labels, past which a fold is neither copied nor scored all at once
 FOLD_LOOSENESS = 3  # a fold's model is only compared with others, so its gap may be this many times `tol`
@@ -34,7 +35,7 @@ WEAKEST = 0.05  # lam · mean ‖x‖², below which the default path has nothin
 
 def _squared_norms(rows: Instances) -> np.ndarray:
     """The weighted sum of ‖x‖², the sum of the weights, and the number of rows that they stand for."""
-    norms = squared_row_norms(rows.X)
+    norms = squared_row_norms(apart(rows.X)[0])
     return np.array([rows.weights @ norms, rows.weights.sum(), np.maximum(rows.weights[rows.weights > 0], 1).sum()])
 
 
@@ -68,6 +69,8 @@ class PathSearch:
         self.mean_squared_norm = 1 + squares / weight  # the 1 is the intercept's
         self.mean_weight = weight / n_rows
         self.noise = 0.5 / np.sqrt(n_rows)
+        self.winner = 0
+        self.least_loss = np.inf
         self.candidates: list[dict[str, object]] = []
         self.losses: list[np.ndarray] = []
         self.best_outcomes: list[Partitions[HeldOut]] = []
@@ -75,8 +78,10 @@ class PathSearch:
     def _in_place(self, model: PROMPT) -> bool:
         if isinstance(self.data, PartitionedData):
             return True
-        return model._reads_partitions() and (
-            stays_in_place(self.data.X) or np.prod(self.data.grades.shape) > MAX_SCORES
+        return (
+            model._reads_partitions()
+            and not isinstance(self.data.X, WithOffset)
+            and (stays_in_place(self.data.X) or np.prod(self.data.grades.shape) > MAX_SCORES)
         )
 
     def _path(
@@ -109,8 +114,11 @@ class PathSearch:
         first, earliest = np.searchsorted(strengths, [WEAKEST, 1]).clip(max=len(self.lams) - 1).tolist()
         return (first if is_linear else 0), earliest
 
-    def _try(self, base: PROMPT, candidate: dict[str, object], first: int | None) -> tuple[float, int]:
-        """Walk one path from the lam at place `first`. Return its least loss, and the place of that."""
+    def _try(self, base: PROMPT, candidate: dict[str, object], first: int | None, gain: float) -> tuple[float, int]:
+        """Walk one path from the lam at place `first`. Return its least loss, and the place of that.
+
+        It becomes the winner if it lowers the best loss so far by more than the share `gain`.
+        """
         model = with_parameters(base, candidate)
         in_place = self._in_place(model)
         # Threads go to the folds where those are small, and to the solver where they are large.
@@ -124,22 +132,31 @@ class PathSearch:
         paths = [self._path(model, lams, *fold) for fold in self.folds]
         title = f"search {len(self.candidates) + 1}"
         found = cross_validate(paths, len(lams), fold_losses, stop, None if in_place else self.n_jobs, title)
-        if not self.losses or found.least_loss < min(each.mean(axis=1).min() for each in self.losses):
+        if found.least_loss < (1 - gain) * self.least_loss or not self.losses:
+            self.winner = len(self.losses)
+            self.least_loss = found.least_loss
             self.best_outcomes = found.outcomes
         self.candidates.append(candidate)
         self.losses.append(np.pad(found.losses, ((first, 0), (0, 0)), constant_values=np.inf))
         return found.least_loss, first + found.best
 
-    def try_candidate(self, base: PROMPT, candidate: dict[str, object]) -> None:
-        """Try these settings with ever smaller weights of term 3, for as long as that gains more than chance."""
-        if len(self.term_weights) == 1 or "term_weights" in candidate:
-            self._try(base, candidate, None)
-            return
-        least = np.inf
-        first = None
-        for term_weights in self.term_weights:
-            loss, place = self._try(base, {**candidate, "term_weights": term_weights}, first)
-            if loss > (1 - self.noise) * least:
-                break
-            least = loss
-            first = place - 1  # the best lam moves little from one weight to the next
+    def try_candidate(self, base: PROMPT, candidate: dict[str, object], offset_scales: Sequence[float]) -> None:
+        """Try these settings, and then vary the weight of term 3 and the scale of the offset, one after the other.
+
+        Each moves along its values for as long as that gains more than chance.
+        """
+        axes: dict[str, Sequence[object]] = {"offset_scale": offset_scales}
+        if len(self.term_weights) > 1:
+            axes = {"term_weights": self.term_weights, **axes}
+        axes = {name: values for name, values in axes.items() if len(values) and name not in candidate}
+        best = {**candidate, **{name: values[0] for name, values in axes.items()}}
+        least, place = self._try(base, best, None, 0)
+        for name, values in axes.items():
+            for value in values[1:]:
+                # The best lam moves little from one value to the next.
+                loss, new_place = self._try(base, {**best, name: value}, place - 1, self.noise)
+                if loss >= (1 - self.noise) * least:
+                    break
+                best = {**best, name: value}
+                least = loss
+                place = new_place

@@ -45,6 +45,8 @@ class PROMPT(MarginRanker):
         With more training rows than this, a kernel is approximated by Nyström features.
     loss, penalty, penalty_ratio
         As in `Problem.from_data`.
+    offset_scale : float
+        Multiplies the `offset` of `fit` and of the predictions.
     warm_start : bool
         Go on from the last fit's weights. A fit that Ctrl-C stops then keeps the best point that it had certified.
 
@@ -94,6 +96,7 @@ class PROMPT(MarginRanker):
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
         warm_start: bool = False,
+        offset_scale: float = 1.0,
     ) -> None:
         self.lam = lam
         self.term_weights = term_weights
@@ -111,6 +114,7 @@ class PROMPT(MarginRanker):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.warm_start = warm_start
+        self.offset_scale = offset_scale
         self.loss = loss
         self.penalty = penalty
         self.penalty_ratio = penalty_ratio

@@ -1,7 +1,7 @@
 """PROMPT with its settings chosen by cross-validation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,7 @@ from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.solvers.paths import DEFAULT_LAMS, default_lams
 from prompt_opt.targets.grades import Grades, GradesLike
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.offsets import apart, as_offset, joined
 from prompt_opt.targets.weights import as_groups, as_sample_weight
 
 
@@ -46,7 +47,8 @@ def _default_grid(
 class PROMPTCV(Calibrated, PROMPT):
     """PROMPT with lam chosen by cross-validation along a warm-started path, then refitted.
 
-    It also has the other parameters and attributes of `PROMPT`, but for `warm_start`, and `predict_proba`.
+    It also has the other parameters and attributes of `PROMPT`, but for `warm_start` and `offset_scale`. It adds
+    `predict_proba`.
 
     Parameters
     ----------
@@ -63,6 +65,8 @@ class PROMPTCV(Calibrated, PROMPT):
         Values of gamma to search, for the kernels that have one.
     candidates : sequence of dict, optional
         Settings of PROMPT to choose among, such as `[{}, {"kernel": "rbf"}]`.
+    offset_scales : sequence of float
+        Multiples of the `offset` to try, in order, for as long as each gains more than chance.
     threshold : str, optional
         What the line between relevant and irrelevant labels is best for: "pro_loss", micro-"f1" or "hamming".
         The last two are tuned on out-of-fold scores. They shift each row's scores, which `coef_` does not show.
@@ -113,6 +117,7 @@ class PROMPTCV(Calibrated, PROMPT):
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
         threshold: str | None = None,
+        offset_scales: Sequence[float] = (1.0,),
     ) -> None:
         self.lams = lams
         self.term_weights = term_weights  # type: ignore[assignment]
@@ -122,6 +127,7 @@ class PROMPTCV(Calibrated, PROMPT):
         self.tol = tol
         self.random_state = random_state
         self.metric = metric
+        self.offset_scales = offset_scales
         self.cv = cv
         self.gammas = gammas
         self.candidates = candidates
@@ -153,23 +159,26 @@ class PROMPTCV(Calibrated, PROMPT):
         return all(each["kernel"] == "linear" and each["features"] is None for each in settings)
 
     @atomic_fit
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: MatrixLike,
         y: GradesLike,
         sample_weight: ArrayLike | None = None,
         mask: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> Self:
         """Search, and refit the best on all rows. `groups` goes to the splitter."""
         cut_measure = self._cut_measure()
         criterion = Criterion(self.metric, self.term_weights)
+        X, offset = apart(joined(X, offset))
         X, grades, weights, groups = self._prepared(X, y, sample_weight, mask, groups)
+        offset = as_offset(offset, grades.shape, grades.label_names)
         if isinstance(X, PartitionedData):
             data: TrainingData = X
         else:
-            data = Instances(X, grades, as_sample_weight(weights, len(grades)), as_groups(groups))
-        settings = {name: getattr(self, name) for name in PROMPT().get_params() if name not in ("lam", "warm_start")}
+            data = Instances(joined(X, offset), grades, as_sample_weight(weights, len(grades)), as_groups(groups))
+        settings = {name: getattr(self, name) for name in PROMPT().get_params().keys() & self.get_params().keys()}
         base = PROMPT(**settings | {"term_weights": (1, 1, 1, 1) if self.term_weights is None else self.term_weights})
         given = self._expanded_candidates()
         if self.lams is None:
@@ -179,18 +188,19 @@ class PROMPTCV(Calibrated, PROMPT):
 
         search = PathSearch(data, criterion, self.lams_, self.lams is None, self.cv, self.random_state, self.n_jobs)
         for candidate in given:
-            search.try_candidate(base, candidate)
+            search.try_candidate(base, candidate, () if offset is None else self.offset_scales)
         self.candidates_ = search.candidates
         self.cv_losses_ = np.array(search.losses)
         self.calibration_ = calibrate_on(search.best_outcomes, cut_measure)
-        winner, place = np.unravel_index(self.cv_losses_.mean(axis=2).argmin(), self.cv_losses_.shape[:2])
+        winner = search.winner
+        place = self.cv_losses_[winner].mean(axis=1).argmin()
         self.lam_ = float(self.lams_[place])
         self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
 
-        best = with_parameters(base, self.best_params_).fit(X, grades, weights)
-        for name in ("predictor_", "w_", *CERTIFICATE, "history_"):
+        best = with_parameters(base, self.best_params_).fit(X, grades, weights, offset=offset)
+        for name in ("predictor_", "w_", "takes_offset_", *CERTIFICATE, "history_"):
             setattr(self, name, getattr(best, name))
         return self
 
     def _scores(self, X: MatrixLike) -> np.ndarray:
-        return PROMPT.decision_function(self, X)
+        return self._scores_with(X, cast(float, self.best_params_.get("offset_scale", 1.0)))

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -20,23 +20,27 @@ from prompt_opt.cluster.partitions import client_for
 from prompt_opt.cluster.prediction import partitionwise
 from prompt_opt.common.estimator import atomic_fit, readable_by
 from prompt_opt.common.frames import as_pandas, cells_like, column_names, rows_like, weights_like
-from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.tables import as_table, column_list
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.features.columns import NumberedColumns, describe_features
+from prompt_opt.features.pretrained import embedding_spans
 from prompt_opt.features.slots import Columns
 from prompt_opt.features.table_encoder import Names, TableEncoder, WeightedTable, table_or_matrix
 from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask
+from prompt_opt.models.encoder_steps import NAME_STRENGTHS, fine_tune_text, name_vectors, text_slots
 from prompt_opt.models.featureless import featureless_like
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
+from prompt_opt.objective.predictor import LinearPredictor
 from prompt_opt.objective.spectrum import outsized_column
 from prompt_opt.selection.learners import fit_learner
 from prompt_opt.targets import Grades, GradesLike, holds_tags, label_scores
 from prompt_opt.targets.columns import LabelStyle, numeric_grades, read_labels
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_probabilities
+from prompt_opt.targets.offsets import joined
 from prompt_opt.targets.tags import holds_no_tag
 from prompt_opt.targets.weights import as_counts, as_groups, as_sample_weight
 
@@ -60,8 +64,14 @@ class TableRanker(LabelRanker):
     learner : estimator, optional
         By default `PROMPTCV(loss="squared_hinge", metric="ndcg")`, which gives a good first tag, a good order and
         sets of about the right size.
-    text, nominal, drop, ids, date_order, scale
+    text, nominal, drop, ids, date_order, scale, encoder
         As in `TableEncoder`.
+    fine_tune : bool or callable
+        Train the encoder on the first column of text, with `PROLoss` or with a loss that is called like it. The
+        learner must be a `PROMPTCV`, which is tuned and calibrated on rows that the encoder did not train on.
+    descriptions : mapping, optional
+        From a tag to words that describe it. With a frozen text encoder and a `PROMPTCV`, each row's similarity to a
+        tag's description, or else to its name, is an offset whose strength is chosen by validation.
     groups, weights : str, optional
         The columns of groups that no fold may divide, and of the rows' weights. They are no features.
     ranks : bool, optional
@@ -94,6 +104,7 @@ class TableRanker(LabelRanker):
     tags_column_: str | None
     learner_: BaseEstimator
     encoder_: TableEncoder
+    names_: np.ndarray | None = None  # the embeddings of the tags' names, if they are a prior
     layout_: Any  # how the training file was written, if there was one
     label_names_: list[str] | None
 
@@ -107,6 +118,9 @@ class TableRanker(LabelRanker):
         ids: Names | None = None,
         date_order: str | None = None,
         scale: bool = True,
+        encoder: str | None = None,
+        fine_tune: bool | Callable = False,
+        descriptions: Mapping[str, str] | None = None,
         groups: str | None = None,
         weights: str | None = None,
         ranks: bool | None = None,
@@ -123,6 +137,9 @@ class TableRanker(LabelRanker):
         self.ids = ids
         self.date_order = date_order
         self.scale = scale
+        self.encoder = encoder
+        self.fine_tune = fine_tune
+        self.descriptions = descriptions
         self.groups = groups
         self.weights = weights
         self.ranks = ranks
@@ -187,17 +204,23 @@ class TableRanker(LabelRanker):
             if isinstance(spec := settings[role], list | tuple) or spec in taken:
                 settings[role] = [name for name in ([spec] if isinstance(spec, str) else spec) if name not in taken]
         encoder = TableEncoder(**settings)
-        features = encoder.fit_parts(parts.map(_table_and_weights))
+        tables = parts.map(_table_and_weights)
+        learner = default_learner() if self.learner is None else clone(self.learner)
+        if (self.encoder or self.fine_tune) and type(parts) is not Partitions:
+            raise ValueError("An encoder runs in this process, so it cannot go with a scheduler.")
+        encoder.fit_slots(tables)
         if matrix_columns and isinstance(encoder.columns_, NumberedColumns):
             encoder.columns_ = matrix_columns
-        parts = parts.map(lambda rows, X: rows._replace(X=X), features.parts)
         if self.verbose:
             notes = [f"note: {note}" for note in encoder.notes()]
             for line in describe_features(encoder.columns_, encoder.identifiers_) + notes:
                 print(f"  {line}", file=sys.stderr)
+        if self.fine_tune:
+            fine_tune_text(encoder, learner, parts.parts[0], self.fine_tune)
+        parts = parts.map(lambda rows, X: rows._replace(X=X), encoder.fit_scaling(tables).parts)
         data = parts.parts[0] if type(parts) is Partitions else PartitionedData.of_rows(parts)
         labels = data.grades if isinstance(data, Instances) else data.extremes
-        learner = self._new_learner(encoder, labels.label_names)
+        self._pass_on_warm_start(learner, encoder, labels.label_names)
 
         self.encoder_ = encoder
         self.learner_ = learner
@@ -205,11 +228,14 @@ class TableRanker(LabelRanker):
         self.label_names_ = labels.label_names
         self.classes_ = np.arange(labels.shape[1])
         self.n_features_in_ = encoder.n_features_in_
+        self.names_ = name_vectors(encoder, learner, labels.label_names, self.descriptions)
+        if self.names_ is not None and learner.offset_scales == PROMPTCV().offset_scales:
+            learner.offset_scales = NAME_STRENGTHS
         self.__dict__.pop("layout_", None)
         try:
             if isinstance(data, Instances):
                 _warn_of_outsized(data.X, encoder)
-                fit_learner(learner, data._replace(groups=as_groups(data.groups)))
+                fit_learner(learner, data._replace(X=self._with_names(data.X), groups=as_groups(data.groups)))
             else:
                 learner.fit(data, None)
         except KeyboardInterrupt as stop:
@@ -218,15 +244,13 @@ class TableRanker(LabelRanker):
             raise
         return self
 
-    def _new_learner(self, encoder: TableEncoder, label_names: list[str] | None) -> BaseEstimator:
-        """A clone of the learner, which has the last fit's weights if it asks for a warm start."""
-        learner = default_learner() if self.learner is None else clone(self.learner)
+    def _pass_on_warm_start(self, learner: BaseEstimator, encoder: TableEncoder, label_names: list[str] | None) -> None:
+        """Give a new learner the last fit's weights, if it asks for them."""
         if isinstance(learner, PROMPT) and learner.warm_start and "learner_" in vars(self):
             is_alike = self.label_names_ == label_names and self.encoder_.column_names_ == encoder.column_names_
             if not (is_alike and hasattr(self.learner_, "w_")):
                 raise ValueError("The earlier model is no PROMPT of these columns and labels, so it cannot be resumed.")
             learner.w_ = self.learner_.w_
-        return learner
 
     def _read_labels(self, y: Any, known: Sequence[str]) -> tuple[Any, bool]:
         """Labels by the rules that hold for a file, and whether they are tags."""
@@ -256,7 +280,7 @@ class TableRanker(LabelRanker):
             )
         return _paired(self._read_labels(y, self.label_names_ or ())[0], y, X)
 
-    def score(
+    def score(  # type: ignore[override]
         self,
         X: MatrixLike,
         y: "GradesLike | str",
@@ -266,9 +290,49 @@ class TableRanker(LabelRanker):
         """Minus the PRO loss. y may name X's label columns."""
         return super().score(X, cast(Any, X)[y] if client_for(X) and isinstance(y, str) else y, sample_weight, mask)
 
+    def _with_names(self, features: Matrix) -> Any:
+        """The features, with each row's cosine to each tag's name as their offset."""
+        if self.names_ is None:
+            return features
+        spans = embedding_spans(self.encoder_.columns_)
+        embeddings = [dense(features[:, spans[name]]) for name in text_slots(self.encoder_)]
+        return joined(features, np.mean(embeddings, axis=0) @ self.names_.T)
+
+    def add_tags(self, tags: Sequence[str] | Mapping[str, str]) -> Self:
+        """Add tags that have no example, by their names or by a mapping to their descriptions.
+
+        Each scores as the rarest tags do on average, plus the row's similarity to it at the strength that was chosen.
+        """
+        check_is_fitted(self)
+        described = (
+            dict(tags)
+            if isinstance(tags, Mapping)
+            else {tag: tag for tag in ([tags] if isinstance(tags, str) else tags)}
+        )
+        vectors = name_vectors(self.encoder_, self.learner_, list(described), described)
+        if self.names_ is None or vectors is None or not hasattr(self.learner_, "coef_"):
+            raise ValueError("New tags need named labels, a frozen text encoder and a linear PROMPTCV.")
+        if not self.learner_.best_params_["offset_scale"]:
+            raise ValueError("Validation found that the tags' names say nothing, so they cannot rank a new tag.")
+        if taken := [tag for tag in described if tag in self._names()]:
+            raise ValueError(f"The model has the tag {taken[0]!r} already.")
+        rarest = np.argsort(self.featureless_, kind="stable")[: max(1, len(self.classes_) // 10)]
+
+        def extended(values: np.ndarray) -> np.ndarray:
+            return np.concatenate([values, [values[rarest].mean(axis=0)] * len(described)])
+
+        self.learner_.predictor_ = LinearPredictor(extended(self.learner_.coef_), extended(self.learner_.intercept_))
+        self.featureless_ = extended(self.featureless_)
+        self.names_ = np.vstack([self.names_, vectors])
+        self.label_names_ = self.learner_.label_names_ = [*self._names(), *described]
+        self.classes_ = self.learner_.classes_ = np.arange(len(self.label_names_))
+        if hasattr(self, "layout_"):
+            self.layout_ = replace(self.layout_, label_names=self.label_names_)
+        return self
+
     def _features(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        return readable_by(self.learner_, self.encoder_.features(X))
+        return self._with_names(readable_by(self.learner_, self.encoder_.features(X)))
 
     def _answer(self, values: np.ndarray, X: MatrixLike) -> np.ndarray:
         return (

@@ -8,14 +8,17 @@ from prompt_opt.objective.penalties import L1, L2, PENALTIES, Group, Norm, Nucle
 from prompt_opt.objective.predictor import LinearPredictor
 from prompt_opt.objective.problem import Problem
 from prompt_opt.objective.shards import Shard
+from prompt_opt.objective.structured import Bounds, LabelGraph
 from prompt_opt.objective.surrogates import surrogate
 
 __all__ = [
+    "Bounds",
     "Group",
     "Hinge",
     "L1",
     "L2",
     "LOSSES",
+    "LabelGraph",
     "LinearPredictor",
     "Logistic",
     "Loss",

@@ -27,10 +27,10 @@ def size_obstacle(rows: int, nonzeros: int) -> str | None:
     )
 
 
-def check_size(route: str, rows: int, nonzeros: int) -> None:
+def check_size(route: str, rows: int, nonzeros: int, advice: str) -> None:
     """Refuse, before assembly, a problem that cvxpy could not hold."""
     if reason := size_obstacle(rows, nonzeros):
-        raise ValueError(f"{route} {reason}. Use solver='auto', which never forms it.")
+        raise ValueError(f"{route} {reason}. {advice}")
 
 
 def run_backend(call: Callable[[], Result], backend: str, verbose: bool = False) -> Result:

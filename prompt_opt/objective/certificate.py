@@ -23,9 +23,9 @@ class Bound(NamedTuple):
     scale: float
 
 
-def dual_bound(problem: Program, shards: Shards) -> Bound:
+def dual_bound(problem: Program, shards: Shards, adjoint: np.ndarray | None = None) -> Bound:
     """D(α) = −lam · Σ C·ℓ*(−α/(lam·C)) − Ω*(Aᵀα) for the shards' multipliers, clipped and scaled to be feasible."""
-    adjoint = shards.total(Shard.adjoint)
+    adjoint = shards.total(Shard.adjoint) if adjoint is None else adjoint
     if not np.isfinite(adjoint).all():
         return Bound(-np.inf, 1.0)
     scale = problem.regulariser.dual_scale(adjoint)

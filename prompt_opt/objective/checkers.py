@@ -76,7 +76,13 @@ def check_loss(loss: Loss, random_state: int = 0) -> None:
     )
     if loss.smooth:
         edges = np.linspace(-30, 30, 600_001)
-        _require(np.diff(loss.derivative(edges)) < 0.02, loss, "it is declared smooth, but derivative jumps", edges)
+        slopes = loss.derivative(edges)
+        _require(
+            np.diff(slopes) < 0.02 * np.maximum(1, np.abs(slopes[1:])),
+            loss,
+            "it is declared smooth, but derivative jumps",
+            edges,
+        )
     if _has_own(loss, Loss, "curvature"):
         _require(
             np.isclose(loss.curvature(z), Loss.curvature(loss, z), atol=1e-4).mean() > 0.98,
@@ -121,12 +127,17 @@ def check_penalty(penalty: Penalty, shape: tuple[int, int] = (4, 6), random_stat
     rng = np.random.default_rng(random_state)
     points = []
     slopes = []
+    tangents = []
     for size, step in 10 ** rng.uniform(-1.5, 1.5, (60, 2)):
         start = size * rng.normal(size=shape)
         W = penalty.prox(given := start.copy(), step)
         _require(np.shape(W) == shape and (given == start).all(), penalty, "prox must keep W's shape, and not change W")
         _require(0 <= penalty.value(W) < np.inf, penalty, "value must be finite and not negative at a result of prox")
         slope = (start - W) / step
+        tangents.append((W, slope))
+        points += [(W, penalty.value(W)), (start, penalty.value(start))]
+        if not _has_own(penalty, Penalty, "conjugate"):
+            continue
         for V in (slope, start):
             _require(0 <= (scale := penalty.dual_scale(V)) <= 1, penalty, "dual_scale must be from 0 to 1")
             slopes.append((scale * V, penalty.conjugate(scale * V)))
@@ -134,7 +145,11 @@ def check_penalty(penalty: Penalty, shape: tuple[int, int] = (4, 6), random_stat
         V, conjugate = slopes[-2]
         holds = _close(penalty.value(W) + conjugate, np.vdot(V, W)) and _close(V, slope).all()
         _require(holds, penalty, "value, conjugate and prox do not agree")
-        points += [(W, penalty.value(W)), (start, penalty.value(start))]
+    for W, slope in tangents:
+        # What the prox took off must be a slope of the penalty there, so its tangent lies below the penalty.
+        nearby = [(U, penalty.value(U)) for U in (0.99 * W, 1.01 * W, W + 0.01 * slope)]
+        excess = max(penalty.value(W) + np.vdot(slope, U - W) - value for U, value in points + nearby)
+        _require(excess <= _TOLERANCE * (1 + penalty.value(W)), penalty, "value and prox do not agree")
     for V, conjugate in slopes:
         least = max(np.vdot(V, W) - value for W, value in points)
         _require(conjugate >= least - _TOLERANCE * (1 + abs(least)), penalty, "conjugate is too low")

@@ -25,7 +25,7 @@ class ConvexModel:
     outputs : cvxpy.Expression of shape (n, q + 1)
         The training outputs. As variables, they keep each margin to two non-zeros.
     margins : cvxpy.Expression
-        Aw, with an entry for each of `problem.rows()`.
+        Aw + b, with an entry for each of `problem.rows()`.
     loss, regulariser : cvxpy.Expression
         Σ C·ℓ(Aw) without lam, and Ω(w).
     constraints : list
@@ -44,7 +44,8 @@ class ConvexModel:
         design = problem.design
         width = problem.pairs.n_outputs
         blocks = (design.block(k) for k in range(width))
-        check_size("cvxpy", problem.n_constraints, 2 * problem.n_constraints + sum(b.size for b in blocks))
+        advice = "Use fewer rows, or write the constraints as a Penalty with a prox, such as Bounds, and use PROMPT."
+        check_size("cvxpy", problem.n_constraints, 2 * problem.n_constraints + sum(b.size for b in blocks), advice)
         self.problem = problem
         self.lam = problem.lam
         self.w = cp.Variable(problem.n_weights, name="w")
@@ -55,7 +56,7 @@ class ConvexModel:
         self.margins = cp.Constant(0)
         self.loss = cp.Constant(0)
         if problem.n_constraints:
-            self.margins = problem.difference_matrix() @ flat
+            self.margins = problem.difference_matrix() @ flat + problem.shift
             self.loss = problem.costs @ problem.loss.expression(self.margins)
 
     @property

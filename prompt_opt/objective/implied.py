@@ -147,6 +147,6 @@ def to_output_duals(loss: Loss, pairs: Pairs, outputs: np.ndarray, width: float,
             mismatch += float(np.vdot(outputs[span], levels))
         if exact or not loss.smooth:
             value = value + loss.total(some, levels)
-            dual = dual + loss.dual_total(some, scaled_dual, scale)
+            dual = dual + loss.shifted_dual_total(some, scaled_dual, scale)
     curvature = np.abs(outputs).sum(axis=0, dtype=np.float64) / 2
     return Totals(value, dual, 0.0 if loss.smooth else value - dual + mismatch, curvature)

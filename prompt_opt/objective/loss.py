@@ -75,18 +75,17 @@ class Loss(ABC):
 
     def prox(self, z: np.ndarray, step: np.ndarray) -> np.ndarray:
         """argmin ℓ(x) + (x − z)²/(2·step). The default bisects; a loss with a kink is far faster with its own."""
-        x = z
-        reach = -step * self.derivative(z) / 2
-        x = x + reach
+        reach = -step * self.derivative(z) / 2  # the answer lies between z and z + 2·reach
+        x = z + reach
         reach = np.abs(reach)
-        for _ in range(45):
+        for _ in range(45 + int(np.log2(np.clip(reach.max(initial=1), 1, 1e100)))):
             reach = reach / 2
             x = x - reach * np.sign(x - z + step * self.derivative(x))
         return x
 
     def expression(self, z: "cp.Expression") -> "cp.Expression":
         """ℓ(z) in cvxpy, for the solvers that go through it."""
-        raise ValueError(f"{type(self).__name__} has no cvxpy form. Write its `expression`, or use solver='auto'.")
+        raise ValueError(f"{type(self).__name__} has no cvxpy form. Write its `expression`.")
 
     def constrained(self, margins: "cp.Expression") -> tuple["cp.Expression", "cp.Constraint"]:
         """ℓ of a new variable, and the constraint that ties it to the margins, whose dual is α."""
@@ -102,6 +101,13 @@ class Loss(ABC):
     def dual_total(self, pairs: Pairs, scaled_dual: np.ndarray, scale: float) -> float:
         """−Σ C·ℓ*(−scale·scaled_dual), with scaled_dual clipped to its range."""
         return -pairs.cost_sum(in_blocks(lambda f: self.conjugate(-scale * f.clip(*self.fill_range)), scaled_dual))
+
+    def shifted_dual_total(self, pairs: Pairs, scaled_dual: np.ndarray, scale: float) -> float:
+        """The losses' whole part of the dual at lam 1: `dual_total`, less αᵀb for the rows' shifts b."""
+        total = self.dual_total(pairs, scaled_dual, scale)
+        if pairs.shift is None:
+            return total
+        return total - scale * pairs.cost_sum(scaled_dual.clip(*self.fill_range) * pairs.shift)
 
     def differentiate(self, pairs: Pairs, outputs: np.ndarray, lam: float, scaled_dual: np.ndarray) -> np.ndarray:
         """Set `scaled_dual` to −ℓ′(z), and return minus the gradient of lam·Σ C·ℓ in the outputs."""

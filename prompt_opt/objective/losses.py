@@ -18,15 +18,17 @@ if TYPE_CHECKING:
 def _slack_total(pairs: PairArrays, outputs: np.ndarray, squared: bool) -> float:
     s = np.empty(outputs.shape[1])
     total = 0.0
+    is_shifted = len(pairs.shift) > 0
     for i in range(len(outputs)):
         for slot in range(len(s)):
             s[slot] = outputs[i, pairs.label_at[i, slot]] - outputs[i, -1]  # a huge part in common would swallow the 1
         for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
             reach = 1.0 - s[pairs.slots[run, HIGHER]]
             first = np.uint64(pairs.slots[run, FIRST])
+            row = np.uint64(pairs.row_start[run])
             run_total = 0.0
             for j in range(np.uint64(pairs.slots[run, END]) - first):
-                slack = reach + s[first + j]
+                slack = reach + s[first + j] - (pairs.shift[row + j] if is_shifted else 0.0)
                 run_total += 0.0 if slack < 0.0 else slack * slack if squared else slack  # lets NaN through
             total += pairs.run_cost[run] * run_total
     return total
@@ -52,6 +54,7 @@ def _differentiate(
     """`levels` are the outputs, or for the logistic loss their exponentials: σ(b − a) = eᵇ/(eᵃ + eᵇ)."""
     s = np.empty(levels.shape[1])
     net = np.empty(levels.shape[1])
+    is_shifted = len(pairs.shift) > 0
     for i in range(len(levels)):
         for slot in range(len(s)):
             s[slot] = levels[i, pairs.label_at[i, slot]]
@@ -63,7 +66,7 @@ def _differentiate(
             row = np.uint64(pairs.row_start[run])
             run_total = 0.0
             for j in range(np.uint64(pairs.slots[run, END]) - first):
-                lower = s[first + j]
+                lower = s[first + j] - (pairs.shift[row + j] if is_shifted else 0.0)
                 f = lower / (higher + lower) if logistic else 2.0 * max(1.0 - higher + lower, 0.0)
                 scaled_dual[row + j] = f
                 net[first + j] -= cap * f
@@ -193,7 +196,8 @@ class Logistic(_Compiled):
         return cp.logistic(-z)
 
     def differentiate(self, pairs: Pairs, outputs: np.ndarray, lam: float, scaled_dual: np.ndarray) -> np.ndarray:
-        if not -700 < outputs.min() <= outputs.max() < 700:  # the exponentials would leave double precision
+        # The compiled loop takes exponentials of the outputs, which must stay within double precision.
+        if pairs.shift is not None or not -700 < outputs.min() <= outputs.max() < 700:
             return super().differentiate(pairs, outputs, lam, scaled_dual)
         return _differentiated(pairs, np.exp(outputs), True, lam, scaled_dual)
 

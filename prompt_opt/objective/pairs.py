@@ -26,6 +26,7 @@ class PairArrays(NamedTuple):
     slots: np.ndarray
     row_start: np.ndarray
     run_cost: np.ndarray
+    shift: np.ndarray  # empty if there is none
 
 
 HIGHER, FIRST, END = range(3)  # the columns of `slots`
@@ -104,6 +105,9 @@ class Pairs:
     threshold, irrelevant labels, unknown ones. Its runs are `run_start[i]` to `run_start[i + 1]`. Run j
     sets slot `slots[j, HIGHER]` above slots `slots[j, FIRST]` to `slots[j, END]`, and its rows begin at
     `row_start[j]`.
+
+    `shift` is a constant b for each row, so that the margins are Aw + b. Offsets and a row's own margin both act
+    through it.
     """
 
     label_at: np.ndarray
@@ -112,11 +116,26 @@ class Pairs:
     row_start: np.ndarray
     run_cost: np.ndarray
     position: np.ndarray | None = None  # where each of a user's own rows is stored
+    shift: np.ndarray | None = None
 
     @cached_property
     def arrays(self) -> PairArrays:
         """What compiled loops take."""
-        return PairArrays(*(_plain(getattr(self, name)) for name in PairArrays._fields))
+        runs = (_plain(getattr(self, name)) for name in PairArrays._fields[:-1])
+        return PairArrays(*runs, _plain(np.empty(0) if self.shift is None else self.shift))  # type: ignore[call-arg]
+
+    def shifted_by(self, shift: np.ndarray) -> "Pairs":
+        """The same rows, with these constants added to their margins."""
+        total = shift if self.shift is None else self.shift + shift
+        return Pairs(self.label_at, self.run_start, self.slots, self.row_start, self.run_cost, self.position, total)
+
+    def with_offset(self, offset: np.ndarray | None) -> "Pairs":
+        """The same rows, with this n × q matrix added to the labels' outputs."""
+        return self if offset is None else self.shifted_by(self.margins(np.pad(offset, ((0, 0), (0, 1)))))
+
+    def margins_at_zero(self) -> np.ndarray:
+        """The margins at w = 0, as one value for all rows if there is no shift."""
+        return np.zeros(1) if self.shift is None else self.shift
 
     def rows_of(self, span: slice) -> slice:
         """Where the rows of a span of instances are stored."""
@@ -124,7 +143,10 @@ class Pairs:
 
     def part(self, span: slice) -> "Pairs":
         """The rows of a span of instances, numbered from 0."""
-        return self if span == slice(0, self.shape[0]) else Pairs(self.label_at[span], *self._runs_of(span))
+        if span == slice(0, self.shape[0]):
+            return self
+        shift = None if self.shift is None else self.shift[self.rows_of(span)]
+        return Pairs(self.label_at[span], *self._runs_of(span), shift=shift)
 
     def block(self, span: slice) -> "Pairs":
         """As `part`, for one visit: it needs nothing that is as large as all the outputs."""
@@ -156,9 +178,11 @@ class Pairs:
         return _plain(scaled_dual, np.float32 if np.asarray(scaled_dual).dtype == np.float32 else np.float64)
 
     def margins(self, outputs: np.ndarray, lower_sign: float = -1.0) -> np.ndarray:
-        """Each stored row's higher output minus its lower one, or with `lower_sign=1` their sum."""
+        """Each stored row's higher output minus its lower one, plus its shift; or with `lower_sign=1` their sum."""
         margins = np.empty(len(self))
         _margins(self.arrays, self.checked_outputs(outputs), float(lower_sign), margins)
+        if self.shift is not None and lower_sign < 0:
+            margins += self.shift
         return margins
 
     def output_duals(

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Penalty(ABC):
-    """A convex penalty N(W) ≥ 0. Write `value`, `conjugate` and `prox` in NumPy.
+    """A convex penalty N(W) ≥ 0. Write `value` and `prox` in NumPy, and for a `penalty_ratio` of 1 `conjugate`.
 
     W has a row for each label, then one for the threshold, and a column for each feature. The intercepts are
     not in it. A constraint is a penalty that is infinite outside its set. The certificate is only as right as
@@ -44,9 +44,16 @@ class Penalty(ABC):
     def value(self, W: np.ndarray) -> float:
         """N(W)."""
 
-    @abstractmethod
     def conjugate(self, V: np.ndarray) -> float:
-        """N*(V) = sup (⟨V, W⟩ − N(W))."""
+        """N*(V) = sup (⟨V, W⟩ − N(W)). It is needed only at a `penalty_ratio` of 1."""
+        raise ValueError(f"{type(self).__name__} has no `conjugate`. Write it, or give a penalty_ratio below 1.")
+
+    def check_shape(self, n_labels: int, n_features: int) -> None:  # noqa: B027
+        """Raise if the penalty was made for weights of another shape."""
+
+    def within_bounds(self, coef: np.ndarray) -> np.ndarray:
+        """A model's `coef_`, with any rounding taken out that put it outside a constraint."""
+        return coef
 
     @abstractmethod
     def prox(self, W: np.ndarray, step: float) -> np.ndarray:
@@ -58,7 +65,7 @@ class Penalty(ABC):
 
     def expression(self, W: "cp.Expression") -> "cp.Expression":
         """N(W) in cvxpy, for the solvers that go through it."""
-        raise ValueError(f"{type(self).__name__} has no cvxpy form. Write its `expression`, or use solver='auto'.")
+        raise ValueError(f"{type(self).__name__} has no cvxpy form. Write its `expression`.")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"

@@ -47,9 +47,10 @@ class LinearPredictor:
             raise ValueError("This problem has per-label blocks, so its scores are not linear in one X.")
         W = problem.check_weights(w).reshape(problem.n_labels + 1, -1)
         W = W[:-1] - W[-1]
-        if not problem.design.fit_intercept:
-            return cls(W, np.zeros(len(W)))
-        return cls(W[:, :-1].copy(), W[:, -1].copy())
+        has_intercept = problem.design.fit_intercept
+        coef = W[:, :-1].copy() if has_intercept else W
+        coef = problem.penalty.within_bounds(coef) if problem.penalty_ratio else coef
+        return cls(coef, W[:, -1].copy() if has_intercept else np.zeros(len(W)))
 
     def embed(self, X: Matrix) -> None:
         return None

@@ -20,6 +20,7 @@ from prompt_opt.objective.penalties import Penalty, as_penalty
 from prompt_opt.objective.program import Program
 from prompt_opt.objective.shared_design import InPlaceDesign, SharedDesign, stays_in_place
 from prompt_opt.targets import Grades, GradesLike, as_sample_weight, as_term_weights
+from prompt_opt.targets.offsets import as_offset
 
 if TYPE_CHECKING:
     from prompt_opt.objective.convex import ConvexModel
@@ -39,10 +40,13 @@ def _graded_pairs(
     term_weights: ArrayLike,
     weights: ArrayLike | None,
     surrogate: str,
+    offset: ArrayLike | None,
 ) -> Pairs:
     grades = Grades.of(Y, mask, X=X)
     row_weights = as_sample_weight(weights_like(weights, X, Y), len(grades))
-    return pairs_from_grades(grades, as_term_weights(term_weights), row_weights, surrogate)
+    offset = rows_like(offset, X, "X and offset")
+    pairs = pairs_from_grades(grades, as_term_weights(term_weights), row_weights, surrogate)
+    return pairs.with_offset(as_offset(offset, grades.shape, grades.label_names))
 
 
 class Problem(Program):
@@ -84,6 +88,7 @@ class Problem(Program):
         loss: str | Loss = "hinge",
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
+        offset: ArrayLike | None = None,
     ) -> "Problem":
         """The problem for features X and grades Y.
 
@@ -109,6 +114,8 @@ class Problem(Program):
             "l2", "l1", "group", "nuclear" or your own.
         penalty_ratio : float
             The penalty's share, from 0 to 1. The rest is ½‖W‖².
+        offset : array-like of shape (n, q), optional
+            Fixed scores, such as another model's, that are added to the labels' outputs.
 
         Returns
         -------
@@ -120,7 +127,7 @@ class Problem(Program):
         6
         """
         features = _features(X, dtype=float_types(X))
-        pairs = _graded_pairs(X, Y, mask, term_weights, sample_weight, surrogate)
+        pairs = _graded_pairs(X, Y, mask, term_weights, sample_weight, surrogate, offset)
         design = (InPlaceDesign if stays_in_place(features) else SharedDesign)(
             features, pairs.n_outputs, bool(fit_intercept)
         )
@@ -143,6 +150,7 @@ class Problem(Program):
         loss: str | Loss = "hinge",
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
+        offset: ArrayLike | None = None,
     ) -> "Problem":
         """The problem in which label k has the features [blocks[k], common], of any width.
 
@@ -156,7 +164,7 @@ class Problem(Program):
             raise ValueError(f"All blocks must have one number of rows, got {sorted(heights)}.")
         nothing = np.empty((heights.pop(), 0))
         pairs = _graded_pairs(
-            nothing if reference is None else reference, Y, mask, term_weights, sample_weight, surrogate
+            nothing if reference is None else reference, Y, mask, term_weights, sample_weight, surrogate, offset
         )
         q = pairs.n_outputs - 1
         if len(blocks) not in (q, q + 1):
@@ -179,10 +187,21 @@ class Problem(Program):
         loss: str | Loss = "hinge",
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
+        margins: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> "Problem":
-        """The problem with your own rows, kept in your order. The threshold is label `n_labels`."""
+        """The problem with your own rows, kept in your order. The threshold is label `n_labels`.
+
+        `margins` has what each row asks for in place of 1: its loss is ℓ(z + 1 − margin).
+        """
         X = _features(X)
         pairs = pairs_from_rows(X.shape[0], check_count("n_labels", n_labels) + 1, instance, higher, lower, cost)
+        pairs = pairs.with_offset(as_offset(offset, (X.shape[0], n_labels)))
+        if margins is not None:
+            asked = np.asarray(margins, dtype=np.float64)
+            if asked.shape != (len(pairs),) or not np.isfinite(asked).all():
+                raise ValueError(f"margins must be a finite vector with a value for each of the {len(pairs)} rows.")
+            pairs = pairs.shifted_by(pairs.as_stored(1 - asked))
         return cls(
             SharedDesign(X, pairs.n_outputs, bool(fit_intercept)),
             pairs,

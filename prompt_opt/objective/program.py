@@ -103,6 +103,18 @@ class Program:
         """C of Eq. 3, without lam."""
         return self.pairs.as_given(self.pairs.costs())
 
+    @property
+    def shift(self) -> np.ndarray:
+        """b, with an entry for each row of A. It is 0 unless there are offsets, or rows with their own margins."""
+        return np.zeros(self.n_constraints) if self.pairs.shift is None else self.pairs.as_given(self.pairs.shift)
+
+    def loss_at_zero(self) -> float:
+        """lam · Σ C·ℓ(b), the loss at w = 0."""
+        losses = self.loss.value(self.pairs.margins_at_zero())
+        return self.lam * float(
+            self.total_cost * losses[0] if self.pairs.shift is None else self.pairs.cost_sum(losses)
+        )
+
     def rows(self) -> Rows:
         """(instance, higher, lower, cost) for each row of A."""
         return Rows(*map(self.pairs.as_given, self.pairs.rows()))
@@ -147,12 +159,21 @@ class Program:
         return self.design.outputs(self.design.arrange(self.check_weights(w)))
 
     def margins(self, w: ArrayLike) -> np.ndarray:
-        """Aw, without forming A."""
+        """Aw + b, without forming A. b is `shift`."""
         return self.pairs.as_given(self.pairs.margins(self.outputs(w)))
 
     def adjoint(self, alpha: ArrayLike) -> np.ndarray:
         """Aᵀα, without forming A."""
-        return self.design.stack(self.design.adjoint(self.pairs.output_duals(self.scaled_dual_of(alpha), self.lam)))
+        pairs = self.pairs
+        # At unit costs, so that a row of no cost counts too.
+        unit = Pairs(pairs.label_at, pairs.run_start, pairs.slots, pairs.row_start, np.ones_like(pairs.run_cost))
+        return self.design.stack(self.design.adjoint(unit.output_duals(pairs.as_stored(self._checked_alpha(alpha)))))
+
+    def _checked_alpha(self, alpha: ArrayLike) -> np.ndarray:
+        alpha = np.asarray(alpha, dtype=np.float64)
+        if alpha.shape != (self.n_constraints,) or not np.isfinite(alpha).all():
+            raise ValueError(f"alpha must be a finite vector of length {self.n_constraints}.")
+        return alpha
 
     def prox(self, w: ArrayLike, step: float) -> np.ndarray:
         """argmin Ω(u) + ‖u − w‖²/(2·step), for stacked weights."""
@@ -160,10 +181,8 @@ class Program:
 
     def scaled_dual_of(self, alpha: ArrayLike) -> np.ndarray:
         """α/(lam·C) in stored order, which is how solvers hold multipliers. It is 0 where C is."""
-        alpha = np.asarray(alpha, dtype=np.float64)
+        alpha = self._checked_alpha(alpha)
         caps = self.lam * self.costs
-        if alpha.shape != caps.shape or not np.isfinite(alpha).all():
-            raise ValueError(f"alpha must be a finite vector of length {len(caps)}.")
         return self.pairs.as_stored(np.divide(alpha, caps, out=np.zeros_like(caps), where=caps > 0))
 
     def shards(self, scaled_dual: np.ndarray | None = None, workers: Workers | None = None, work: float = 0) -> Shards:

@@ -31,6 +31,7 @@ class Regulariser:
                 f"The penalty {self.penalty!r} compares the labels' weights for the same feature, but with "
                 "per-label blocks each label has features of its own. Use 'l1' or 'l2'."
             )
+        self.penalty.check_shape(len(self.design.widths) - 1, int(self.design.widths[0]) - self.design.fit_intercept)
 
     @property
     def is_ridge(self) -> bool:

@@ -35,8 +35,8 @@ class Shard:
         return self.lam * self.loss.total(self.pairs, self.design.outputs(weights))
 
     def dual_loss_sum(self, scale: float = 1.0) -> float:
-        """−lam · Σ C·ℓ*(−scale·scaled_dual)."""
-        return self.lam * self.loss.dual_total(self.pairs, self.scaled_dual, scale)
+        """−lam · Σ C·ℓ*(−scale·scaled_dual), less αᵀb."""
+        return self.lam * self.loss.shifted_dual_total(self.pairs, self.scaled_dual, scale)
 
     def adjoint(self) -> np.ndarray:
         """Aᵀα, as the design arranges weights."""

@@ -5,6 +5,7 @@ import warnings
 import zipfile
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,15 @@ from sklearn.utils.validation import check_is_fitted
 from prompt_opt.common.binary import BinaryClassifier
 from prompt_opt.common.output import write_atomically
 from prompt_opt.datasets.examples import Layout
-from prompt_opt.features.columns import feature_count
+from prompt_opt.features.columns import feature_count, other_slots
+from prompt_opt.features.pretrained import EmbeddedText, Picture
 from prompt_opt.features.scaling import as_standardiser
 from prompt_opt.models import TableEncoder, TableRanker
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.persistence.archive import packed, read_archive
 from prompt_opt.persistence.foreign import VersionError, probe_rows
 from prompt_opt.persistence.nodes import KEPT, Node, decode, encode, slots_of
+from prompt_opt.targets.offsets import joined
 
 FORMAT_VERSION = 3
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -77,6 +80,8 @@ def save_model(model: BaseEstimator, path: str | Path, layout: Layout | None = N
     'trees.model'
     """
     layout = layout or getattr(model, "layout_", None)
+    if layout and isinstance(model, TableRanker):  # its encoder has the columns, which may hold a network's weights
+        layout = replace(layout, columns={})
     tree = {
         "format": FORMAT_VERSION,
         "pipeline": isinstance(model, Pipeline),
@@ -98,8 +103,9 @@ def _check_parts(last: BaseEstimator) -> None:
     else:
         width = feature_count(last.encoder_.columns_) if isinstance(last, TableRanker) else last.n_features_in_
         with warnings.catch_warnings(action="ignore"):
-            probe = last.decision_function(np.zeros((1, width)))
             q = len(last.classes_)
+            offset = np.zeros((1, q)) if vars(last).get("takes_offset_") else None
+            probe = last.decision_function(joined(np.zeros((1, width)), offset))
     if isinstance(last, BinaryClassifier):  # one score a row, for two classes
         probe = probe[:, None]
         q = 1
@@ -128,7 +134,8 @@ def _model(tree: Node) -> BaseEstimator:
     _check_parts(steps[-1][1])
     if tree["layout"] is not None:
         written = decode(tree["layout"])
-        model.layout_ = layout = Layout(**written | {"columns": slots_of(written["columns"])})
+        columns = first.encoder_.columns_ if isinstance(first, TableRanker) else slots_of(written["columns"])
+        model.layout_ = layout = Layout(**written | {"columns": columns})
         last = steps[-1][1]
         if tree["format"] < 3 and isinstance(last, TableRanker):  # only the layout knew how the labels are written
             last.set_params(ranks=layout.ranks, tag_separator=layout.tag_separator, ordered_tags=layout.ordered_tags)
@@ -164,12 +171,19 @@ def load_model(path: str | Path) -> BaseEstimator:
         raise FileNotFoundError(f"{path}: no such file.")
     try:
         tree = read_archive(path)
-        if tree["format"] <= FORMAT_VERSION:
-            return _model(tree)
+        model = _model(tree) if tree["format"] <= FORMAT_VERSION else None
     except PermissionError:
         raise
     except VersionError as error:
         raise ValueError(f"{path} {error}") from error
     except (*_DAMAGE, OSError) as error:
         raise ValueError(f"{path} is damaged or is no model file ({error}).") from error
-    raise ValueError(f"{path} has format {tree['format']}, newer than this release's {FORMAT_VERSION}. Please upgrade.")
+    if model is None:
+        raise ValueError(
+            f"{path} has format {tree['format']}, newer than this release's {FORMAT_VERSION}. Please upgrade."
+        )
+    for _, step in model.steps if isinstance(model, Pipeline | TableRanker) else ():
+        for slot in other_slots(vars(vars(step).get("encoder_", step)).get("columns_", {})).values():
+            if isinstance(slot, EmbeddedText | Picture):
+                slot.encoder.check()
+    return model

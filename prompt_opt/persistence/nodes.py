@@ -18,18 +18,20 @@ from prompt_opt.ensemble.blend import Blend
 from prompt_opt.ensemble.predictor import BlendPredictor
 from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.kernels import KernelMap
+from prompt_opt.features.pretrained import EmbeddedText, Encoder, Picture
 from prompt_opt.features.slots import NUMBER, Calendar, Category, Columns, Pooled, Slot, Words
 from prompt_opt.models import PROMPT, PROMPTCV, ConvexPROMPT, Standardiser, TableEncoder, TableRanker
 from prompt_opt.models.margin import CERTIFICATE
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
 from prompt_opt.objective import LOSSES, PENALTIES, LinearPredictor
+from prompt_opt.objective.structured import Bounds, LabelGraph
 from prompt_opt.persistence import foreign
 from prompt_opt.selection.calibration import Calibration
 from prompt_opt.solvers.solution import Check
 
 Node = dict[str, Any]
 
-_FITTED = ("predictor_", "w_", "classes_", "label_names_", "history_", *CERTIFICATE)
+_FITTED = ("predictor_", "w_", "takes_offset_", "classes_", "label_names_", "history_", *CERTIFICATE)
 # The only classes that a file can name, each with the fitted attributes that are kept.
 KEPT: dict[Any, tuple[str, ...]] = {
     PROMPT: _FITTED,
@@ -37,7 +39,7 @@ KEPT: dict[Any, tuple[str, ...]] = {
     AutoPROMPT: ("predictor_", "scaler_", "classes_", "label_names_", "members_", "cv_loss_", "calibration_"),
     Blend: ("estimators_", "weights_", "threshold_", "ranges_", "classes_", "label_names_", "calibration_"),
     ConvexPROMPT: ("coef_", "intercept_", "w_", "objective_", "status_", "classes_", "label_names_"),
-    TableRanker: ("encoder_", "learner_", "classes_", "label_names_", "featureless_", "tags_column_"),
+    TableRanker: ("encoder_", "learner_", "classes_", "label_names_", "featureless_", "tags_column_", "names_"),
     TableEncoder: ("columns_", "identifiers_", "scaler_"),
     Standardiser: ("fill_", "centre_", "scale_"),
     LIFTFeatures: ("learned_",),
@@ -48,8 +50,11 @@ KEPT: dict[Any, tuple[str, ...]] = {
     LinearSVM: ("coef_", "intercept_", "classes_"),
 }
 _CLASSES = {kind.__name__: kind for kind in KEPT}
-_RECORDS = {kind.__name__: kind for kind in (Constant, Calibration, Calendar, Pooled, Words, NumberedColumns)}
-_OPTIONAL = ("calibration_",)  # format 1 has none
+_RECORDS = {
+    kind.__name__: kind
+    for kind in (Constant, Calibration, Calendar, Pooled, Words, NumberedColumns, EmbeddedText, Picture, Encoder)
+}
+_OPTIONAL = ("calibration_", "takes_offset_", "names_")  # earlier formats lack these
 
 
 def _encode_estimator(estimator: BaseEstimator) -> Node:
@@ -118,6 +123,8 @@ def encode(value: Any, is_setting: bool = False) -> Any:
     for name, built_in in (*LOSSES.items(), *PENALTIES.items()):
         if type(value) is type(built_in):
             return name
+    if type(value) in (Bounds, LabelGraph):
+        return {"kind": type(value).__name__, "fields": [getattr(value, name) for name in value.parameters]}
     if isinstance(value, Mapping):
         return {"kind": "dict", "items": [[key, inner(item)] for key, item in value.items()]}
     if isinstance(value, tuple):
@@ -168,6 +175,10 @@ def decode(node: Any) -> Any:
             return Pipeline([(name, decode(step)) for name, step in node["steps"]])
         case "foreign":
             return foreign.loaded(node["content"])
+        case "Bounds":
+            return Bounds(*node["fields"])
+        case "LabelGraph":
+            return LabelGraph(*node["fields"])
         case "Words" if len(node["fields"]) == 2:  # format 2
             return Words(*node["fields"], any_script=False)
         case name if name in _RECORDS:

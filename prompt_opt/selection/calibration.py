@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
@@ -12,6 +13,7 @@ from prompt_opt.cluster.prediction import partitionwise
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.selection.cuts import THRESHOLDS, best_cut
+from prompt_opt.targets.offsets import joined
 from prompt_opt.targets.weights import as_counts, as_sample_weight
 
 
@@ -102,14 +104,14 @@ class Calibrated:
         return check_choice("threshold", self.threshold, THRESHOLDS)
 
     @partitionwise
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
+    def decision_function(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """n × q scores, above 0 for the labels that `threshold` takes."""
-        scores = self._scores(X)
+        scores = self._scores(joined(X, offset))
         return scores if self.calibration_ is None else self.calibration_.rethresholded(scores)
 
     @available_if(lambda self: self.calibration_ is not None or not hasattr(self, "classes_"))
     @partitionwise
-    def predict_proba(self, X: MatrixLike) -> np.ndarray:
+    def predict_proba(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """n × q probabilities that a label is relevant. Within a row they are in the order of the scores."""
-        scores = self._scores(X)
+        scores = self._scores(joined(X, offset))
         return expit(cast(Calibration, self.calibration_).log_odds(scores))

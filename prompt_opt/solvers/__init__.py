@@ -13,6 +13,7 @@ from prompt_opt.solvers.registry import SOLVERS
 from prompt_opt.solvers.solution import Solution
 from prompt_opt.solvers.stream import Stream
 from prompt_opt.solvers.timing import time_solvers
+from prompt_opt.solvers.watch import Progress
 
 __all__ = [
     "ADMM",
@@ -21,6 +22,7 @@ __all__ = [
     "DCD",
     "IPM",
     "LBFGS",
+    "Progress",
     "SOLVERS",
     "Solution",
     "Solver",

@@ -11,7 +11,6 @@ import numpy as np
 from prompt_opt.common.matrices import is_sparse, squared_row_norms
 from prompt_opt.objective import L1, Hinge, Problem
 from prompt_opt.objective.certificate import MAX_MULTIPLIERS
-from prompt_opt.objective.grade_pairs import GradedPairs
 from prompt_opt.objective.loss import Loss
 from prompt_opt.objective.losses import SquaredHinge
 from prompt_opt.objective.partitioned_problem import PartitionedProblem
@@ -126,7 +125,7 @@ def prefers_stream(problem: Problem) -> bool:
         return True
     if not (type(problem.loss) is SquaredHinge and problem.regulariser.is_ridge and design.all_common):
         return False
-    has_many_pairs = isinstance(problem.pairs, GradedPairs) and problem.n_constraints > 300 * problem.n_instances
+    has_many_pairs = problem.n_constraints > 300 * problem.n_instances
     return has_many_pairs and is_sparse(design.common) and squared_row_norms(design.common).mean() < 4
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from prompt_opt.objective.certificate import Bound, ImplicitDuals, UnstoredDuals, dual_bound, relative_gap
 from prompt_opt.objective.shards import Shards
+from prompt_opt.solvers.derived_duals import DerivedDuals
 from prompt_opt.solvers.protocol import Iterate, Task
 from prompt_opt.solvers.solution import Check, Solution
 
@@ -32,15 +33,20 @@ class Best:
             self.scaled_dual = ImplicitDuals(problem, np.broadcast_to(zero, self.weights.shape), 1.0)
         cost = problem.lam * problem.total_cost
         regulariser = problem.regulariser
-        self.objective = float(cost * problem.loss.value(zero)[0] + regulariser.value(self.weights))
+        self.objective = problem.loss_at_zero() + regulariser.value(self.weights)
         self.bound = Bound(
             0.0 - float(cost * problem.loss.conjugate(zero)[0] + regulariser.conjugate(self.weights)), 0.0
         )
         self.history: list[Check] = []
+        self.trace: list[Check] = []
 
     @cached_property
     def shards(self) -> Shards:
         return self.task.shards()
+
+    @cached_property
+    def derived_duals(self) -> DerivedDuals:
+        return DerivedDuals(self.shards, self.problem)
 
     @property
     def gap(self) -> float:
@@ -57,6 +63,8 @@ class Best:
         weights = np.array(offered, dtype=np.float64, order="C")
         if weights.shape != self.weights.shape:
             raise ValueError(f"Solver {solver!r} gave weights of shape {weights.shape}, not {self.weights.shape}.")
+        if scaled_dual is None:
+            scaled_dual = self.derived_duals(weights)
         if isinstance(scaled_dual, UnstoredDuals):
             objective, bound = scaled_dual.bracket(weights, self.problem.pieces(self.task.workers), offered)
         else:
@@ -65,6 +73,8 @@ class Best:
             bound = dual_bound(
                 self.problem, self.shards if scaled_dual is self.task.scaled_dual else self.shards.holding(scaled_dual)
             )
+        if (watch := self.task.watch).keeps_trace:
+            self.trace.append(Check(solver, n_iter, watch.seconds, objective, bound.value, watch.passes))
         if objective < self.objective:
             self.objective = objective
             self.weights = weights
@@ -96,4 +106,5 @@ class Best:
             pairs=self.problem.pairs,
             fill_range=self.problem.loss.fill_range,
             dual_scale=self.bound.scale,
+            trace=tuple(self.trace),
         )

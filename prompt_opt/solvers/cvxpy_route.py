@@ -50,14 +50,16 @@ class _Statement(NamedTuple):
 
 
 def _state(problem: Problem, backend: str) -> _Statement:
-    check_size(f"solver={backend!r}", problem.n_constraints, problem.n_nonzeros)
+    check_size(
+        f"solver={backend!r}", problem.n_constraints, problem.n_nonzeros, "Use solver='auto', which never forms it."
+    )
     import cvxpy as cp
 
     if backend.upper() not in cp.installed_solvers():
         raise ImportError(f"solver={backend!r} needs its package: pip install {backend}")
     w = cp.Variable(problem.n_weights)
     lam = cp.Parameter(nonneg=True)
-    losses, margins = problem.loss.constrained(problem.constraint_matrix() @ w)
+    losses, margins = problem.loss.constrained(problem.constraint_matrix() @ w + problem.shift)
     objective = cp.Minimize(problem.regulariser.expression(w) + lam * (problem.costs @ losses))
     return _Statement(cp.Problem(objective, [margins]), w, margins, lam)
 
@@ -134,6 +136,10 @@ class Cvxpy(Solver):
     @property
     def name(self) -> str:
         return self.backend
+
+    @property
+    def passes(self) -> float:
+        return np.nan  # its steps are factorisations, and no passes
 
     def obstacle(self, problem: Problem) -> str | None:
         if self.backend == "osqp" and (type(problem.loss) is Logistic or _penalty_is(problem, Group, Nuclear)):

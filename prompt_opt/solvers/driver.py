@@ -3,6 +3,7 @@
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ from prompt_opt.solvers.plain import Plain, PlainSolver
 from prompt_opt.solvers.protocol import Iterate, Solver, Stage, Task
 from prompt_opt.solvers.registry import SOLVERS, check_supported, stores_multipliers
 from prompt_opt.solvers.solution import Check, Solution
+from prompt_opt.solvers.watch import Progress, Watch
 
 # Solvers work in single precision down to this gap; the certificate is always in double.
 SINGLE_PRECISION_TOL = 1e-4
@@ -30,10 +32,27 @@ SINGLE_PRECISION_TOL = 1e-4
 SolverChoice: TypeAlias = str | Solver | PlainSolver
 
 
+def _lacks_a_bound(problem: Problem, gap: float) -> bool:
+    """Whether a user's own penalty gives no bound, as one does that costs nothing along some direction."""
+    is_own = type(problem.penalty).__module__.partition(".")[0] != "prompt_opt"
+    return gap > 0.99 and is_own and problem.penalty_ratio == 1
+
+
 def _hopeless(checks: Sequence[Check], problem: Problem) -> bool:
-    """Whether the gap has stopped moving, and a badly scaled column explains why."""
-    halfway = [check for check in checks if 100 <= check.n_iter - checks[0].n_iter <= checks[-1].n_iter / 2]
-    return bool(halfway) and checks[-1].gap > 0.9 * halfway[-1].gap and problem.design.outsized_column() is not None
+    """Whether the gap has stopped moving, and a badly scaled column or a penalty with no bound explains why."""
+    last = checks[-1]
+    halfway = [check for check in checks if 100 <= check.n_iter - checks[0].n_iter <= last.n_iter / 2]
+    if not halfway or last.gap <= 0.9 * halfway[-1].gap:
+        return False
+    has_settled = last.objective > (1 - 1e-5) * halfway[-1].objective
+    return (has_settled and _lacks_a_bound(problem, last.gap)) or problem.design.outsized_column() is not None
+
+
+def _progress(best: Best, iterate: Iterate, solver: str, n_iter: int) -> Progress:
+    def weights() -> np.ndarray:
+        return np.array(best.problem.design.stack(iterate.weights()), dtype=np.float64)
+
+    return Progress(solver, n_iter, best.task.watch.seconds, best.objective, best.bound.value, best.gap, weights)
 
 
 def _run_stage(
@@ -45,18 +64,25 @@ def _run_stage(
     fewest = getattr(solver, "between_checks", 3)
     due = max(fewest, int(0.9 * task.expected_iterations.get(stage.solver, 0)))
     unchecked = None
+    watch = task.watch
+    earlier_passes = watch.passes
     progress = progress_bar(f"lam {task.problem.lam:g}, {stage.solver}", initial=earlier)
     try:
-        for iterate in solver(task):
-            unchecked = iterate
+        for iterate in watch.timed(partial(solver, task)):
+            n_iter = earlier + iterate.n_iter
+            watch.passes = earlier_passes + (iterate.passes or iterate.n_iter * getattr(solver, "passes", 1.0))
             progress.update()
-            if iterate.n_iter < due and not iterate.wants_certifying:
+            is_due = iterate.n_iter >= due or iterate.wants_certifying
+            unchecked = iterate
+            if is_due or watch.keeps_trace:
+                best.certify(iterate, stage.solver, n_iter)
+                unchecked = None
+            is_stopped = watch.should_stop(partial(_progress, best, iterate, stage.solver, n_iter))
+            if is_stopped or (unchecked is None and best.gap <= task.tol):
+                break
+            if not is_due:
                 continue
-            best.certify(iterate, stage.solver, earlier + iterate.n_iter)
-            unchecked = None
             progress.set_postfix_str(f"gap {best.gap:.1e}, aiming at {task.tol:g}", refresh=False)
-            if best.gap <= task.tol:
-                return
             if not iterate.wants_certifying:
                 checks = best.history[first_check:]
                 left = auto.iterations_left(checks, task.tol) if len(checks) > 1 else iterate.n_iter / 4
@@ -99,7 +125,7 @@ def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Soluti
     name, solver = _chosen(choice)
     streams = not task.scaled_dual.size and _streams(problem, choice)  # a path that gave it up does not go back
     if problem.n_weights == 0 or best.objective == 0:  # nothing to choose: every margin stays at 0
-        task.scaled_dual[:] = -problem.loss.derivative(np.zeros(1))
+        task.scaled_dual[:] = -problem.loss.derivative(problem.pairs.margins_at_zero()[: len(task.scaled_dual)])
         scaled_dual = ImplicitDuals(problem, best.weights, 1.0) if streams else task.scaled_dual
         best.certify(Iterate(0, lambda: best.weights, scaled_dual), name, 0)
         return best.solution(name, task.tol), best.weights
@@ -110,7 +136,7 @@ def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Soluti
         stage, *stages = stages
         _run_stage(task, best, solver or SOLVERS[stage.solver], stage, stages[0] if stages else None)
         task.max_iter = budget and budget - best.n_iter
-        if best.gap <= task.tol or task.max_iter == 0 or not stages:
+        if best.gap <= task.tol or task.max_iter == 0 or task.watch.stopped_by or not stages:
             return best.solution(stage.solver, task.tol), best.weights
         if stages[0].solver == "auto":
             task.scaled_dual = np.empty(problem.n_constraints, task.scaled_dual.dtype)
@@ -120,8 +146,15 @@ def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Soluti
             task.scaled_dual[:] = best.scaled_dual
 
 
-def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol: float) -> None:
-    if column := problem.design.outsized_column():
+def _warn_of_gap(problem: Problem, solution: Solution, choice: SolverChoice, tol: float, out_of_time: bool) -> None:
+    if out_of_time:
+        advice = "It reached its time_limit."
+    elif _lacks_a_bound(problem, solution.gap):
+        advice = (
+            f"{type(problem.penalty).__name__} gives no lower bound, as when a penalty costs nothing along some "
+            "direction. Give a penalty_ratio below 1, which adds a share of l2. For a graph of labels, use LabelGraph."
+        )
+    elif column := problem.design.outsized_column():
         advice = f"In X, {column}. Scale the features, as Standardiser does, or drop that column."
     else:
         advice = (
@@ -181,6 +214,9 @@ def iterate_path(
     n_jobs: int | None = None,
     random_state: Seed | np.random.Generator = 0,
     start: Solution | ArrayLike | None = None,
+    callback: Callable[[Progress], object] | None = None,
+    time_limit: float | None = None,
+    trace: bool = False,
 ) -> Iterator[Solution]:
     """Solve at each lam in the order given, each from the last solution, holding one at a time."""
     streams = _streams(problem, solver)
@@ -188,6 +224,8 @@ def iterate_path(
         raise ValueError(f"tol is a relative gap and must be below 1, got {tol!r}.")
     if max_iter is not None:
         check_count("max_iter", max_iter)
+    if time_limit is not None:
+        check_positive("time_limit", time_limit)
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     rng = np.random.default_rng(random_state)
@@ -207,15 +245,25 @@ def iterate_path(
             else:
                 first = _carried_weights(trail, lam)
                 scaled_dual = _carried_dual(problem, solution, dtype, workers)
-            task = Task(problem, first, scaled_dual, tol, max_iter, workers, rng, memory)
+            task = Task(
+                problem,
+                first,
+                scaled_dual,
+                tol,
+                max_iter,
+                workers,
+                rng,
+                memory,
+                watch=Watch(callback, time_limit, trace),
+            )
             # A clearly larger lam seldom takes fewer iterations, so earlier certificates would be wasted.
             harder = solution and lam > 1.5 * solution.lam and problem.regulariser.is_ridge
             if solution and harder and len({check.solver for check in solution.history}) == 1:
                 task.expected_iterations[solution.solver] = solution.n_iter
             solution, weights = _solve_task(task, solver, resumed=solution is None and start is not None)
         trail.append((lam, weights))
-        if not solution.converged:
-            _warn_of_gap(problem, solution, solver, tol)
+        if not solution.converged and task.watch.stopped_by != "callback":
+            _warn_of_gap(problem, solution, solver, tol, task.watch.stopped_by == "time_limit")
         yield solution
 
 
@@ -228,6 +276,8 @@ def solve(
     n_jobs: int | None = None,
     random_state: Seed | np.random.Generator = 0,
     start: Solution | ArrayLike | None = None,
+    callback: Callable[[Progress], object] | None = None,
+    time_limit: float | None = None,
 ) -> Solution:
     """Find w and α with P(w) − D(α) ≤ tol · P(w), or warn and return the best found.
 
@@ -235,8 +285,8 @@ def solve(
     ----------
     problem : Problem
     solver : str, Solver or generator function
-        "auto" or a key of `SOLVERS`; a `Solver` with settings of its own; or f(problem), which yields (w,
-        alpha).
+        "auto" or a key of `SOLVERS`; a `Solver` with settings of its own; or f(problem), which yields w or
+        (w, alpha).
     tol : float
         The relative duality gap to reach.
     max_iter : int, optional
@@ -247,6 +297,10 @@ def solve(
         Seeds dcd's order of instances.
     start : Solution or array-like, optional
         An earlier solution, or stacked weights, to begin from.
+    callback : callable, optional
+        Called with a `Progress` after every iteration. If it returns True, the solve stops.
+    time_limit : float, optional
+        Seconds after which no further iteration begins.
 
     Returns
     -------
@@ -260,6 +314,15 @@ def solve(
     0.25
     """
     path = iterate_path(
-        problem, [problem.lam], solver, tol, max_iter=max_iter, n_jobs=n_jobs, random_state=random_state, start=start
+        problem,
+        [problem.lam],
+        solver,
+        tol,
+        max_iter=max_iter,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        start=start,
+        callback=callback,
+        time_limit=time_limit,
     )
     return next(path)

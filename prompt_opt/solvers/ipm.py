@@ -79,7 +79,7 @@ def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
     m = len(caps)
     slope = ratio * np.bincount(penalised, minlength=cuts[-1])
     caps = np.r_[caps, np.full(len(penalised), 2 * ratio)]
-    margins = np.r_[np.ones(m), np.zeros(len(penalised))]
+    margins = np.r_[1 - problem.pairs.as_stored(problem.shift)[used], np.zeros(len(penalised))]
 
     def times(w: np.ndarray) -> np.ndarray:
         outputs = np.concatenate([X @ part for X, part in zip(blocks, np.split(w, cuts), strict=False)])
@@ -108,7 +108,9 @@ def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
         return dw, np.vstack([dual, wanted - point[2:] / point[:2] * dual])
 
     w = np.zeros(cuts[-1])
-    point = np.array([caps / 2, caps / 2, np.ones_like(caps), 1 + margins])  # α, β, t, ξ
+    point = np.array(
+        [caps / 2, caps / 2, np.ones_like(caps) + np.maximum(-margins, 0), 1 + np.maximum(margins, 0)]
+    )  # α, β, t, ξ
     for n_iter in range(1, max_iter + 1):
         D = 1 / (point[2:] / point[:2]).sum(axis=0)
         slackness = np.vdot(point[:2], point[2:])
@@ -149,6 +151,10 @@ class IPM(Solver):
     """
 
     max_iter: int = MAX_ITER
+
+    @property
+    def passes(self) -> float:
+        return np.nan  # its steps are factorisations, and no passes
 
     def obstacle(self, problem: Problem) -> str | None:
         if type(problem.loss) is not Hinge or not (problem.regulariser.is_ridge or type(problem.penalty) is L1):

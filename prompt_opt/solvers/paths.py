@@ -39,7 +39,7 @@ def first_lam(problem: Problem) -> float | None:
         return penalty.dual_norm(design.split(adjoint)[0]) / problem.penalty_ratio
 
     lam = 1.0
-    scaled_dual = -problem.loss.derivative(np.zeros(problem.n_constraints))
+    scaled_dual = -problem.loss.derivative(problem.pairs.as_stored(problem.shift))
     for _ in range(8):
         if (size := reach(scaled_dual, lam)) < 1e-9:  # the features explain nothing that the intercepts do not
             return None

@@ -16,6 +16,7 @@ from prompt_opt.common.workers import Workers
 from prompt_opt.objective import Problem
 from prompt_opt.objective.certificate import UnstoredDuals
 from prompt_opt.objective.shards import Shards
+from prompt_opt.solvers.watch import Watch
 
 __all__ = ["CheapIterate", "Iterate", "Solver", "Stage", "Task", "padded"]
 
@@ -34,6 +35,7 @@ class Task:
     rng: np.random.Generator
     memory: dict[str, Any]  # what a solver keeps from one lam to the next along a path
     expected_iterations: dict[str, int] = field(default_factory=dict)  # by solver, from the last lam
+    watch: Watch = field(default_factory=Watch)
 
     def shards(self, work: float = 0) -> Shards:
         """The problem's instances in pieces, each viewing its own part of `scaled_dual`."""
@@ -45,7 +47,8 @@ class Iterate(NamedTuple):
 
     n_iter: int
     weights: Callable[[], np.ndarray]
-    scaled_dual: np.ndarray | UnstoredDuals
+    scaled_dual: np.ndarray | UnstoredDuals | None  # None leaves it to the driver to derive them from the weights
+    passes: float | None = None  # over the data so far, if that does not follow from `Solver.passes`
 
     @property
     def wants_certifying(self) -> bool:
@@ -87,6 +90,11 @@ class Solver(ABC):
 
     stores_multipliers: ClassVar[bool] = True  # if not, it yields `UnstoredDuals` ones
     between_checks: ClassVar[int] = 3  # the fewest iterations between certificates that it does not ask for
+
+    @property
+    def passes(self) -> float:
+        """Passes over the data in an iteration, where a pass is one product with X and one with Xᵀ."""
+        return 1.0
 
     @property
     def name(self) -> str:

@@ -33,7 +33,11 @@ def obstacle(solver: object, problem: Problem) -> str | None:
         return f"would store {problem.n_constraints:,} multipliers, past the limit of {MAX_STORED:,}"
     if isinstance(solver, Solver):
         return solver.obstacle(problem)
-    return None if type(problem.loss) is Hinge and problem.regulariser.is_ridge else "solves only Eq. 3 itself"
+    return (
+        None
+        if type(problem.loss) is Hinge and problem.regulariser.is_ridge and problem.pairs.shift is None
+        else "solves only Eq. 3 itself"
+    )
 
 
 def check_supported(name: str, solver: object, problem: Problem) -> None:

@@ -18,6 +18,7 @@ class Check(NamedTuple):
     seconds: float
     objective: float
     lower_bound: float
+    passes: float | None = None  # over the data, in a trace
 
     @property
     def gap(self) -> float:
@@ -42,7 +43,9 @@ class Solution:
     n_iter : int
     lam : float
     history : tuple of Check
-        The certificate each time that it was computed.
+        The certificate each time that it was computed, for the best point so far.
+    trace : tuple of Check
+        From `time_solvers(raw=True)`: each iterate's own objective and bound, with the solver's own seconds.
 
     Examples
     --------
@@ -65,6 +68,7 @@ class Solution:
     pairs: Pairs = field(repr=False)
     fill_range: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
     dual_scale: float = field(default=1.0, repr=False)
+    trace: tuple[Check, ...] = field(default=(), repr=False)
 
     @cached_property
     def alpha(self) -> np.ndarray:

@@ -76,6 +76,7 @@ class _Descent:
         self.width = FIRST_WIDTH
         self.copy: PenaltySplit | None = None
         self.gains: list[float] = []
+        self.passes = 0
         shape = (problem.design.widths[0], problem.pairs.n_outputs)
         self.point = self._visit(np.zeros(shape, dtype) if task.weights is None else task.weights.astype(dtype))
         while task.weights is not None and problem.regulariser.is_ridge and self._narrower_is_better():
@@ -91,6 +92,7 @@ class _Descent:
             self.point = self._visit(self.point.weights)
 
     def _visit(self, weights: np.ndarray) -> _Point:
+        self.passes += 1
         lam = self.problem.lam
         loss = self.problem.loss
         sums = self.pieces.total(partial(RowBlock.sums, weights=weights, loss=loss, width=self.width, exact=False))
@@ -204,7 +206,9 @@ class Stream(Solver):
             point = descent.point
             done = descent.copy is None and point.residual + point.mismatch <= 0.99 * allowed
             scaled_dual = ImplicitDuals(task.problem, point.weights, descent.width)
-            yield (Iterate if done else CheapIterate)(n_iter, partial(np.asarray, point.offer), scaled_dual)
+            yield (Iterate if done else CheapIterate)(
+                n_iter, partial(np.asarray, point.offer), scaled_dual, descent.passes
+            )
             fruitless = 0 if gain > 1e-9 * allowed else fruitless + 1
             refused = refused + done
             if point.weights.dtype == np.float32 and (fruitless > 3 or refused > 2):

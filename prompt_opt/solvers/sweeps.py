@@ -45,15 +45,16 @@ def _flag_unsettled(
 ) -> int:
     """Flag instance i's pairs whose multiplier would move, with no branch so that the loop vectorises."""
     origin = pairs.row_start[pairs.run_start[i]]
+    is_shifted = len(pairs.shift) > 0
     for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
         reach = 1.0 - s[pairs.slots[run, HIGHER]]
         first = np.uint64(pairs.slots[run, FIRST])
         row = np.uint64(pairs.row_start[run])
         place = np.uint64(pairs.row_start[run] - origin)
         for j in range(np.uint64(pairs.slots[run, END]) - first):
-            filled = scaled_dual[row + j]
-            slack = reach + s[first + j] - step.softness * filled
-            flags[place + j] = ((slack > 0.0) & (filled < step.top)) | ((slack < 0.0) & (filled > 0.0))
+            dual = scaled_dual[row + j]
+            slack = reach + s[first + j] - step.softness * dual - (pairs.shift[row + j] if is_shifted else 0.0)
+            flags[place + j] = ((slack > 0.0) & (dual < step.top)) | ((slack < 0.0) & (dual > 0.0))
     count = pairs.row_start[pairs.run_start[i + 1]] - origin
     for padding in range(8):
         flags[np.uint64(count + padding)] = 0
@@ -130,6 +131,8 @@ def _settle(
             step_size = scales[entry, 1]
             old = scaled_dual[origin + place]
             slack = 1.0 - step.softness * old - s[higher] + s[lower]
+            if len(pairs.shift):
+                slack -= pairs.shift[origin + place]
             new = scaled_dual.dtype.type(min(max(old + slack * step_size, 0.0), step.top))
             scaled_dual[origin + place] = new
             change = (np.float64(new) - old) * cap

@@ -3,14 +3,14 @@
 import copy
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from sklearn.exceptions import ConvergenceWarning
 
 from prompt_opt.objective import Problem
-from prompt_opt.solvers.driver import SolverChoice, solve
+from prompt_opt.solvers.driver import SolverChoice, iterate_path, solve
 from prompt_opt.solvers.solution import Solution
 
 Result = TypeVar("Result")
@@ -34,8 +34,14 @@ def timed_solution(make: Callable[[], Problem], solver: SolverChoice, **options:
 
 
 def time_solvers(
-    problem: Problem, solvers: Mapping[str, SolverChoice], tol: float = 1e-3, **options: Any
-) -> dict[str, Solution]:
+    problem: Problem,
+    solvers: Mapping[str, SolverChoice],
+    tol: float = 1e-3,
+    *,
+    raw: bool = False,
+    seeds: Sequence[int] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
     """Time each solver on one thread, from a cold start and under the same certificate.
 
     Each time is the least of up to five runs, after one step to compile. No solver gains from a decomposition
@@ -46,13 +52,17 @@ def time_solvers(
     problem : Problem
     solvers : mapping
         From a name to anything that `solve` takes as its solver.
+    raw : bool
+        Run once, and record every iterate as it is in `trace`. Certificates and callbacks are off that clock.
+    seeds : sequence of int, optional
+        Run each solver with each `random_state`. `plot_convergence` then draws bands.
     tol, **options
         As in `solve`.
 
     Returns
     -------
     dict of Solution
-        The seconds are in `history`.
+        Or of lists of them, with `seeds`. The seconds are in `history`, or with `raw` in `trace`.
 
     Examples
     --------
@@ -71,4 +81,13 @@ def time_solvers(
         warnings.simplefilter("ignore", ConvergenceWarning)
         for solver in solvers.values():
             solve(problem, solver, tol, max_iter=1)
-    return {name: timed_solution(cold, solver, tol=tol, **options) for name, solver in solvers.items()}
+
+    def run(solver: SolverChoice, **seed: int) -> Solution:
+        if not raw:
+            return timed_solution(cold, solver, tol=tol, **options | seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the trace shows how far it got
+            return next(iterate_path(cold(), [problem.lam], solver, tol, trace=True, **options | seed))
+
+    if seeds is None:
+        return {name: run(solver) for name, solver in solvers.items()}
+    return {name: [run(solver, random_state=seed) for seed in seeds] for name, solver in solvers.items()}

@@ -1,9 +1,10 @@
 """Applying a model to a file, which is what `prompt-opt predict`, `evaluate` and `explain` do."""
 
+import copy
 import json
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -130,6 +131,7 @@ def predict_file(
     *,
     top: int | None = None,
     scores: bool = False,
+    add_tags: Sequence[str] | Mapping[str, str] = (),
     **reading: Any,
 ) -> pd.DataFrame:
     """Each row's identifiers and ordered tags.
@@ -144,6 +146,8 @@ def predict_file(
         Give the k best tags whatever the threshold, with their confidences. A model that has none gives scores.
     scores : bool
         Add a column of scores for each label.
+    add_tags : sequence or mapping
+        Tags with no example, as in `TableRanker.add_tags`. The model itself is not changed.
     **reading
         `part` and `verbose` as in `fit_file`, and the arguments of `read_dataset`.
 
@@ -161,6 +165,11 @@ def predict_file(
     """
     if out is not None:
         check_output(out, *input_files(Reading(labels_file=reading.get("labels_file")), model, data))
+    if add_tags:
+        extended = load_model(model) if isinstance(model, str | Path) else copy.deepcopy(model)
+        if not isinstance(extended, TableRanker):
+            raise ValueError("Only a model of a table, with an encoder, can take new tags.")
+        model = extended.add_tags(add_tags)
     with _opened(model, data, reading, labelled=False) as (fitted, examples, X):
         layout = _layout_of(fitted)
         found = scores_by_rows(fitted, X, len(getattr(fitted, "classes_", [0])))
@@ -222,6 +231,7 @@ def explain_file(
     rows: Sequence[int] | None = None,
     tags: Sequence[str] | None = None,
     top: int = 5,
+    training: str | Path | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
     """`explain`, for some rows of a file or, without one, for the model.
@@ -232,6 +242,8 @@ def explain_file(
         As in `predict_file`.
     rows : sequence of int, optional
         Counted from 1. By default, the first.
+    training : path, optional
+        The training file, in which the rows with the nearest embeddings are found.
     tags, top
         As in `explain`.
 
@@ -253,10 +265,11 @@ def explain_file(
         return explain(load_model(model) if isinstance(model, str | Path) else model, None, tags, top)
     numbers = np.array(rows or [1])
     with _opened(model, data, reading, labelled=False) as (fitted, examples, X):
+        known = None if training is None else load_examples(training, Reading(layout=_layout_of(fitted), **reading)).X
         if not ((numbers >= 1) & (numbers <= len(examples.grades))).all():
             raise ValueError(f"--row must be from 1 to {len(examples.grades)}.")
         chosen = _safe_indexing(X, numbers - 1)
         found = explain(
-            fitted, chosen.reset_index(drop=True) if isinstance(chosen, pd.DataFrame) else chosen, tags, top
+            fitted, chosen.reset_index(drop=True) if isinstance(chosen, pd.DataFrame) else chosen, tags, top, known
         )
     return found.assign(row=numbers[found["row"].to_numpy(int)])

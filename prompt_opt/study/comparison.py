@@ -119,6 +119,7 @@ def compare(
     simulate_orders: bool = False,
     part: str | None = None,
     latex_names: Mapping[str, str] | None = None,
+    width: float | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     scheduler: str | None = None,
@@ -144,6 +145,8 @@ def compare(
         Give model-labelled orders to data that has none.
     latex_names : mapping, optional
         From a method's name to LaTeX for it.
+    width : float, optional
+        Of the LaTeX tables in points, for a page of one column. By default they suit a page of two.
     seed, n_jobs, scheduler, time_limit
         As in `run_study`.
     part, **reading
@@ -205,4 +208,4 @@ def compare(
         if has_irrelevant
         else ["pro_loss", "kendall_tau", "ndcg"]
     )
-    return write_comparison(records, out, shown, notes, 1 / (folds or 2), latex_names)
+    return write_comparison(records, out, shown, notes, 1 / (folds or 2), latex_names, width)

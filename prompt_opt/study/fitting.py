@@ -16,6 +16,7 @@ from prompt_opt.common.cells import CellError
 from prompt_opt.common.output import check_output
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.datasets.examples import Examples, located
+from prompt_opt.datasets.label_files import read_descriptions
 from prompt_opt.datasets.multi_file import expanded_patterns, read_partitions, stacked
 from prompt_opt.datasets.reading import Reading
 from prompt_opt.metrics.pro import pro_loss
@@ -86,7 +87,7 @@ def fit_file(
     ----------
     data : path, pattern or sequence of them
     model : TableRanker, optional
-        It is cloned. By default, `TableRanker()`.
+        It is cloned. By default, `TableRanker()`. Its `descriptions` may be a file of tags and their descriptions.
     out : path, optional
         Where to save the model.
     resume : bool
@@ -112,6 +113,8 @@ def fit_file(
     True
     """
     model = TableRanker() if model is None else clone(model)
+    if isinstance(model.descriptions, str | Path):
+        model.descriptions = read_descriptions(model.descriptions)
     settings = model.get_params(deep=False)
     given = {each.name: settings[each.name] for each in fields(Reading) if settings.get(each.name) not in (None, ())}
     how = Reading(**given | reading)
@@ -174,11 +177,13 @@ def describe_fit(learner: BaseEstimator) -> str:
         )
     if isinstance(learner, PROMPTCV):
         best: dict[str, Any] = learner.best_params_
+        losses = learner.cv_losses_[learner.candidates_.index({name: v for name, v in best.items() if name != "lam"})]
         chosen = [f"gamma {best['gamma']}"] if "gamma" in best else []
         chosen += [f"a weight of {best['term_weights'][2]:g} on term 3"] if "term_weights" in best else []
+        chosen += [f"a strength of {best['offset_scale']:g} for the tags' names"] if "offset_scale" in best else []
         edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
         lines.append(f"chose {' and '.join([*chosen, f'lam {learner.lam_:.4g}'])}{edge}")
-        lines.append(f"cross-validated {Criterion(learner.metric).describe(learner.cv_losses_.mean(axis=2).min())}")
+        lines.append(f"cross-validated {Criterion(learner.metric).describe(losses.mean(axis=1).min())}")
     if learner.penalty != "l2" and hasattr(learner, "coef_"):
         coef = learner.coef_
         lines.append(

@@ -52,6 +52,7 @@ def write_comparison(
     notes: Sequence[str],
     test_share: float,
     latex_names: Mapping[str, str] | None,
+    width: float | None,
 ) -> Comparison:
     """Write `OUTPUTS`. Each set is tested over its splits, and six or more sets are also tested together."""
     first, *others = list(records["method"].unique())
@@ -67,6 +68,6 @@ def write_comparison(
     )
     text = csv_text([list(runs), *runs.astype(object).where(runs.notna(), "").to_numpy().tolist()])
     paths = _figures(records, out, metrics, notes)
-    paths += save_tables(means + tests, out / "tables", latex_names)
+    paths += save_tables(means + tests, out / "tables", latex_names, width)
     paths.append(write_atomically(out / "runs.csv", text))
     return Comparison(records, means[:1] + tests[:1], paths)

@@ -16,6 +16,8 @@ from prompt_opt.study.report.statistics import PostHocResult, bonferroni_dunn
 from prompt_opt.study.report.summary import Summary
 
 PAGE_INCHES = 6.5  # the width of a two-column paper's text, so that a figure goes in unscaled
+
+MAX_INCHES = 7.0  # the height that leaves room on that page for a caption
 _PRINT_STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -110,7 +112,8 @@ def plot_cd_diagram(result: PostHocResult, methods: Sequence[str], ax: Axes) -> 
     ax.plot([1, k], [0, 0], color="black", linewidth=1)
     for tick in range(1, k + 1):
         ax.plot([tick, tick], [0, -0.15], color="black", linewidth=1)
-        ax.text(tick, -0.25, str(tick), ha="center", va="bottom", fontsize=8)
+        if (tick - 1) % -(-k // 7) == 0:  # more than seven numbers would overprint
+            ax.text(tick, -0.25, str(tick), ha="center", va="bottom", fontsize=8)
     ax.plot([k, k - result.critical_difference], [-1.1, -1.1], color="black", marker="|", linewidth=1)
     level = "" if result.alpha is None else f" at {100 * result.alpha:g}%"
     ax.text(k, -1.25, f"CD = {result.critical_difference:.2f}, {result.test}{level}", va="bottom", fontsize=7)
@@ -156,7 +159,8 @@ def cd_figure(records: pd.DataFrame, metrics: Sequence[str], methods: Sequence[s
     1
     """
     summaries = [Summary(records, metric, methods) for metric in metrics]
-    figure, axes = panels(len(metrics), 2, (PAGE_INCHES / 2, 1.05 + 0.08 * len(methods)), caption)
+    height = min(1.05 + 0.08 * len(methods), MAX_INCHES / -(-len(metrics) // 2))
+    figure, axes = panels(len(metrics), 2, (PAGE_INCHES / 2, height), caption)
     for ax, summary in zip(axes, summaries, strict=True):
         left_out = f" of {len(summary.datasets)}" * bool(summary.unranked_note)
         ax.set_title(f"{metric_title(summary.metric)}, {len(summary.complete)}{left_out} data sets")

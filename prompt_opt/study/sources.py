@@ -25,13 +25,14 @@ def load_examples(source: str | Path, how: Reading, part: str | None = None) -> 
         raise ValueError(f"--{given[0].replace('_', '-')} applies to a file, and {source} is a public set.")
     else:
         examples = load_dataset(str(source)).examples()
+        examples.roles["encoder"] = how.encoder
     return examples.part(part) if part else examples
 
 
 def load_coded(source: str | Path, how: Reading, part: str | None = None, sparse_labels: bool = False) -> Dataset:
     """`load_examples` as a `Dataset`. A whole public set is as `load_dataset` gives it."""
     examples = load_examples(source, how, part)
-    if is_public(source) and not part:
+    if is_public(source) and not (part or how.encoder):
         return load_dataset(str(source))
     with located(source, examples.X):
         return Dataset.of(examples, how.layout, sparse_labels)

@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 
 from prompt_opt import Problem
 from prompt_opt.baselines import Rival
+from prompt_opt.baselines.grade_regression import GradeRegression
 from prompt_opt.baselines.smooth_rivals import SmoothFit, divergence_loss, lsep_loss
 from prompt_opt.baselines.svm_rivals import KernelSVMs, soft_votes
 from prompt_opt.ensemble.context import KernelFeatures
@@ -78,3 +79,13 @@ def test_the_boosting_rivals_learn(method):
 def test_unknown_labels_are_refused(data):
     with pytest.raises(ValueError, match="unknown labels"):
         Rival("lsep").fit(*data, mask=np.eye(60, 4))
+
+
+def test_a_users_estimator_gets_the_kernels_that_ours_get():
+    from sklearn.linear_model import Ridge
+
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    Y = np.maximum(np.abs(X) - 0.6, 0)  # no linear model can learn this
+    mine = Rival(GradeRegression(Ridge()), {"estimator__alpha": [0.1, 10]}, cv=2).fit(X[:120], Y[:120])
+    ours = Rival("ridge", cv=2).fit(X[:120], Y[:120])
+    assert mine.score(X[120:], Y[120:]) == pytest.approx(ours.score(X[120:], Y[120:]), abs=0.15) and mine.cv_loss_ < 0.4

@@ -9,6 +9,7 @@ LAYERS = [
     "metrics",
     "objective",
     "solvers",
+    "torch",
     "cluster",
     "lift",
     "features",
@@ -19,7 +20,6 @@ LAYERS = [
     "datasets",
     "persistence",
     "plotting",
-    "torch",
     "study",
     "cli",
 ]

@@ -1,4 +1,4 @@
-"""Text as LaTeX, and the layout that makes a table fit the page of a two-column paper."""
+"""Text as LaTeX, and the layout that makes a table fit its page."""
 
 import re
 import textwrap
@@ -29,7 +29,7 @@ _ESCAPES = {
     "×": r"$\times$",
     "†": r"$\dagger$",
     "•": r"$\bullet$",
-    "◦": r"$\circ$",
+    "★": r"$\star$",
     "λ": r"$\lambda$",
     "\n": " ",
 }
@@ -37,7 +37,7 @@ _WIDTHS = {
     **dict.fromkeys(" -()fjrt", 0.39),
     **dict.fromkeys(".,;:'il[]|", 0.28),
     **dict.fromkeys("abdghknpquvxy", 0.55),
-    **dict.fromkeys("0123456789ceosz•◦†/", 0.5),
+    **dict.fromkeys("0123456789ceosz•★†/", 0.5),
     **dict.fromkeys("mwMW%@", 0.95),
 }
 
@@ -99,18 +99,23 @@ class Arrangement(NamedTuple):
         return min((self.room - self.widths[block].sum()) / max(len(block) - 1, 1) for block in self.blocks)
 
 
-def _layouts(ems: Sequence[float], keys: int) -> Iterator[Arrangement]:
-    """From the best: one text column, then the page, then ever more tabulars, which each repeat the `keys` columns."""
+def _layouts(ems: Sequence[float], keys: int, width: float | None) -> Iterator[Arrangement]:
+    """From the best: one text column, then the page, then ever more tabulars, which each repeat the `keys` columns.
+
+    Given a `width`, the page is that wide and has one column.
+    """
+    page = width or PAGE_WIDTH
 
     def widths(size: int) -> np.ndarray:
-        return np.minimum(EMS[size] * np.asarray(ems), 0.9 * PAGE_WIDTH / (keys + 1))
+        return np.minimum(EMS[size] * np.asarray(ems), 0.9 * page / (keys + 1))
 
     every = list(range(len(ems)))
-    for size, room in ((9, COLUMN_WIDTH), (8, COLUMN_WIDTH), (9, PAGE_WIDTH), (8, PAGE_WIDTH), (7, PAGE_WIDTH)):
+    in_a_column = [] if width else [(9, COLUMN_WIDTH), (8, COLUMN_WIDTH)]
+    for size, room in (*in_a_column, (9, page), (8, page), (7, page)):
         yield Arrangement(size, [every], widths(size), room)
     for count in range(2, len(ems) - keys + 1):
         yield Arrangement(
-            8, [every[:keys] + part.tolist() for part in np.array_split(every[keys:], count)], widths(8), PAGE_WIDTH
+            8, [every[:keys] + part.tolist() for part in np.array_split(every[keys:], count)], widths(8), page
         )
 
 
@@ -119,15 +124,17 @@ def _key_count(columns: Sequence[Sequence[Cell]]) -> int:
     return 1 if len(set(columns[0])) == len(columns[0]) or len(columns) < 4 else 2
 
 
-def float_code(columns: Sequence[Sequence[Cell]], aligns: str, caption: str, label: str, footer: int) -> str:
+def float_code(
+    columns: Sequence[Sequence[Cell]], aligns: str, caption: str, label: str, footer: int, width: float | None
+) -> str:
     """A float of these columns, each beginning with its heading and ending with `footer` cells below a rule."""
     ems = [max(cell.ems for cell in column) for column in columns]
-    layout = next(each for each in _layouts(ems, _key_count(columns)) if each.gap >= MIN_GAP)
+    layout = next(each for each in _layouts(ems, _key_count(columns), width) if each.gap >= MIN_GAP)
     size, blocks, widths, room = layout
     gap = int(min(layout.gap, MAX_GAP))
     kinds = [
-        f"p{{{width:.0f}pt}}" if EMS[size] * natural > width else align
-        for natural, width, align in zip(ems, widths, aligns, strict=True)
+        f"p{{{given:.0f}pt}}" if EMS[size] * natural > given else align
+        for natural, given, align in zip(ems, widths, aligns, strict=True)
     ]
 
     def tabular(block: list[int]) -> str:
@@ -138,7 +145,7 @@ def float_code(columns: Sequence[Sequence[Cell]], aligns: str, caption: str, lab
         opening = rf"\begin{{tabular}}{{@{{}}{''.join(kinds[j] for j in block)}@{{}}}}"
         return "\n".join([opening, r"\toprule", head, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"])
 
-    environment = "table*" if room == PAGE_WIDTH else "table"
+    environment = "table*" if room == PAGE_WIDTH and not width else "table"
     lines = [
         rf"\begin{{{environment}}}",
         "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom"))
@@ -146,7 +153,10 @@ def float_code(columns: Sequence[Sequence[Cell]], aligns: str, caption: str, lab
         rf"\caption{{{escaped(caption)}}}",
         rf"\label{{{label}}}\smallskip",
         rf"\centering\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{gap / 2:g}pt}}",
-        "\n\\par\\medskip\n".join(map(tabular, blocks)),
+        # On a page that is narrower than was planned for, a tabular is scaled down to fit.
+        r"\providecommand{\fittable}[1]{\sbox0{#1}\ifdim\wd0>\linewidth\ifdefined\resizebox"
+        r"\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi}% with graphicx",
+        "\n\\par\\medskip\n".join(f"\\fittable{{%\n{tabular(block)}}}" for block in blocks),
         rf"\end{{{environment}}}",
     ]
     return "\n".join(lines) + "\n"

@@ -118,7 +118,7 @@ class Summary:
         return counts
 
     def marks(self, dataset: str, test_share: float = 0.5) -> dict[str, str]:
-        """• for each method that is significantly worse than the first on this set, and ◦ for each that is better."""
+        """• for each method that is significantly worse than the first on this set, and ★ for each that is better."""
         if "split" not in self._records:
             return {}
         runs = self._records[self._records["dataset"] == dataset]
@@ -128,7 +128,7 @@ class Summary:
         for method in whole[1:] if self.methods[0] in whole else ():
             excess = (values[method] - values[whole[0]]).dropna()
             if corrected_t_test(excess, test_share) < 0.05:
-                marks[method] = "•" if (excess.mean() > 0) == self.lower_is_better else "◦"
+                marks[method] = "•" if (excess.mean() > 0) == self.lower_is_better else "★"
         return marks
 
     def cell(self, dataset: str, method: str, digits: int = 3) -> str:
@@ -207,7 +207,7 @@ def comparison_table(
     rows.append(["Mean rank", "", *(f"{rank:.2f}" if len(ranks) else "" for rank in ranks.mean()), *[""] * len(quoted)])
     direction = "lower" if summary.lower_is_better else "higher"
     legend = [
-        "The best is in bold. • marks a method that is significantly worse than the first, and ◦ one that is better "
+        "The best is in bold. • marks a method that is significantly worse than the first, and ★ one that is better "
         "(corrected resampled t-test, at 5% for each cell)."
     ] * bool(len(summary.methods) > 1 and summary.planned.max(axis=None) > 1)
     return Table(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from prompt_opt.common.checks import check_positive
 from prompt_opt.common.output import write_atomically
 from prompt_opt.study.report.latex import Cell, float_code, heading, name_cell, value_cell
 
@@ -61,10 +62,13 @@ class Table:
         lines.insert(1, "|" + "---|" * len(self.header))
         return "\n\n".join([f"### {_markdown(self.title)}", "\n".join(lines), *map(_markdown, self.notes)]) + "\n"
 
-    def latex(self, label: str | None = None, latex_names: Mapping[str, str] | None = None) -> str:
+    def latex(
+        self, label: str | None = None, latex_names: Mapping[str, str] | None = None, width: float | None = None
+    ) -> str:
         """A float with booktabs rules that fits a two-column paper. Columns that would not fit go below the others.
 
-        All text is escaped, but for the names that `latex_names` maps to LaTeX of your own.
+        All text is escaped, but for the names that `latex_names` maps to LaTeX of your own. `width` is the
+        line's width in points on a page of one column, such as 345 in the article class.
         """
         names = latex_names or {}
         columns = list[list[Cell]]()
@@ -76,7 +80,9 @@ class Table:
             aligns += "r" if numbers else "l"
             columns.append([heading(title, names, max((cell.ems for cell in cells), default=0), aligns[-1]), *cells])
         caption = " ".join([self.title + ".", *self.notes])
-        return float_code(columns, aligns, caption, label or f"tab:{self.slug}", self.footer)
+        return float_code(
+            columns, aligns, caption, label or f"tab:{self.slug}", self.footer, width and check_positive("width", width)
+        )
 
     def __str__(self) -> str:
         """Aligned columns, for a terminal."""
@@ -84,18 +90,22 @@ class Table:
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [self.header, *self.rows]]
         return "\n".join([self.title, *lines, *self.notes])
 
-    def save(self, stem: str | Path, latex_names: Mapping[str, str] | None = None) -> list[Path]:
+    def save(
+        self, stem: str | Path, latex_names: Mapping[str, str] | None = None, width: float | None = None
+    ) -> list[Path]:
         """Write `stem.md` and `stem.tex`."""
-        return save_tables([self], stem, latex_names)
+        return save_tables([self], stem, latex_names, width)
 
 
-def save_tables(tables: Sequence[Table], stem: str | Path, latex_names: Mapping[str, str] | None = None) -> list[Path]:
+def save_tables(
+    tables: Sequence[Table], stem: str | Path, latex_names: Mapping[str, str] | None = None, width: float | None = None
+) -> list[Path]:
     """Write several tables into `stem.md` and `stem.tex`, where each is labelled `tab:FILE:TITLE`."""
     slugs = [table.slug for table in tables]
     floats = []
     for place, (table, slug) in enumerate(zip(tables, slugs, strict=True)):
         repeat = f":{slugs[: place + 1].count(slug)}" if slug in slugs[:place] else ""
-        floats.append(table.latex(f"tab:{_slug(Path(stem).name)}:{slug}{repeat}", latex_names))
+        floats.append(table.latex(f"tab:{_slug(Path(stem).name)}:{slug}{repeat}", latex_names, width))
     return [
         write_atomically(f"{stem}.md", "\n".join(table.markdown() for table in tables)),
         write_atomically(f"{stem}.tex", "\n".join(floats)),
