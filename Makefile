@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 STUDIES := pro_loss pro_loss_rivals slashdot family lift_tables r_sensitivity lift_study rcv1_leak corel16k
-BENCHMARKS := speed speed_scaling speed_large speed_reading lift_speed calibration
+BENCHMARKS := speed speed_scaling speed_large speed_reading lift_speed calibration default_fit encoders fine_tuning
 
 # The tests start many processes, each of which would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -32,11 +32,11 @@ quick: $(VENV)/.peers $(VENV)/.lightgbm
 experiments: $(VENV)/.bench $(VENV)/.lightgbm
 	for name in $(STUDIES); do $(BIN)/python experiments/$$name.py || exit; done
 
-benchmarks: $(VENV)/.peers
+benchmarks: $(VENV)/.peers $(VENV)/.encoders
 	for name in $(BENCHMARKS); do $(BIN)/python experiments/$$name.py || exit; done
 
 # Installs the package with the extra that the stamp names.
-$(VENV)/.bench $(VENV)/.dev $(VENV)/.docs $(VENV)/.lightgbm $(VENV)/.peers: $(VENV)/.%: pyproject.toml
+$(VENV)/.bench $(VENV)/.dev $(VENV)/.docs $(VENV)/.encoders $(VENV)/.lightgbm $(VENV)/.peers: $(VENV)/.%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -72,14 +72,14 @@ def measure(function: Callable[..., Result], arguments: tuple, seconds: float) -
 
 
 def in_turn(*calls: Callable[[], object]) -> tuple[list[float], list]:
-    """Each call's median time and its result, over up to five rounds, which stop once they total ten seconds."""
+    """Each call's median CPU time and its result, over up to five rounds, which stop once they total ten seconds."""
     seconds: list[list[float]] = [[] for _ in calls]
     while len(seconds[0]) < 5 and sum(map(sum, seconds)) < 10:
         results = []
         for call, times in zip(calls, seconds, strict=True):
-            began = time.perf_counter()
+            began = time.process_time()
             results.append(call())
-            times.append(time.perf_counter() - began)
+            times.append(time.process_time() - began)
     return list(map(median, seconds)), results
 
 

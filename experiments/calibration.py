@@ -32,7 +32,7 @@ class Logistic(BaseEstimator):
         models = [BinaryRelevance(LogisticRegression(C=C, max_iter=2000)) for C in np.logspace(-3, 1, 9)]
         held_out = [out_of_fold_scores(model, X, Y, FOLDS) for model in models]
         best = int(np.argmin([np.mean((expit(scores) - (Y > 0)) ** 2) for scores in held_out]))
-        self.cut_ = best_cut(held_out[best].ravel(), (Y > 0).ravel(), np.ones(Y.size), "f1")
+        self.cut_ = best_cut(Y, held_out[best], "f1")
         self.model_ = models[best].fit(X, Y)
         return self
 

@@ -142,7 +142,10 @@ def wilcoxon_tables(
     records: pd.DataFrame, pairs: list[tuple[str, str]], title: str, number: int, chains: int
 ) -> list[Table]:
     """Ours and the paper's."""
-    parts = [wilcoxon_table(shared_splits(records, pair), [pair], list(LIFT_METRICS), title) for pair in pairs]
+    # The paper does not correct its tests, and these stand beside its own.
+    parts = [
+        wilcoxon_table(shared_splits(records, pair), [pair], list(LIFT_METRICS), title, holm=False) for pair in pairs
+    ]
     notes = [*dict.fromkeys(note for part in parts for note in part.notes)]
     notes += reduction_note(records, [name for pair in pairs for name in pair], chains)
     if ("LIFT", "BR") in pairs and not reduction_note(records, ["LIFT", "BR", HARD], chains):

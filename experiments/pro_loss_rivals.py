@@ -22,6 +22,7 @@ OURS, *RIVALS = MAIN
 MEASURES = ("pro_loss", "ndcg", "kendall_tau", "f1")
 
 STORED = dict(list(NAMED_METRICS.items())[:13])
+RANKED = [name for name in STORED if name != "pro_loss_terms"]
 PROTOCOL_NOTE = (
     "Every method has the same scaling, folds, blend, label coupling and threshold, and all but the trees have the "
     "same kernels. All choices are made within the training half, for the PRO loss."
@@ -30,7 +31,7 @@ PROTOCOL_NOTE = (
 
 def ranks_table(records: pd.DataFrame) -> Table:
     """Each method's mean rank under each measure, with the Friedman test."""
-    summaries = [Summary(records, metric, MAIN) for metric in MEASURES]
+    summaries = [Summary(records, metric, MAIN) for metric in RANKED]
     notes = orders_note(records)
     ranks = [summary.ranks().mean() for summary in summaries]
     rows = [[name, *((Bold if r[name] == r.min() else str)(f"{r[name]:.2f}") for r in ranks)] for name in MAIN]
@@ -40,7 +41,7 @@ def ranks_table(records: pd.DataFrame) -> Table:
         needed = bonferroni_dunn(summaries[0].complete).critical_difference
         notes.insert(0, f"By Bonferroni-Dunn at the 5% level, a mean rank differs from {OURS}'s past {needed:.2f}.")
     title = f"Mean rank over {len(summaries[0].complete)} data sets"
-    header = ["Method", *map(metric_title, MEASURES)]
+    header = ["Method", *map(metric_title, RANKED)]
     notes = notes + summaries[0].unranked_note
     return Table(title, header, rows, notes, footer=len(rows) - len(MAIN))
 

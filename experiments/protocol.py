@@ -15,7 +15,7 @@ PUBLISHED = Path(__file__).parent / "published"
 
 REGULAR_SETS = ("cal500", "langlog", "enron", "image", "scene", "yeast", "slashdot", "corel5k")
 LARGE_SETS = ("rcv1-s1", "rcv1-s2", "bibtex", "corel16k-s1", "corel16k-s2", "tmc2007-500")
-PEOPLE = "people's orders"
+REAL = "orders that came with the data"
 OWN = "orders from a local copy"
 SIMULATED = "model-labelled orders"
 
@@ -35,7 +35,7 @@ def orders(records: pd.DataFrame) -> dict[str, str]:
     """Where each set's orders come from."""
     sets = records.drop_duplicates("dataset")
     return {
-        name: OWN if own_orders else PEOPLE if name in REAL_ORDERS and not own_copy else SIMULATED
+        name: OWN if own_orders else REAL if name in REAL_ORDERS and not own_copy else SIMULATED
         for name, own_copy, own_orders in sets[["dataset", "own_copy", "own_orders"]].to_numpy()
     }
 
@@ -46,9 +46,10 @@ def copies_note(records: pd.DataFrame) -> list[str]:
 
 def orders_note(records: pd.DataFrame) -> list[str]:
     kinds = orders(records)
-    sentences = {PEOPLE: "The orders of {} come from people.", SIMULATED: "The orders of {} are model-labelled."}
+    sentences = {REAL: "The orders of {} came with the data.", SIMULATED: "The orders of {} are model-labelled."}
     notes = (_listed(text, (name for name in kinds if kinds[name] == kind)) for kind, text in sentences.items())
-    return [*chain(*notes), *copies_note(records)]
+    measured = ["water-quality's grades are measured abundances."] * (kinds.get("water-quality") == REAL)
+    return [*chain(*notes), *measured, *copies_note(records)]
 
 
 def by_orders(
@@ -57,7 +58,7 @@ def by_orders(
     """One table for each source of orders."""
     kinds = records["dataset"].map(orders(records))
     tables = []
-    for kind in (PEOPLE, OWN, SIMULATED):
+    for kind in (REAL, OWN, SIMULATED):
         if len(part := records[kinds == kind]):
             tables.append(
                 comparison_table(Summary(part, metric, methods), f"{title or metric_title(metric)}, {kind}", **options)

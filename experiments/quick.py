@@ -23,6 +23,9 @@ RUNS = (
     "speed_reading --budget 20",
     "lift_speed --budget 20 --datasets slashdot",
     "calibration --budget 25 --datasets emotions",
+    "default_fit --budget 25 --datasets brighter-deu",
+    "encoders --budget 15 --datasets brighter-deu",
+    "fine_tuning --budget 0",
 )
 
 

@@ -4,7 +4,8 @@ import math
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -15,6 +16,8 @@ from matplotlib.figure import Figure
 from speed_duel import TOL, by_liblinear, duel_tables
 from speed_family import family_tables
 from speed_problems import CASES, MAIN_SETS, timed_solve, training_half, warm_up
+from speed_smooth import smooth_tables
+from speed_structured import structured_tables
 
 from prompt_opt.plotting import save_figure
 from prompt_opt.solvers import SOLVERS
@@ -148,10 +151,10 @@ def equation_3(args: Namespace) -> None:
     bench.publish(outputs, {"speed_gap": GAP_CAPTION})
 
 
-def family(args: Namespace) -> None:
-    bench = Benchmark(args, "speed_family")
-    print(*(tables := family_tables(bench)), sep="\n\n")
-    bench.publish(save_tables(tables, args.out / "speed_family"))
+def _tables(name: str, make: Callable[[Benchmark], list[Table]], args: Namespace) -> None:
+    bench = Benchmark(args, name)
+    print(*(tables := make(bench)), sep="\n\n")
+    bench.publish(save_tables(tables, args.out / name))
 
 
 def head_to_head(args: Namespace) -> None:
@@ -162,17 +165,21 @@ def head_to_head(args: Namespace) -> None:
         found = loosest_liblinear(searched, name, 1, 0)
         if "failure" not in found:
             brackets[name] = (LIBLINEAR_TOLS[max(len(found["curve"]) - 2, 0)], LIBLINEAR_TOLS[len(found["curve"]) - 1])
-    bench = Benchmark(args, "speed_duel")
-    print(*(tables := duel_tables(bench, brackets)), sep="\n\n")
-    bench.publish(save_tables(tables, args.out / "speed_duel"))
+    _tables("speed_duel", partial(duel_tables, brackets=brackets), args)
 
 
 def main() -> None:
     flags = parser(__doc__)
-    parts = {"hinge": equation_3, "duel": head_to_head, "family": family}
+    parts: dict[str, Callable[[Namespace], None]] = {
+        "hinge": equation_3,
+        "duel": head_to_head,
+        "family": partial(_tables, "speed_family", family_tables),
+        "smooth": partial(_tables, "speed_smooth", smooth_tables),
+        "structured": partial(_tables, "speed_structured", structured_tables),
+    }
     flags.add_argument("--cap", type=float, default=120, help="seconds for LIBLINEAR on Eq. 3 (default: 120)")
     flags.add_argument("--other-cap", type=float, default=30, help="seconds for each other solver on it (default: 30)")
-    flags.add_argument("--only", choices=list(parts), help="Eq. 3, its duel with LIBLINEAR, or the family")
+    flags.add_argument("--only", choices=list(parts), help="run one part alone")
     flags.add_argument(
         "--solver",
         nargs="+",

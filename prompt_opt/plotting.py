@@ -131,8 +131,8 @@ def plot_convergence(
                 raise ValueError(
                     "Passes are counted only by time_solvers(raw=True), and not for ipm or the cvxpy solvers."
                 )
-            heights = [min(check.gap, 1) if show == "gap" else check.objective - optimum for check in checks]
-            curves.append((x, np.maximum(heights, 1e-16)))
+            shown = [min(check.gap, 1) if show == "gap" else check.objective - optimum for check in checks]
+            curves.append((x, np.maximum(shown, 1e-16)))
         x, heights = curves[0]
         if len(curves) > 1:
             x = np.unique(np.concatenate([each for each, _ in curves]))

@@ -91,7 +91,7 @@ class BinaryRelevance(MarginRanker):
         return problem, predictor
 
     @atomic_fit
-    def fit(
+    def fit(  # type: ignore[override]  # it takes no offset
         self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> Self:
         """Fit to grades y. `mask` is true where a label is unknown."""
@@ -120,7 +120,7 @@ class BinaryRelevance(MarginRanker):
             raise ValueError("C applies to the default learner only; tune 'estimator__C' instead.")
         return map(self._output, super().score_path(X, y, X_new, values, sample_weight))
 
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
+    def decision_function(self, X: MatrixLike) -> np.ndarray:  # type: ignore[override]
         """n × q scores."""
         if self.estimator is None:
             return self._output(super().decision_function(X))

@@ -106,7 +106,8 @@ def compare(args: Namespace) -> None:
         "scheduler",
         "time_limit",
     )
-    options = {name: getattr(args, name) for name in same} | {"latex_names": dict(args.latex_name or ())}
+    options = {name: getattr(args, name) for name in same}
+    options["latex_names"] = dict(args.latex_name or ())
     found = study.compare(data, methods, args.out, benchmark=benchmark, n_jobs=args.jobs, **options, **_reading(args))
     print(*found.tables, "\n".join(f"wrote {path}" for path in found.paths), sep="\n\n")
     if len(failed := found.records[found.records["status"] != "ok"]):

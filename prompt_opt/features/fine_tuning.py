@@ -47,7 +47,7 @@ def fine_tuned(encoder: Encoder, rows: Instances, fold: Fold, loss: Callable[...
 
     def pieces(side: np.ndarray) -> pd.DataFrame:
         """Each chunk of a long text stands for its row."""
-        found = [(row, piece) for row in side for piece in chunks(network, rows.X[row])]
+        found = [(row, piece) for row in side for piece in chunks(network, str(rows.X[row]))]
         return pd.DataFrame(found, columns=["row", "text"])
 
     def batch_losses(side: pd.DataFrame) -> Iterator[Any]:

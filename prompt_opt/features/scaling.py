@@ -1,7 +1,7 @@
 """Imputation and scaling, learned from training data and kept as plain arrays."""
 
 import copy
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -135,7 +135,7 @@ def as_standardiser(step: BaseEstimator) -> Standardiser:
         twin.set_output(transform=output)
     twin.centre_ = step.mean_ if getattr(step, "with_mean", False) else np.zeros(d)
     twin.scale_ = np.ones(d) if getattr(step, "scale_", None) is None else step.scale_
-    twin.fill_ = step.statistics_.astype(np.float64) if isinstance(step, SimpleImputer) else None
+    twin.fill_ = cast(Any, step.statistics_.astype(np.float64) if isinstance(step, SimpleImputer) else None)
     if twin.fill_ is not None and (
         step.add_indicator or step.missing_values == step.missing_values or np.isnan(twin.fill_).any()
     ):

@@ -162,7 +162,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         shapes = parts.each(lambda part: (part[0].shape[1], isinstance(part[0], pd.DataFrame)))
         self.identifiers_: list[str] = []
         self.columns_: Columns = NumberedColumns(shapes[0][0])
-        self.unread_images_: list[str] = []
+        self.unread_images_ = []
         if self.encoder and not shapes[0][1]:
             raise ValueError("an encoder needs a table of text or images, and this is a matrix of numbers")
         if shapes[0][1]:

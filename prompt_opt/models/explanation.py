@@ -163,7 +163,7 @@ def _similar_rows(
     known = model.encoder_.features(training)
     named = [name for name in model.encoder_.identifiers_ if name in training]
     identifiers = by_text(training[named[0]] if named else training.index.to_series(), str, object)
-    found = {}
+    found: dict = {}
     for name, span in spans.items():
         nearest = best_labels(dense(rows[:, span]) @ dense(known[:, span]).T, 3)
         found |= {(name, i): ", ".join(identifiers[places]) for i, places in enumerate(nearest)}

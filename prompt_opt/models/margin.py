@@ -157,7 +157,8 @@ class MarginRanker(LabelRanker):
             fitted = "with an offset, so it needs one" if self.takes_offset_ else "with no offset, so it takes none"
             raise ValueError(f"This model was fitted {fitted} to predict.")
         scores = self.predictor_(X)
-        return scores if offset is None else scores + offset_scale * as_offset(offset, scores.shape, self.label_names_)
+        shift = as_offset(offset, scores.shape, self.label_names_)
+        return scores if shift is None else scores + offset_scale * shift
 
     def _linear_predictor(self) -> LinearPredictor:
         if not isinstance(self.predictor_, LinearPredictor):

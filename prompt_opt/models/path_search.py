@@ -78,7 +78,7 @@ class PathSearch:
     def _in_place(self, model: PROMPT) -> bool:
         if isinstance(self.data, PartitionedData):
             return True
-        return (
+        return bool(
             model._reads_partitions()
             and not isinstance(self.data.X, WithOffset)
             and (stays_in_place(self.data.X) or np.prod(self.data.grades.shape) > MAX_SCORES)

@@ -16,6 +16,7 @@ from prompt_opt.models.margin import MarginRanker
 from prompt_opt.objective import Loss, Penalty
 from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.targets import Grades
+from prompt_opt.targets.weights import as_sample_weight
 
 
 class PROMPT(MarginRanker):
@@ -143,7 +144,8 @@ class PROMPT(MarginRanker):
             return representations.label_specific(X, grades, self.features, seed, **options)
         if self.features is not None:
             raise ValueError("Choose label-specific features or a kernel, not both.")
-        gamma = resolve_gamma(self.gamma, X, self.kernel, sample_weight) if self.kernel in WITH_GAMMA else 1.0
+        weights = as_sample_weight(sample_weight, len(grades))
+        gamma = resolve_gamma(self.gamma, X, self.kernel, weights) if self.kernel in WITH_GAMMA else 1.0
         kernel_map = KernelMap(self.kernel, gamma, self.degree, self.coef0)
         return representations.kernelised(X, grades, kernel_map, self.max_landmarks, seed, **options)
 

@@ -179,7 +179,8 @@ class PROMPTCV(Calibrated, PROMPT):
         else:
             data = Instances(joined(X, offset), grades, as_sample_weight(weights, len(grades)), as_groups(groups))
         settings = {name: getattr(self, name) for name in PROMPT().get_params().keys() & self.get_params().keys()}
-        base = PROMPT(**settings | {"term_weights": (1, 1, 1, 1) if self.term_weights is None else self.term_weights})
+        settings["term_weights"] = (1, 1, 1, 1) if self.term_weights is None else self.term_weights
+        base = PROMPT(**settings)
         given = self._expanded_candidates()
         if self.lams is None:
             self.lams_ = np.unique(_default_grid([with_parameters(base, each) for each in given], X, grades, weights))

@@ -375,7 +375,7 @@ class TableRanker(LabelRanker):
     def __getitem__(self, place: int | slice | str) -> BaseEstimator:
         return Pipeline(self.steps)[place]
 
-    def __getattr__(self, name: str) -> object:
+    def __getattr__(self, name: str) -> Any:
         if name.endswith("_") and not name.startswith(("_", "feature_names")) and "learner_" in vars(self):
             return getattr(self.learner_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")

@@ -1,7 +1,7 @@
 """Between a model's objects and a tree of plain values. A node names a kind, never a module."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -180,7 +180,7 @@ def decode(node: Any) -> Any:
         case "LabelGraph":
             return LabelGraph(*node["fields"])
         case "Words" if len(node["fields"]) == 2:  # format 2
-            return Words(*node["fields"], any_script=False)
+            return replace(Words(*node["fields"]), any_script=False)
         case name if name in _RECORDS:
             return _RECORDS[name](*decode(node["fields"]))
         case "blocks":

@@ -82,11 +82,11 @@ def time_solvers(
         for solver in solvers.values():
             solve(problem, solver, tol, max_iter=1)
 
-    def run(solver: SolverChoice, **seed: int) -> Solution:
+    def run(solver: SolverChoice, **seed: Any) -> Solution:
         if not raw:
             return timed_solution(cold, solver, tol=tol, **options | seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the trace shows how far it got
-            return next(iterate_path(cold(), [problem.lam], solver, tol, trace=True, **options | seed))
+            return next(iterate_path(cold(), [problem.lam], solver, tol, trace=True, **options, **seed))
 
     if seeds is None:
         return {name: run(solver) for name, solver in solvers.items()}

@@ -1,0 +1,169 @@
+"""The default fit beside scikit-learn's tuned SVM, how it grows with the rows, and AutoPROMPT beside forests."""
+
+import time
+import tracemalloc
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from benchmark import Benchmark, Result, parser
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import KFold
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
+from text_sets import BRIGHTER, SPLITS_NOTE, text_split
+
+from prompt_opt import AutoPROMPT, TableRanker
+from prompt_opt.datasets import load_dataset, make_tickets
+from prompt_opt.features.words import tokens
+from prompt_opt.metrics import f1, kendall_tau, ndcg, precision_at_k
+from prompt_opt.selection.cuts import best_cut
+from prompt_opt.study import Table
+from prompt_opt.study.report.tables import save_tables
+
+TEXT_SETS = ("goemotions", "cooking", *BRIGHTER)
+GROWTH = {"tickets": 5000, "goemotions": 4300}
+RANKED_SETS = ("kebi-calhousing", "kebi-fried")
+PEER_CS = (0.03, 0.1, 0.3, 1, 3)
+
+
+def by_default(X: pd.DataFrame, Y: pd.DataFrame, X_test: pd.DataFrame) -> np.ndarray:
+    return np.asarray(TableRanker(text="text").fit(X, Y).decision_function(X_test))
+
+
+def by_svm(X: pd.DataFrame, Y: pd.DataFrame, X_test: pd.DataFrame) -> np.ndarray:
+    """TF-IDF of our tokens, and one SVM a label. C and one cut are those of the best out-of-fold micro-F1."""
+    words = TfidfVectorizer(analyzer=tokens, min_df=2, sublinear_tf=True)
+    features = words.fit_transform(X["text"])
+    relevant = (Y.to_numpy() > 0).astype(int)
+    folds = list(KFold(3, shuffle=True, random_state=0).split(relevant))
+
+    def scores(C: float, train: Any, new: Any) -> np.ndarray:
+        model = OneVsRestClassifier(LinearSVC(C=C, random_state=0)).fit(features[train], relevant[train])
+        # scikit-learn scores a label with no example 0, which is above most SVMs' scores.
+        return np.where(relevant[train].any(axis=0), model.decision_function(new), -2.0)
+
+    trials = []
+    for C in PEER_CS:
+        held_out = np.empty(relevant.shape)
+        for train, test in folds:
+            held_out[test] = scores(C, train, features[test])
+        cut = best_cut(relevant, held_out, "f1")
+        trials.append((f1(relevant, held_out - cut), C, cut))
+    _, C, cut = max(trials)
+    return scores(C, slice(None), words.transform(X_test["text"])) - cut
+
+
+def _timed(call: Any, *arguments: Any) -> tuple[float, Any]:
+    began = time.process_time()
+    found = call(*arguments)
+    return time.process_time() - began, found
+
+
+def beside_svm(name: str) -> Result:
+    X, Y, X_test, Y_test = text_split(name)
+    by_default(X[:200], Y[:200], X_test[:5])  # loads the compiled loops
+    result = {}
+    for who, method in {"ours": by_default, "peer": by_svm}.items():
+        seconds, scores = _timed(method, X, Y, X_test)
+        result[who] = [precision_at_k(Y_test, scores, 1), f1(Y_test, scores), ndcg(Y_test, scores), seconds]
+    return result
+
+
+def growth(name: str, rows: int) -> Result:
+    """The second fit counts the memory that it allocates, which slows it."""
+    X, Y = (make_tickets(rows), "tags") if name == "tickets" else (part[:rows] for part in text_split(name)[:2])
+    TableRanker().fit(X[:200], Y if isinstance(Y, str) else Y[:200])
+    seconds, _ = _timed(TableRanker().fit, X, Y)
+    tracemalloc.start()
+    TableRanker().fit(X, Y)
+    return {"seconds": seconds, "allocated_mb": tracemalloc.get_traced_memory()[1] / 1e6}
+
+
+def by_forests(X: np.ndarray, Y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    """A forest of 100 trees for each pair of labels. A label's score is the sum of its chances of winning."""
+    scores = np.zeros((len(X_test), Y.shape[1]))
+    for first, second in combinations(range(Y.shape[1]), 2):
+        forest = RandomForestClassifier(100, random_state=0).fit(X, Y[:, first] > Y[:, second])
+        chance = forest.predict_proba(X_test)[:, -1]
+        scores[:, first] += chance
+        scores[:, second] += 1 - chance
+    return scores
+
+
+def by_auto(X: np.ndarray, Y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    return AutoPROMPT(random_state=0).fit(X, Y).decision_function(X_test)
+
+
+def beside_forests(name: str) -> Result:
+    data = load_dataset(name)
+    train, test = next(KFold(10, shuffle=True, random_state=0).split(data.Y))
+    by_auto(data.X[train[:60]], data.Y[train[:60]], data.X[:5])
+    result = {}
+    for who, method in {"ours": by_auto, "peer": by_forests}.items():
+        seconds, scores = _timed(method, data.X[train], data.Y[train], data.X[test])
+        result[who] = [kendall_tau(data.Y[test], scores), seconds]
+    return result
+
+
+def _side_by_side(name: str, found: Result, columns: int) -> list[str]:
+    """Each measure of ours and of the peer's, then their seconds and the ratio."""
+    if "failure" in found:
+        return [name, found["failure"], *[""] * (columns - 2)]
+    *measures, (ours, peer) = zip(found["ours"], found["peer"], strict=True)
+    return [
+        name,
+        *(f"{each:.3f}" for pair in measures for each in pair),
+        f"{ours:.1f}",
+        f"{peer:.1f}",
+        f"{ours / peer:.2f}",
+    ]
+
+
+def svm_table(bench: Benchmark) -> Table:
+    results = {name: bench.result(beside_svm, name) for name in TEXT_SETS}
+    complete = not any("failure" in found for found in results.values())
+    if complete:
+        results["Mean"] = {who: np.mean([found[who] for found in results.values()], axis=0) for who in ("ours", "peer")}
+    header = ["Data set", "P@1", "SVM's", "F1", "SVM's", "NDCG", "SVM's", "Seconds", "SVM's", "Ratio"]
+    notes = [
+        "The SVM is scikit-learn's, one for each label, on TF-IDF of the same tokens. Three folds choose among five "
+        "values of C, and one cut, for micro-F1. Times are CPU seconds on one thread, from text to test scores.",
+        SPLITS_NOTE,
+        bench.note,
+    ]
+    rows = [_side_by_side(name, found, len(header)) for name, found in results.items()]
+    return Table("The default fit beside a tuned one-vs-rest SVM", header, rows, notes, footer=int(complete))
+
+
+def growth_table(bench: Benchmark) -> Table:
+    rows = []
+    for name, count in GROWTH.items():
+        small, large = (bench.result(growth, name, each) for each in (count, 10 * count))
+        failure = small.get("failure") or large.get("failure")
+        cells = [failure, "", "", ""] if failure else []
+        for key in () if failure else ("seconds", "allocated_mb"):
+            cells += [f"{small[key]:.3g} to {large[key]:.3g}", f"{large[key] / small[key]:.1f}"]
+        rows.append([name, f"{count:,} to {10 * count:,}", *cells])
+    header = ["Table", "Rows", "Seconds", "Times", "Peak MB", "Times"]
+    note = "The tickets are generated. Memory is the most that the fit had allocated at once."
+    return Table("The default fit on ten times the rows", header, rows, [note])
+
+
+def forests_table(bench: Benchmark) -> Table:
+    header = ["Data set", "Kendall's tau", "Forests'", "Seconds", "Forests'", "Ratio"]
+    rows = [_side_by_side(name, bench.result(beside_forests, name, seconds=1800), len(header)) for name in RANKED_SETS]
+    note = "One fold of ten. The peer is a random forest of 100 trees for each pair of labels."
+    return Table("AutoPROMPT beside pairwise forests", header, rows, [note])
+
+
+def main() -> None:
+    bench = Benchmark(args := parser(__doc__).parse_args(), "default_fit")
+    print(*(tables := [svm_table(bench), growth_table(bench), forests_table(bench)]), sep="\n\n")
+    bench.publish(save_tables(tables, args.out / "default_fit"))
+
+
+if __name__ == "__main__":
+    main()
