@@ -6,21 +6,27 @@ theme:
   highlightjs: false  # it would be fetched from the network
   navigation_depth: 3
 nav:
-  - Start: index.md
-  - Tutorial: tutorial.md
-  - Tables and answers: tables.md
-  - Maths: maths.md
-  - Objectives: objectives.md
-  - Solvers: solvers.md
-  - Scale: scale.md
-  - Extending: extending.md
-  - File formats: formats.md
-  - API:
-      - Overview: api.md
-      - Reference: reference.md
-  - Reproduction: reproduction.md
-  - Performance: performance.md
-  - Architecture: architecture.md
+  - Start:
+      - Overview: index.md
+      - Tutorial: tutorial.md
+      - Changelog: CHANGELOG.md
+  - Guides:
+      - Tables and answers: tables.md
+      - Pretrained encoders: encoders.md
+      - From an idea to a figure: idea-to-figure.md
+      - Objectives: objectives.md
+      - Solvers: solvers.md
+      - Extending: extending.md
+      - Scale: scale.md
+  - Maths and results:
+      - Maths: maths.md
+      - Reproduction: reproduction.md
+      - Performance: performance.md
+  - Reference:
+      - API: api.md
+      - Every name: reference.md
+      - File formats: formats.md
+      - Architecture: architecture.md
 not_in_nav: paper_figs/*
 validation:
   anchors: warn

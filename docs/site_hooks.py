@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     outside = {"index.md": ROOT / "README.md", "LICENSE": ROOT / "LICENSE", "CITATION.cff": ROOT / "CITATION.cff"}
+    outside["CHANGELOG.md"] = ROOT / "CHANGELOG.md"
     outside |= {f"paper_figs/{path.name}": path for path in (ROOT / "paper_figs").glob("*.*")}
     for name, path in outside.items():
         files.append(File.generated(config, name, abs_src_path=str(path)))
@@ -22,7 +23,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
     """Links are written for the repository, where these pages are in docs/."""
-    return markdown.replace("](docs/", "](").replace("](../paper_figs/", "](paper_figs/")
+    return markdown.replace("](docs/", "](").replace("](../", "](")
 
 
 def on_page_content(content: str, **_: object) -> str:

@@ -141,7 +141,9 @@ def expected_failures(estimator):
     if isinstance(estimator, RankSVM):
         return reasons | {"check_non_transformer_estimators_n_iter": "one label forms no pair, so nothing is solved"}
     names = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
-    return reasons | dict.fromkeys(names, "the two fits agree to the duality gap, and the check wants 1e-7")
+    return reasons | dict.fromkeys(
+        names, "it wants 1e-7 at the default gap; test_invariances.py compares at a tight tol"
+    )
 
 
 CHECKED = [PROMPT(), PROMPTCV([0.1, 1], cv=2), RankSVM(), BinaryRelevance(), Standardiser()]

@@ -10,7 +10,7 @@ import pytest
 from prompt_opt.cli import main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -68,4 +68,11 @@ def test_each_public_name_is_documented_with_an_example(name):
     "package", ["prompt_opt", "lift", "prompt_opt.baselines", "prompt_opt.datasets", "prompt_opt.study"]
 )
 def test_the_reference_lists_every_export(package):
-    assert {f"{package}.{name}" for name in resolve_name(package).__all__} <= set(REFERENCE)
+    listed = [resolve_name(name) for name in REFERENCE if ".torch" not in name]
+    module = resolve_name(package)
+    assert [name for name in module.__all__ if getattr(module, name) not in listed] == []
+
+
+def test_the_guide_from_an_idea_to_a_figure_is_short():
+    ((_, code),) = BLOCK.findall((ROOT / "docs" / "idea-to-figure.md").read_text("utf-8"))
+    assert len(code.splitlines()) < 40

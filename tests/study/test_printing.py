@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy import stats
 
 from prompt_opt.plotting import save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, comparison_table, nemenyi
+from prompt_opt.study.benchmark import MEASURES
 from prompt_opt.study.plots import cd_figure, loss_terms_figure, plot_cd_diagram
 from prompt_opt.study.report.tables import Bold, save_tables
 
@@ -46,7 +48,7 @@ def test_a_table_by_hand():
     assert [[isinstance(cell, Bold) for cell in row[2:4]] for row in table.rows[:2]] == [[False, True], [True, True]]
 
 
-@pytest.mark.parametrize("metric, worse, better", [("pro_loss", "•", "◦"), ("ndcg", "◦", "•")])
+@pytest.mark.parametrize("metric, worse, better", [("pro_loss", "•", "★"), ("ndcg", "★", "•")])
 def test_marks_follow_the_corrected_t_test(metric, worse, better):
     noise = np.array([1, -1] * 5) / np.std([1, -1] * 5, ddof=1)
     needed = stats.t.isf(0.025, 9) * np.sqrt(1 / 10 + 1)
@@ -94,14 +96,44 @@ def test_a_wide_table_is_split_with_no_cell_lost():
     assert all(cell.split(" ± ")[0] in code for cell in table.rows[0])
 
 
+def twelve_methods():
+    rng = np.random.default_rng(0)
+    values = {name: {f"Method number {j}": [j / 9 + rng.random()] for j in range(12)} for name in "abcdefghijk"}
+    records = records_of(values)
+    return cd_figure(records.assign(**dict.fromkeys(MEASURES, records["pro_loss"])), MEASURES, list(values["a"]))
+
+
+def test_the_ticks_of_a_cd_diagram_do_not_overprint():
+    figure = twelve_methods()
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        shown = [text for text in ax.findobj(Text) if text.get_visible() and text.get_text().isdigit()]
+        boxes = [text.get_window_extent() for text in shown]
+        assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert sum(text.isdigit() for text in texts(figure)) >= 4 * len(MEASURES)
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-@pytest.mark.parametrize("packages", ["", r"\usepackage{booktabs}"])
-def test_the_tables_compile_and_fit_two_columns(tmp_path, packages):
+@pytest.mark.parametrize(
+    "columns, packages, width",
+    [
+        ("twocolumn", "", None),
+        ("twocolumn", "booktabs,graphicx", None),
+        ("onecolumn", "booktabs,graphicx", None),
+        ("onecolumn", "", 345),
+    ],
+)
+def test_the_tables_compile_and_fit_their_page(tmp_path, columns, packages, width):
     awkward = Table("50% of #1", ["a", "~^\\ `b` --c"], [["[x]*", "many words " * 40]], ["<a|b> {λ}"])
-    paths = [*sorted(COMMITTED.glob("*.tex")), save_tables([wide_table(), awkward], tmp_path / "own")[1]]
-    body = r"\clearpage".join(path.read_text() for path in paths)
-    opening = r"\documentclass[twocolumn]{article}" + packages + r"\begin{document}"
-    (tmp_path / "paper.tex").write_text(f"{opening}\n{body}\n\\end{{document}}")
+    paths = [save_tables([wide_table(), awkward], tmp_path / "own", width=width)[1]]
+    paths += [] if width else sorted(COMMITTED.glob("*.tex"))
+    floats = [path.read_text() for path in paths]
+    if packages:
+        save_figure(twelve_methods(), tmp_path / "cd", ["pdf"])
+        floats.append(r"\begin{figure*}\includegraphics[width=\linewidth]{cd}\caption{Ranks}\end{figure*}")
+    opening = rf"\documentclass[{columns}]{{article}}" + rf"\usepackage{{{packages}}}" * bool(packages)
+    body = r"\clearpage".join(floats)
+    (tmp_path / "paper.tex").write_text(f"{opening}\\begin{{document}}\n{body}\n\\end{{document}}")
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True)
     assert not re.findall(rb"^!.*|Overfull.*|Float too large.*", done.stdout, re.MULTILINE) and done.returncode == 0
 
