@@ -13,7 +13,7 @@ demo: $(VENV)/.bench
 	$(BIN)/prompt-opt demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2 -rs -m "not processes and not encoders"
+	$(BIN)/pytest -q -n 2 -rs -m "not slow and not encoders"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from lift.blocks import BlockTransformer
 from prompt_opt.cluster.data import PartitionedData
@@ -204,4 +205,5 @@ class PROMPTCV(Calibrated, PROMPT):
         return self
 
     def _scores(self, X: MatrixLike) -> np.ndarray:
+        check_is_fitted(self)
         return self._scores_with(X, cast(float, self.best_params_.get("offset_scale", 1.0)))

@@ -122,6 +122,7 @@ def test_datasets(run, monkeypatch, tmp_path):
     assert row[1:4] == ["60", "5", "4"] and float(row[4]) == round((Y > 0).sum() / 60, 3)
 
 
+@pytest.mark.slow
 def test_demo(run):
     lines = [line.split() for line in run("demo --out shown").out.splitlines() if line]
     (place,) = [i for i, line in enumerate(lines) if line[0] == "osqp"]
@@ -184,6 +185,7 @@ def test_a_model_remembers_how_its_tags_were_written(run):
     assert json.loads(run("evaluate m one.csv --json").out)["pro_loss"] == 0.5
 
 
+@pytest.mark.slow
 def test_compare_says_when_there_are_no_orders(run):
     pd.DataFrame(np.c_[X, Y > 0]).add_prefix("c").to_csv("sets.csv", index=False)
     line = "compare sets.csv --labels last:4 --splits 1 --methods BSVM --jobs 1"

@@ -102,7 +102,7 @@ def test_a_stopped_fit_is_resumed(run, monkeypatch):
     assert "cannot be resumed" in run("fit other.csv --lam 1 --out m --resume", 1).err
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
 def test_a_fit_that_is_told_to_stop_is_saved(run, name):
     code = (

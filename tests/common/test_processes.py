@@ -21,7 +21,7 @@ WORK = {
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
 @pytest.mark.parametrize("work", WORK)
-@pytest.mark.processes
+@pytest.mark.slow
 def test_workers_end_with_a_killed_parent(work, tmp_path):
     code = f"""
 import os, pathlib, time
@@ -86,7 +86,7 @@ def test_ctrl_c_is_not_lost_in_the_compiler(monkeypatch):
         signal.signal(signal.SIGINT, before)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_an_empty_compiler_cache_is_made_again(tmp_path):
     code = "from prompt_opt.metrics import pro_loss; assert pro_loss([[1, 0]], [[1, -1]]) == 0"
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}

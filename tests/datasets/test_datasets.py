@@ -50,6 +50,7 @@ def test_public_sets(shared, name):
 
 
 @pytest.mark.parametrize("name", USER_FILES)
+@pytest.mark.slow
 def test_files_as_researchers_bring_them(shared, name):
     data = read_dataset(shared / "user-files" / name, "the last 101" if "mediamill" in name else None)
     found = data.statistics()

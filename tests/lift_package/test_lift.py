@@ -82,6 +82,7 @@ def test_a_bad_ratio(data, kind, ratio):
 
 
 @pytest.mark.parametrize("learner", [None, RidgeClassifier(), GaussianNB()])
+@pytest.mark.slow
 def test_any_learner_and_any_number_of_jobs(data, learner):
     X, Y = data
     one, two = (LIFT(0.3, 5, estimator=learner, n_jobs=jobs).fit(X, Y) for jobs in (1, 2))

@@ -98,7 +98,7 @@ def a_killed_worker_costs_only_time(client, monkeypatch):
     assert model.lower_bound_ - 1e-7 <= literal.optimum(thin, Y, 0.3) <= model.objective_ + 1e-7
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_on_two_worker_processes(tmp_path, monkeypatch):
     """One test, since each cluster takes seconds to start."""
     with distributed.LocalCluster(n_workers=2, **LOCAL) as cluster, distributed.Client(cluster) as client:
@@ -128,7 +128,7 @@ def test_dask_pairs_rows_by_index_and_refuses_lists_that_became_text():
     backwards = pd.DataFrame(Y, features.index)[::-1]
     lists = pd.Series([["b", "a"], ["a"]] * 45, features.index)
     expected = PROMPT(tol=1e-6).fit(X, Y).objective_
-    with distributed.Client(processes=False, n_workers=1, **LOCAL):
+    with distributed.Client(processes=False, n_workers=1, protocol="tcp://", **LOCAL):
         lazy = dd.from_pandas(features, 3)
         for labels in (backwards, dd.from_pandas(backwards, 2, sort=False)):
             assert PROMPT().fit(lazy, labels).objective_ == pytest.approx(expected, rel=2e-3)

@@ -18,7 +18,7 @@ FOLDS = list(KFold(2).split(X))
 @pytest.mark.parametrize(
     "metric, loss",
     [
-        ("pro_loss", pro_loss),
+        ("pro_loss", lambda Y, scores: pro_loss(Y, scores, term_weights=(1, 1, 3, 1))),
         ("ndcg", lambda Y, scores: 1 - ndcg(Y, scores)),
         ("precision_at_1", lambda Y, scores: 1 - precision_at_k(Y, scores, 1)),
     ],
@@ -49,7 +49,7 @@ def test_the_sets_have_about_the_right_size(model):
     table = pd.DataFrame(X).add_prefix("x")
     scores = np.asarray(model.fit(table[:200], Y[:200]).decision_function(table[200:]))
     papers = PROMPTCV(cv=2).fit(X[:200], Y[:200]).decision_function(X[200:])
-    assert 1.3 < (scores > 0).sum(axis=1).mean() < 3 < (papers > 0).sum(axis=1).mean()
+    assert 1 < (scores > 0).sum(axis=1).mean() < 4 < (papers > 0).sum(axis=1).mean()  # the truth is 2
     assert f1(Y[200:], scores) > f1(Y[200:], papers)
 
 

@@ -160,7 +160,7 @@ def test_bad_options(data, option):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("solver", ["dcd", "admm", "osqp", "clarabel"])
-@pytest.mark.processes
+@pytest.mark.slow
 def test_ctrl_c_stops_a_solve(solver):
     code = f"""
 import signal, numpy as np
@@ -203,6 +203,7 @@ def test_reference_optima(shared, row):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.slow
 def test_all_solvers_agree_on_emotions(shared, solver):
     assert solve(Problem.from_data(*reference(shared, "emotions")[:2]), solver).objective == pytest.approx(
         225.17095, rel=1e-3

@@ -1,5 +1,6 @@
 """A user's method beside our stored runs."""
 
+import pandas as pd
 import pytest
 
 from prompt_opt import PROMPT
@@ -15,7 +16,8 @@ def rivals_cannot_run(monkeypatch):
 
 def test_only_the_users_method_is_run(shared, rivals_cannot_run):
     found = run_benchmark({"Mine": PROMPT(0.01)}, ["painting"], 2, progress=False).set_index(["method", "split"])
-    stored = load_study(stored_runs()[0].parent, "pro_loss_rivals").query("dataset == 'painting' and split < 2")
+    stored = pd.concat(load_study(path.parent, path.stem) for path in stored_runs())
+    stored = stored[(stored["dataset"] == "painting") & (stored["split"] < 2) & stored["method"].isin(DEFAULT_RIVALS)]
     assert len(found) == 2 * (1 + len(DEFAULT_RIVALS)) and (found["status"] == "ok").all()
     assert (
         found["pro_loss"].drop("Mine", level="method").to_dict()

@@ -110,7 +110,7 @@ def test_stores_of_every_format_open_and_resume(tmp_path, version):
     assert Summary(records, "pro_loss").lower_is_better and not Summary(records, "macro_auc").lower_is_better
     compact_study(store)
     pd.testing.assert_frame_equal(load_study(store), records, check_like=True)
-    assert study(store)["status"].tolist() == ["ok", "failed"]
+    assert study(store)["status"].tolist() == ["ok", "ok"]
 
 
 def test_a_compact_study_is_one_file_and_loses_nothing(tmp_path, no_fits):

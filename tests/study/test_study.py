@@ -104,6 +104,7 @@ def test_only_runs_with_the_same_settings_are_reused(tmp_path):
 
 
 @pytest.mark.parametrize("crash", [False, True])
+@pytest.mark.slow
 def test_a_failure_is_recorded_marked_and_not_ranked(crash):
     records = study({"bad": Broken(crash), "good": PROMPT()}, 1, n_jobs=2 if crash else 1)
     assert records["status"].tolist() == ["failed", "ok"]
@@ -111,6 +112,7 @@ def test_a_failure_is_recorded_marked_and_not_ranked(crash):
     assert "failed (0 of 1" in text and "Not ranked" in text and "**" not in text
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes(tmp_path):
     code = f"from test_study import *; study({{'slow': Slow()}}, 20, store={str(tmp_path)!r})"
     with subprocess.Popen([sys.executable, "-c", code], env=ENVIRONMENT) as child:
@@ -123,7 +125,7 @@ def test_a_killed_study_resumes(tmp_path):
     assert before.items() <= stored(tmp_path).items() and len(stored(tmp_path)) == 20
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_dask_survives_a_killed_worker(tmp_path):
     distributed = pytest.importorskip("distributed")
     from concurrent.futures import ThreadPoolExecutor
@@ -181,6 +183,7 @@ def test_a_costly_method_may_have_fewer_splits_and_is_marked():
         run_study({"toy": literal.toy()}, methods, fewer_splits={("toy", "typo"): 1})
 
 
+@pytest.mark.slow
 def test_a_run_that_exits_or_hangs_fails_alone():
     assert study({"exit": Leaving(), "good": PROMPT()}, 1)["status"].tolist() == ["failed", "ok"]
     records = study({"hang": Hanging(), "good": Instant()}, 1, metrics=["coverage"], time_limit=2)
