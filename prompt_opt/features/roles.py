@@ -44,6 +44,12 @@ def _is_prose(values: Sequence[str], seldom_repeats: bool) -> bool:
     return bool(is_long and is_many) and len(set(words)) < len(words)
 
 
+def _could_number_rows(cells: pd.Series) -> bool:
+    """Whether these numbers are whole, and not mostly zeros, as the count of the word `id` in texts would be."""
+    entries = numbers(cells)
+    return bool(not (entries % 1 > 0).any() and np.mean(entries == 0) <= 0.5)
+
+
 def find_slot(cells: pd.Series, date_order: str | None, find_ids: bool = True) -> Slot | None:
     """A column's slot, not yet fitted, or None for an identifier. docs/tables.md has the rules."""
     is_named = find_ids and is_named_as_identifier(str(cells.name))
@@ -52,9 +58,7 @@ def find_slot(cells: pd.Series, date_order: str | None, find_ids: bool = True) -
     if cells.dtype.kind == "M":
         return Calendar(date_order)
     if is_numeric(cells) or cells.dtype.kind == "m":
-        entries = numbers(cells) if is_named and is_numeric(cells) else None
-        # Among counts of words, a column called `id` or `index` is mostly zeros.
-        return None if entries is not None and not (entries % 1 > 0).any() and np.mean(entries == 0) <= 0.5 else NUMBER
+        return None if is_named and is_numeric(cells) and _could_number_rows(cells) else NUMBER
     if isinstance(cells.dtype, pd.CategoricalDtype):
         declared = list(map(str, cells.cat.categories))
         if are_numbers(declared) and set(map(as_number, declared)) <= {0, 1}:
@@ -65,7 +69,7 @@ def find_slot(cells: pd.Series, date_order: str | None, find_ids: bool = True) -
     values = [word for word in words if word not in MISSING]
     counts = np.bincount(places, minlength=len(words))[present]
     if are_numbers(values):
-        return None if is_named and all(word.lstrip("-").isdecimal() for word in values) else NUMBER
+        return None if is_named and _could_number_rows(cells) else NUMBER
     if is_named:
         return None
     if 2 * counts[list(map(looks_like_date, values))].sum() > counts.sum():

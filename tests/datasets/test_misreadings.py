@@ -148,3 +148,11 @@ def test_a_proxy_error_is_no_wrong_checksum(tmp_path, monkeypatch):
     monkeypatch.setattr(pooch, "retrieve", refuse)
     with pytest.raises(OSError, match="proxy's address is malformed"):
         load_dataset("yeast")
+
+
+@pytest.mark.parametrize("ending", ["", ".0"])
+def test_whole_identifiers_are_no_feature_however_they_are_written(tmp_path, ending):
+    (tmp_path / "t.csv").write_text(
+        "id,x,tags\n" + "".join(f"{i}{ending},{i % 3},{'ab'[i % 2]}\n" for i in range(1, 7))
+    )
+    assert read_dataset(tmp_path / "t.csv").X.tolist() == [[i % 3] for i in range(1, 7)]
