@@ -12,6 +12,7 @@ from prompt_opt.common.matrices import squared_row_norms
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import Folds, Seed
 from prompt_opt.models.prompt import PROMPT
+from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import L2, as_penalty
 from prompt_opt.objective.shared_design import stays_in_place
 from prompt_opt.selection.criteria import Criterion, label_balance, term_weight_candidates
@@ -114,6 +115,15 @@ class PathSearch:
         first, earliest = np.searchsorted(strengths, [WEAKEST, 1]).clip(max=len(self.lams) - 1).tolist()
         return (first if is_linear else 0), earliest
 
+    def approach(self, model: PROMPT, place: int) -> int:
+        """The place in `lams` from which to walk up to this one.
+
+        Under a smooth loss, each solution predicts the next so well that a large lam is reached sooner by steps than
+        from a cold start. Under the hinge it is not.
+        """
+        is_smooth_ridge = as_loss(model.loss).smooth and isinstance(as_penalty(model.penalty), L2)
+        return min(place, self._useful_range(model)[1] + 1) if self.may_skip and is_smooth_ridge else place
+
     def _try(self, base: PROMPT, candidate: dict[str, object], first: int | None, gain: float) -> tuple[float, int]:
         """Walk one path from the lam at place `first`. Return its least loss, and the place of that.
 
@@ -126,7 +136,7 @@ class PathSearch:
             tol=min(FOLD_LOOSENESS * model.tol, max(model.tol, 0.1)), n_jobs=self.n_jobs if in_place else None
         )
         weakest, earliest = self._useful_range(model) if self.may_skip else (0, 0)
-        first = max(weakest, first or 0) if self.may_skip else 0
+        first = max(weakest, self.approach(model, first or 0)) if self.may_skip else 0
         stop = partial(has_turned, noise=self.noise, earliest=earliest - first) if self.may_skip else None
         lams = self.lams[first:].tolist()
         paths = [self._path(model, lams, *fold) for fold in self.folds]

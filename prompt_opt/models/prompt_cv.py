@@ -1,5 +1,6 @@
 """PROMPT with its settings chosen by cross-validation."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self, cast
 
@@ -13,7 +14,6 @@ from prompt_opt.common.checks import check_lams
 from prompt_opt.common.estimator import atomic_fit, with_parameters
 from prompt_opt.common.types import Folds, Matrix, MatrixLike, Seed
 from prompt_opt.features.kernels import WITH_GAMMA
-from prompt_opt.models.margin import CERTIFICATE
 from prompt_opt.models.path_search import PathSearch
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.loss import Loss
@@ -195,14 +195,15 @@ class PROMPTCV(Calibrated, PROMPT):
         self.cv_losses_ = np.array(search.losses)
         self.calibration_ = calibrate_on(search.best_outcomes, cut_measure)
         winner = search.winner
-        place = self.cv_losses_[winner].mean(axis=1).argmin()
+        place = int(self.cv_losses_[winner].mean(axis=1).argmin())
         self.lam_ = float(self.lams_[place])
         self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
 
-        best = with_parameters(base, self.best_params_).fit(X, grades, weights, offset=offset)
-        for name in ("predictor_", "w_", "takes_offset_", *CERTIFICATE, "history_"):
-            setattr(self, name, getattr(best, name))
-        return self
+        best = with_parameters(base, self.best_params_)
+        lams = self.lams_[search.approach(best, place) : place + 1].tolist()
+        (last,) = deque(best._solved(X, grades, weights, lams, offset=offset), maxlen=1)
+        self.takes_offset_ = offset is not None
+        return self._keep(*last)
 
     def _scores(self, X: MatrixLike) -> np.ndarray:
         check_is_fitted(self)

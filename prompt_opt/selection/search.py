@@ -18,6 +18,8 @@ from prompt_opt.common.workers import blas_threads, worker_count
 
 Outcome = TypeVar("Outcome")
 
+NEGLIGIBLE = 5e-4  # a gain in a loss that would not show in three decimals
+
 
 class Search(NamedTuple, Generic[Outcome]):
     losses: np.ndarray  # settings × folds, and infinite where a setting was not reached
@@ -69,7 +71,7 @@ def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool
     """
     if len(losses) <= max(earliest, 2):
         return False
-    margin = noise * min(losses)
+    margin = max(noise * min(losses), NEGLIGIBLE)
     if losses[-1] > min(losses) + margin:
         return True
     earlier_gain, last_gain = -np.diff(losses[-3:])
