@@ -33,7 +33,10 @@ def _curvature(problem: Problem, pieces: Partitions[RowBlock]) -> Curvature:
     n = problem.n_instances
     d = int(problem.design.widths[0])
     in_a_row = pieces.total(lambda piece: piece.X.size) / n
-    whole = 0 < d <= LARGEST_GRAM and d * d <= 50 * n * in_a_row and d <= 10 * in_a_row + 3000 / problem.pairs.n_outputs
+    outputs = problem.pairs.n_outputs
+    # Each step multiplies the weights by d × d matrices. With many outputs that soon costs more than the pass itself.
+    is_cheap = d * d <= (50 if outputs < 100 else 3) * n * in_a_row
+    whole = 0 < d <= LARGEST_GRAM and is_cheap and d <= 10 * in_a_row + 3000 / outputs
     moments = pieces.total(partial(RowBlock.moments, height=d, whole=whole))
     if not whole:
         return Curvature.about_mean(moments[0], moments[1], n)
