@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+import warnings
 from itertools import combinations
 from typing import Any
 
@@ -38,6 +39,7 @@ def by_svm(X: pd.DataFrame, Y: pd.DataFrame, X_test: pd.DataFrame) -> np.ndarray
     words = TfidfVectorizer(analyzer=tokens, min_df=2, sublinear_tf=True)
     features = words.fit_transform(X["text"])
     relevant = (Y.to_numpy() > 0).astype(int)
+    warnings.filterwarnings("ignore", "Label .* is present in all")
     folds = list(KFold(3, shuffle=True, random_state=0).split(relevant))
 
     def scores(C: float, train: Any, new: Any) -> np.ndarray:
