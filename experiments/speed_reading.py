@@ -9,6 +9,7 @@ import pandas as pd
 from benchmark import Benchmark, in_turn, parser
 
 from prompt_opt.datasets import read_dataset
+from prompt_opt.datasets.reading import Reading, read_examples
 from prompt_opt.models import TableEncoder
 from prompt_opt.study import Table
 
@@ -39,10 +40,9 @@ def reading(kind: str, reader: str) -> dict[str, Any]:
         write_table(kind, path := Path(folder, "table.csv"))
 
         def ours() -> int:
-            data = read_dataset(path)
-            if reader != "read_dataset":
-                TableEncoder().fit_coded(data.X, data.columns)
-            return data.X.shape[1]
+            if reader == "read_dataset":
+                return read_dataset(path).X.shape[1]
+            return TableEncoder().fit_transform(read_examples(path, Reading()).X).shape[1]
 
         (seconds, plain), (width, _) = in_turn(ours, lambda: pd.read_csv(path).shape)
         return {"seconds": seconds, "pandas": plain, "file_mb": round(path.stat().st_size / 1e6), "width": width}

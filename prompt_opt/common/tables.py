@@ -70,6 +70,8 @@ def as_table(X: Any) -> pd.DataFrame:
 
 def _as_columns(cells: pd.Series) -> pd.DataFrame | None:
     """The fields of a column of objects, or the entries of a column of equally long lists of numbers."""
+    if len(cells) and isinstance(cells.iloc[0], str):
+        return None
     present = cells.dropna()
     if len(present) and isinstance(present.iloc[0], dict) and all(isinstance(cell, dict) for cell in present):
         fields = pd.json_normalize([cell if isinstance(cell, dict) else {} for cell in cells])

@@ -6,6 +6,7 @@ pandas' reader is not used, since it gives no line numbers and pads a short row 
 import csv
 import io
 import re
+from functools import lru_cache
 from itertools import islice
 
 import pandas as pd
@@ -27,6 +28,7 @@ def _split(lines: list[str], separator: str) -> CellRows:
     """The rows that are not empty."""
     csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))  # a cell may hold a whole document
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    shared = lru_cache(2**16)(str)  # one object for equal cells, which spares memory and cache misses
     rows = []
     line = 1
     try:
@@ -35,7 +37,7 @@ def _split(lines: list[str], separator: str) -> CellRows:
                 record = [re.sub(r'"[ ]+(?=[,;|\t]|$)', '"', each) for each in lines[line - 1 : reader.line_num]]
                 list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
             if any(map(str.strip, cells)):
-                rows.append((line, cells))
+                rows.append((line, list(map(shared, cells))))
             line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"line {line}: {error}; a quote may be left open") from error
