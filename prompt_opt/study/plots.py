@@ -117,6 +117,9 @@ def plot_cd_diagram(result: PostHocResult, methods: Sequence[str], ax: Axes) -> 
     ax.plot([k, k - result.critical_difference], [-1.1, -1.1], color="black", marker="|", linewidth=1)
     level = "" if result.alpha is None else f" at {100 * result.alpha:g}%"
     ax.text(k, -1.25, f"CD = {result.critical_difference:.2f}, {result.test}{level}", va="bottom", fontsize=7)
+    # In a narrow panel, long names get a smaller font, so that they leave the axis a third of the width.
+    panel_points = 72 * ax.bbox.width / ax.figure.dpi
+    font_size = np.clip(0.78 * panel_points / (max(map(len, methods)) + 10), 4.5, 8)
     for place, j in enumerate(np.argsort(ranks, kind="stable")):
         right = place < k / 2
         height = top + 0.6 * (place if right else k - 1 - place)
@@ -124,7 +127,7 @@ def plot_cd_diagram(result: PostHocResult, methods: Sequence[str], ax: Axes) -> 
         ax.plot([ranks[j], ranks[j], end], [0, height, height], color="grey", linewidth=0.8)
         label = f" {literal(methods[j])} ({ranks[j]:.2f}) "
         weight = "bold" if j == result.control else "normal"
-        ax.text(end, height, label, ha="left" if right else "right", va="center", fontsize=8, weight=weight)
+        ax.text(end, height, label, ha="left" if right else "right", va="center", fontsize=font_size, weight=weight)
     for row, group in enumerate(groups):
         ends = [ranks[group[0]] - 0.04, ranks[group[-1]] + 0.04]
         ax.plot(ends, [0.35 + 0.3 * row] * 2, color="black", linewidth=3, solid_capstyle="butt", gid="group")

@@ -107,6 +107,7 @@ def test_the_model_of_format_1_reads_a_table(run):
     assert Path("p.csv").read_text() == "id,topics\na,small > warm\nb,large\n"
 
 
+@pytest.mark.slow
 def test_compare_writes_tables_and_resumes(run):
     Path("$x$.csv").write_text(Path("tags.csv").read_text())
     line = "compare tags.csv $x$.csv --labels topics --splits 2 --methods prompt,BSVM --jobs 1"

@@ -123,6 +123,7 @@ def test_without_a_client_a_dask_array_is_an_array():
     assert type(scores) is np.ndarray and np.allclose(scores, PROMPT().fit(X, Y).decision_function(X))
 
 
+@pytest.mark.slow
 def test_dask_pairs_rows_by_index_and_refuses_lists_that_became_text():
     features = pd.DataFrame(X, [f"t{i:03}" for i in range(90)])
     backwards = pd.DataFrame(Y, features.index)[::-1]

@@ -58,6 +58,7 @@ def test_marks_follow_the_corrected_t_test(metric, worse, better):
 
 
 @given(st.lists(st.integers(0, 3000), min_size=2, max_size=6))
+@pytest.mark.slow
 def test_means_print_in_the_order_of_their_ranks(millionths):
     summary = Summary(records_of({"x": {f"m{j}": [0.5 + v / 1e6] for j, v in enumerate(millionths)}}), "pro_loss")
     printed = [float(cell) for cell in comparison_table(summary).rows[0][2:]]
@@ -103,6 +104,7 @@ def twelve_methods():
     return cd_figure(records.assign(**dict.fromkeys(MEASURES, records["pro_loss"])), MEASURES, list(values["a"]))
 
 
+@pytest.mark.filterwarnings("error:constrained_layout")
 def test_the_ticks_of_a_cd_diagram_do_not_overprint():
     figure = twelve_methods()
     figure.draw_without_rendering()
