@@ -37,6 +37,7 @@ def test_the_manifest_lists_every_output():
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.slow
 def test_the_committed_tables_follow_from_the_committed_records(script, tmp_path, monkeypatch):
     shutil.copytree(COMMITTED / "records", tmp_path / "records")
     monkeypatch.setenv("PROMPT_OPT_DATA", str(tmp_path / "no data"))
