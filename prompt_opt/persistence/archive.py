@@ -11,15 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from prompt_opt.common.matrices import is_sparse
-from prompt_opt.common.output import write_atomically
 
 MAX_BYTES = 8 << 30  # after decompression
 _TREE = "model.json"
-
-
-def write_archive(path: str | Path, tree: Any) -> Path:
-    """Write the tree atomically."""
-    return write_atomically(path, packed(tree))
 
 
 def packed(tree: Any) -> bytes:
