@@ -52,9 +52,7 @@ def forest_members(view: KernelFeatures, training: FoldContext) -> Iterator[Memb
         return _Forest(forest.fit(X[rows], targets[rows] if targets.shape[1] > 1 else targets[rows, 0], weights[rows]))
 
     for (name, targets), leaf in product(training.regression_targets().items(), (1, 5)):
-        scores = training.held_out(
-            _where_held_out(grown(targets, leaf, weights, 100), X, weights) for weights in training.fold_weights
-        )
+        scores = training.held_out_by(partial(grown, targets, leaf, trees=100), X)
         yield Member(f"extra trees on {name}", leaf, scores, partial(grown, targets, leaf, training.sample_weight, 300))
 
 

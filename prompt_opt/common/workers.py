@@ -1,9 +1,11 @@
 """Running work in pieces: short enough for Ctrl-C, and on several threads when asked."""
 
+import atexit
+import ctypes
 import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache, reduce
 from itertools import pairwise
@@ -21,6 +23,7 @@ Result = TypeVar("Result")
 # wake-up costs more than it saves.
 LARGEST_PIECE = 2e8
 SMALLEST_SHARED_PIECE = 1e6
+SECONDS_AT_EXIT = 1
 
 
 class Workers:
@@ -55,7 +58,10 @@ class Workers:
 
 
 def interruptible(function: Callable[[], Result]) -> Result:
-    """Make one long library call on a background thread, so that Ctrl-C need not wait for it."""
+    """Make one long library call on a background thread, so that Ctrl-C need not wait for it.
+
+    The thread is then interrupted too, which ends it as soon as it is back in Python.
+    """
     outcome: Future[Result] = Future()
 
     def call() -> None:
@@ -66,8 +72,14 @@ def interruptible(function: Callable[[], Result]) -> Result:
 
     thread = threading.Thread(target=call, daemon=True)
     thread.start()
-    while thread.is_alive():
-        thread.join(0.1)
+    try:
+        while not outcome.done():
+            wait([outcome], 0.1)
+    except BaseException:
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+        # A Rust or C++ call that returns while Python shuts down aborts the process, so give it time to end first.
+        atexit.register(wait, [outcome], SECONDS_AT_EXIT)
+        raise
     return outcome.result()
 
 

@@ -10,19 +10,19 @@ from prompt_opt.ensemble.members import FAMILIES
 
 
 class AutoPROMPT(KernelBlend):
-    """A blend of linear and kernel models, with every setting chosen on out-of-fold scores.
+    """A blend of linear models, kernel models and trees, with every setting chosen on out-of-fold scores.
 
     It scales the features, and picks its kernels by whether they are sparse. On each it fits PROMPT with the
-    logistic loss, and ridge regression, choosing lam along a path. Weights and a threshold then follow as in
-    `Blend`, with a coupling between labels if that gains. The blend as a whole has no certificate; each PROMPT
-    in it is solved to a gap of 1e-3.
+    logistic loss, and ridge regression, choosing lam along a path. Dense features also get one forest of extra
+    trees. Weights and a threshold then follow as in `Blend`, with a coupling between labels if that gains. The
+    blend as a whole has no certificate; each PROMPT in it is solved to a gap of 1e-3.
 
     Parameters
     ----------
     random_state : int, optional
         Seeds the folds and the landmarks. None acts as 0.
     members : sequence of str
-        "margin" for PROMPT, "least_squares" for ridge regression, or both.
+        Any of "margin" for PROMPT, "least_squares" for ridge regression, and "trees" for extra trees.
     cv, metric, threshold, term_weights, n_jobs
         As in `PROMPTCV`. Each row must be in exactly one test fold.
     max_landmarks : int, optional
@@ -33,7 +33,8 @@ class AutoPROMPT(KernelBlend):
     Attributes
     ----------
     members_ : list of dict
-        Each model's `kernel`, `kind`, `lam`, and `share` of the blend. `describe()` prints them.
+        Each model's `kernel`, `kind`, `lam`, and `share` of the blend. `describe()` prints them. For the trees,
+        `lam` is the fewest rows in a node that is split.
     cv_loss_ : float
         The blend's out-of-fold PRO loss, or 1 less the metric. It is a little optimistic, since the choices were
         made on those scores.
@@ -51,7 +52,7 @@ class AutoPROMPT(KernelBlend):
         self,
         random_state: Seed = None,
         *,
-        members: Sequence[str] = ("margin", "least_squares"),
+        members: Sequence[str] = ("margin", "least_squares", "trees"),
         cv: Folds | None = None,
         metric: str = "pro_loss",
         threshold: str | None = None,

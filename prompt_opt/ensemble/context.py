@@ -21,6 +21,13 @@ from prompt_opt.targets.grades import Grades
 STRENGTHS = 10 ** np.arange(-1, 4.1, 0.5)
 FOLD_TOL = 3e-3
 FINAL_TOL = 1e-3  # duality gaps
+NO_KERNEL = "no kernel"
+
+
+def label_means(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each label's weighted mean over the rows where it is known, and 0 if there are none. NaN is unknown."""
+    known = weights[:, None] * ~np.isnan(targets)
+    return (known * np.nan_to_num(targets)).sum(axis=0) / np.maximum(known.sum(axis=0), 1e-300)
 
 
 class KernelFeatures(NamedTuple):
@@ -78,12 +85,20 @@ class FoldContext(NamedTuple):
         parts = [outputs[test] for outputs, (_, test) in zip(by_fold, self.folds, strict=True)]
         return in_row_order(parts, self.folds)
 
+    def held_out_by(self, fit: Callable[[np.ndarray], Callable[[Matrix], np.ndarray]], X: Matrix) -> np.ndarray:
+        """The out-of-fold scores of a model with nothing to tune. `fit` takes a fold's weights."""
+        parts = [fit(weights)(X[test]) for weights, (_, test) in zip(self.fold_weights, self.folds, strict=True)]
+        return in_row_order(parts, self.folds)
+
     def regression_targets(self) -> dict[str, np.ndarray]:
-        """Relevance, and the grades scaled so that each row's best is 1 if those differ from it."""
+        """Relevance, and the grades scaled so that each row's best is 1. Either is left out if it adds nothing."""
         grades = self.grades.values
         scaled = grades / np.maximum(np.nan_to_num(grades).max(axis=1, keepdims=True), np.finfo(float).tiny)
-        same = np.array_equal(np.sign(grades), scaled, equal_nan=True)
-        return {"relevance": np.sign(grades)} | ({} if same else {"grades": scaled})
+        if np.array_equal(np.sign(grades), scaled, equal_nan=True):
+            return {"relevance": scaled}
+        if not (grades == 0).any():  # full rankings
+            return {"grades": scaled}
+        return {"relevance": np.sign(grades), "grades": scaled}
 
     def best(self, values: Sequence[float], paths: Sequence[Iterator[np.ndarray]]) -> tuple[float, np.ndarray]:
         """The best value and its held-out scores. Each fold's path yields the scores of all rows at each value."""
@@ -100,7 +115,7 @@ class Member(NamedTuple):
     lam: float
     held_out: np.ndarray  # its out-of-fold scores
     refit: Callable[[], Callable[[Matrix], np.ndarray]]  # fits all the rows, and returns the function from X to scores
-    kernel: str = "linear"
+    kernel: str = ""  # if empty, that of the view which it was given
 
 
 Family: TypeAlias = Callable[[KernelFeatures, FoldContext], Iterator[Member]]

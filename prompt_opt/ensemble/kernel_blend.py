@@ -11,7 +11,8 @@ from prompt_opt.common.matrices import compact
 from prompt_opt.common.progress import progress_bar
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.ensemble.base import BlendBase, Mixture
-from prompt_opt.ensemble.context import Family, FoldContext, KernelFeatures, Member
+from prompt_opt.ensemble.context import NO_KERNEL, Family, FoldContext, KernelFeatures, Member
+from prompt_opt.ensemble.forest import Forest
 from prompt_opt.ensemble.kernel_features import kernel_views, linear_view
 from prompt_opt.ensemble.members import margin_members
 from prompt_opt.ensemble.predictor import BlendPredictor
@@ -47,7 +48,7 @@ def _summed(weighted: Sequence[tuple[float, Any]]) -> Sequence[Part]:
         return [LinearPredictor(total("coef"), total("intercept"))]
     if kinds == {KernelPredictor}:
         return [KernelPredictor(weighted[0][1].kernel_map, total("dual_coef"), total("intercept"))]
-    return [_Weighted(*each) for each in weighted]
+    return [part.times(weight) if type(part) is Forest else _Weighted(weight, part) for weight, part in weighted]
 
 
 def default_landmarks(n_rows: float) -> int:
@@ -70,6 +71,11 @@ def _with_best_term_weights(X: Matrix, context: FoldContext) -> FoldContext:
         least = loss
         context = tried
     return context
+
+
+def _described(member: Mapping[str, Any]) -> str:
+    settings = "" if member["kernel"] == NO_KERNEL else f"; {member['kernel']}; lam {member['lam']:.3g}"
+    return f"{member['share']:4.0%}  {member['kind']}{settings}"
 
 
 class KernelBlend(BlendBase):
@@ -99,7 +105,10 @@ class KernelBlend(BlendBase):
         members = []
         for name in progress_bar(type(self).__name__ if self.progress else None, views):
             view = views[name]()
-            members += [member._replace(kernel=name) for family in families for member in family(view, context)]
+            found = (member for family in families for member in family(view, context))
+            members += [member._replace(kernel=member.kernel or name) for member in found]
+        if not members:
+            raise ValueError('Trees are fitted to dense features only. Add "margin" to members.')
         return members, context
 
     def _keep(self, mixture: Mixture, context: FoldContext) -> None:
@@ -130,7 +139,7 @@ class KernelBlend(BlendBase):
         """Say which models were chosen, from the largest share down."""
         check_is_fitted(self)
         chosen = sorted((each for each in self.members_ if each["share"]), key=lambda each: -each["share"])
-        lines = (f"{each['share']:4.0%}  {each['kind']}; {each['kernel']}; lam {each['lam']:.3g}" for each in chosen)
+        lines = map(_described, chosen)
         coupled = ", with coupled labels" * (self.predictor_.coupling is not None)
         result = Criterion(self.metric).describe(self.cv_loss_)
         head = f"chose {len(chosen)} of {len(self.members_)} models{coupled}; out-of-fold {result}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from prompt_opt.common.matrices import is_sparse, squared_row_norms
 from prompt_opt.common.types import Matrix
-from prompt_opt.ensemble.context import FoldContext, KernelFeatures
+from prompt_opt.ensemble.context import FoldContext, KernelFeatures, label_means
 from prompt_opt.features.kernels import KernelMap, resolve_gamma
 from prompt_opt.objective import Problem
 
@@ -41,7 +41,7 @@ def _kernel_view(
 def feature_weights(X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The variance of the targets that each feature explains alone, scaled to a mean of 1. NaN is unknown."""
     known = weights[:, None] * ~np.isnan(targets)
-    means = (known * np.nan_to_num(targets)).sum(axis=0) / np.maximum(known.sum(axis=0), 1e-300)
+    means = label_means(targets, weights)
     X = X - np.average(X, axis=0, weights=weights)
     spread = weights @ X**2
     explained = ((X.T @ (known * np.nan_to_num(targets - means))) ** 2).sum(axis=1)

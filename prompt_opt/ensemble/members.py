@@ -1,4 +1,4 @@
-"""The models that AutoPROMPT blends: PROMPT itself, and ridge regression."""
+"""The models that AutoPROMPT blends: PROMPT itself, ridge regression, and the trees of `forest`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,8 @@ from scipy import sparse
 
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Matrix
-from prompt_opt.ensemble.context import FINAL_TOL, FOLD_TOL, Family, FoldContext, KernelFeatures, Member
+from prompt_opt.ensemble.context import FINAL_TOL, FOLD_TOL, Family, FoldContext, KernelFeatures, Member, label_means
+from prompt_opt.ensemble.forest import tree_members
 from prompt_opt.models.predictors import KernelPredictor
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.objective.grade_pairs import pairs_from_grades
@@ -54,8 +55,7 @@ class _Regression:
     def path(self, targets: np.ndarray, lams: Sequence[float], kept: np.ndarray) -> Iterator[np.ndarray]:
         """Feature-major weights at each lam, from the rows that are `kept`. Unknown targets take their label's mean."""
         known = kept[:, None] & ~np.isnan(targets)
-        weights = known * self.roots**2
-        means = (weights * np.nan_to_num(targets)).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+        means = label_means(targets, kept * self.roots[:, 0] ** 2)
         projected = self.spectrum.basis.T @ (self.roots * np.where(known, targets - means, 0))
         left_out = self.spectrum.basis[~kept]
         overlap = left_out.T @ left_out if len(left_out) > left_out.shape[1] else None
@@ -92,4 +92,4 @@ def least_squares_members(view: KernelFeatures, training: FoldContext) -> Iterat
         yield Member(f"least squares on {name}", lam, scores, partial(refit, targets, lam))
 
 
-FAMILIES: dict[str, Family] = {"margin": margin_members, "least_squares": least_squares_members}
+FAMILIES: dict[str, Family] = {"margin": margin_members, "least_squares": least_squares_members, "trees": tree_members}

@@ -15,6 +15,7 @@ from lift.svm import LinearSVM
 from prompt_opt.common.binary import Constant
 from prompt_opt.ensemble.auto_prompt import AutoPROMPT
 from prompt_opt.ensemble.blend import Blend
+from prompt_opt.ensemble.forest import Forest
 from prompt_opt.ensemble.predictor import BlendPredictor
 from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.kernels import KernelMap
@@ -52,7 +53,18 @@ KEPT: dict[Any, tuple[str, ...]] = {
 _CLASSES = {kind.__name__: kind for kind in KEPT}
 _RECORDS = {
     kind.__name__: kind
-    for kind in (Constant, Calibration, Calendar, Pooled, Words, NumberedColumns, EmbeddedText, Picture, Encoder)
+    for kind in (
+        Constant,
+        Calibration,
+        Calendar,
+        Pooled,
+        Words,
+        NumberedColumns,
+        EmbeddedText,
+        Picture,
+        Encoder,
+        Forest,
+    )
 }
 _OPTIONAL = ("calibration_", "takes_offset_", "names_")  # earlier formats lack these
 
