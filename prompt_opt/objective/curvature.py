@@ -56,8 +56,11 @@ class Curvature:
         return cls.about_mean(X.T @ np.ones(X.shape[0]), squared_column_norms(X), X.shape[0])
 
     def solve(self, G: np.ndarray, rho: np.ndarray, sigma: float) -> np.ndarray:
-        """(σI + ρₖXᵀX)⁻¹ gₖ for each column k of G."""
+        """(σI + ρₖXᵀX)⁻¹ gₖ for each column k of G. One ρ may serve all the columns."""
         if self.axes is None:
+            if len(G) != len(self.spread):  # the compiled loop checks no bounds
+                raise ValueError(f"G must have {len(self.spread)} rows, got {len(G)}.")
+            rho = np.full(G.shape[1], rho, np.float64)
             step = np.empty(G.shape, G.dtype)
             _solve_about_mean(self.spread, self.mean, rho, float(sigma), np.ascontiguousarray(G), step)
             return step
