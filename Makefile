@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-STUDIES := pro_loss pro_loss_rivals slashdot family lift_tables r_sensitivity lift_study rcv1_leak corel16k
-BENCHMARKS := speed speed_scaling speed_large speed_reading lift_speed calibration default_fit encoders fine_tuning
+STUDIES := label_ranking pro_loss pro_loss_rivals slashdot family lift_tables r_sensitivity lift_study rcv1_leak corel16k
+BENCHMARKS := speed speed_scaling speed_large speed_reading lift_speed calibration default_fit encoders fine_tuning text_results
 
 # The tests start many processes, each of which would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE

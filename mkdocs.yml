@@ -20,6 +20,7 @@ nav:
       - Scale: scale.md
   - Maths and results:
       - Maths: maths.md
+      - Beside published results: published.md
       - Reproduction: reproduction.md
       - Performance: performance.md
   - Reference:

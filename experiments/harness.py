@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 from gallery import gallery
 from sklearn.base import BaseEstimator
+from sklearn.model_selection import RepeatedKFold
 
 from prompt_opt.common.output import write_atomically
 from prompt_opt.datasets import Dataset, load_dataset, read_dataset
@@ -39,7 +40,7 @@ def parser(description: str | None, study: bool = True) -> argparse.ArgumentPars
             metavar="NAME FILE [LABELS]",
             help="your own copy of a set, which joins the others or replaces ours; LABELS is as for prompt-opt fit",
         )
-        add("--splits", type=int, help="half splits of each data set")
+        add("--splits", type=int, help="splits of each data set")
         add("--paper", action="store_true", help="run the paper's full protocol")
         add("--jobs", type=int, default=-1, help="local processes (default: every core)")
         add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
@@ -81,10 +82,10 @@ def dataset(args: argparse.Namespace, name: str) -> Dataset:
         sys.exit(f"{error} To use a file of your own, give --copy {name} FILE [LABELS].")
 
 
-def split_counts(args: argparse.Namespace, defaults: Mapping[str, int]) -> dict[str, int]:
+def split_counts(args: argparse.Namespace, defaults: Mapping[str, int], in_paper: int = PAPER_SPLITS) -> dict[str, int]:
     """The sets to run, each with its number of splits."""
     names = [*(args.datasets or defaults), *_copies(args)]
-    return {name: args.splits or (PAPER_SPLITS if args.paper else defaults.get(name, 2)) for name in names}
+    return {name: args.splits or (in_paper if args.paper else defaults.get(name, 2)) for name in names}
 
 
 def study(
@@ -95,20 +96,22 @@ def study(
     prepare: Callable[[Dataset], DataSource] = lambda data: data,
     metrics: Mapping[str, Metric] | None = None,
     most_splits: Callable[[str, str], int] = lambda dataset, method: EVERY_SPLIT,
+    splitter: RepeatedKFold | None = None,
 ) -> pd.DataFrame:
     """Run what is not yet stored, unless only drawing. `splits` gives the default sets and their counts.
 
-    The records gain the columns `own_copy`, and `own_orders` where that copy has orders.
+    They count half splits, or the first folds of `splitter`. The records gain the columns `own_copy`, and
+    `own_orders` where that copy has orders.
     """
     store = args.out / "records"
     if not args.draw_only:
-        counts = split_counts(args, splits)
+        counts = split_counts(args, splits, splitter.get_n_splits() if splitter else PAPER_SPLITS)
         sets = {each: dataset(args, each) for each in counts}
         remember_command(args, name, copies={each: sets[each].has_orders for each in _copies(args)})
-        fewer = {(each, method): most_splits(each, method) for each in counts for method in methods}
+        fewer = {(each, method): min(counts[each], most_splits(each, method)) for each in counts for method in methods}
         options = {"n_jobs": args.jobs, "scheduler": args.scheduler, "fewer_splits": fewer, "store": store}
         prepared = {each: prepare(data) for each, data in sets.items()}
-        run_study(prepared, methods, counts, metrics, name=name, features=text_features(sets), **options)
+        run_study(prepared, methods, splitter or counts, metrics, name=name, features=text_features(sets), **options)
         compact_study(store, name)
     try:
         records = load_study(store, name)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pandas as pd
 from drawing import lead_figure
-from harness import parser, publish, study
+from harness import PAPER_SPLITS, parser, publish, study
 from protocol import by_orders, orders_note
 
 from prompt_opt.metrics import NAMED_METRICS
@@ -49,7 +49,7 @@ def ranks_table(records: pd.DataFrame) -> Table:
 def lead_table(records: pd.DataFrame) -> Table:
     summary = Summary(records, "pro_loss", MAIN)
     means = summary.complete
-    tests = paired_table(records, OURS)
+    tests = paired_table(records[records["method"].isin(MAIN)], OURS)
     best = means[RIVALS].idxmin(axis=1)
     rows = {row[0]: dict(zip(tests.header, row, strict=True)) for row in tests.rows}
 
@@ -65,7 +65,7 @@ def lead_table(records: pd.DataFrame) -> Table:
 
 
 def outcomes_table(records: pd.DataFrame) -> Table:
-    tests = paired_table(records, OURS)
+    tests = paired_table(records[records["method"].isin(MAIN)], OURS)
     counts = {
         method: Counter(cell.split()[1] for cell in cells)
         for method, *cells in list(zip(tests.header, *tests.rows, strict=True))[1:]
@@ -88,8 +88,8 @@ def main() -> None:
     records = study(args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, with_orders, STORED)
     losses = by_orders(records, "pro_loss", MAIN, notes=[PROTOCOL_NOTE])
     parts = (
-        f"{OURS} blends margin models and kernel ridge. The method with no order term has margin models alone, and "
-        "uses no order in its blend or its tuning either."
+        f"{OURS} blends margin models, kernel ridge and, on dense features, extra trees. The method with no order "
+        "term has margin models alone, and uses no order in its blend or its tuning either."
     )
     ablations = by_orders(records, "pro_loss", [OURS, *ABLATIONS, "Kernel ridge"], "Parts by PRO loss", notes=[parts])
     tables = [
@@ -101,6 +101,9 @@ def main() -> None:
         *ablations,
         *(table for metric in MEASURES[1:] for table in by_orders(records, metric, MAIN)),
     ]
+    if (fewest := records.groupby("dataset")["split"].nunique().min()) < PAPER_SPLITS:
+        for table in tables:
+            table.notes = [f"A reduced run, with {fewest} of the {PAPER_SPLITS} half splits.", *table.notes]
     print(*tables[:8], sep="\n\n")
     stem = args.out / "pro_loss_rivals"
     outputs = save_tables(tables, stem) + save_figure(lead_figure(records, OURS, strongest_rivals(records)), stem)

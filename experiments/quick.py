@@ -8,6 +8,7 @@ from pathlib import Path
 
 # Studies take small sets and two splits. Benchmarks get some seconds each, and mark what did not fit as not run.
 RUNS = (
+    "label_ranking --splits 2 --datasets kebi-iris kebi-glass",
     "pro_loss --splits 2 --datasets painting water-quality emotions",
     "pro_loss_rivals --splits 2 --datasets painting emotions",
     "slashdot --splits 2",
@@ -26,6 +27,7 @@ RUNS = (
     "default_fit --budget 25 --datasets brighter-deu",
     "encoders --budget 15 --datasets brighter-deu",
     "fine_tuning --budget 0",
+    "text_results --budget 15 --datasets brighter-arq",
 )
 
 

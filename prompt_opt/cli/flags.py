@@ -170,7 +170,9 @@ def _compare_flags(parser: argparse.ArgumentParser) -> None:
         + " ".join(name.replace(" ", "-") for name in NAMED_METHODS),
     )
     either = parser.add_mutually_exclusive_group().add_argument
-    either("--splits", type=int, help="random half splits of each file (default: 5, or 10 with --benchmark)")
+    either(
+        "--splits", type=int, help="random half splits of each file (default: 5, or the stored ones with --benchmark)"
+    )
     either("--folds", type=int, metavar="K", help="k folds in place of halves")
     either("--own-split", action="store_true", help="the file's own training and test parts")
     either("--test", metavar="FILE", help="the test part, where the data file is the training part")
@@ -193,7 +195,7 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
 
-    demo = command("demo", "train and compare three methods on the embedded digits")
+    demo = command("demo", "train and compare four methods on the embedded digits")
     demo.add_argument("--out", type=Path, default=Path("demo-output"), metavar="DIR", help="default: demo-output")
     fit = command("fit", "train a model and print its certificate")
     common = _fit_flags(fit)

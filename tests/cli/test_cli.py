@@ -128,7 +128,8 @@ def test_demo(run):
     lines = [line.split() for line in run("demo --out shown").out.splitlines() if line]
     (place,) = [i for i, line in enumerate(lines) if line[0] == "osqp"]
     assert float(lines[place][1]) == pytest.approx(float(lines[place + 1][1]), rel=1e-4)
-    assert {"PROMPT", "RankSVM", "BSVM"} <= {line[0] for line in lines}
+    losses = {line[0]: float(line[1]) for line in lines if len(line) == 4 and line[0].endswith(("PROMPT", "SVM"))}
+    assert sorted(losses, key=losses.get)[:2] == ["AutoPROMPT", "PROMPT"] and len(losses) == 4
     assert Path("shown/demo.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -57,7 +57,7 @@ def test_a_fresh_run_repeats_the_committed_one(shared, tmp_path, monkeypatch):
         for folder in (tmp_path, COMMITTED)
     )
     committed = committed.loc[fresh.index]
-    # Folds are solved to a loose gap, which can turn a close choice of lam.
+    # On another machine, rounding can turn a close choice of lam.
     alike = fresh["chosen"] == committed["chosen"]
     assert len(fresh) == 7 and alike.sum() >= 6
     # Methods differ by about 0.01 here, so any wider margin would let one pass for another.

@@ -3,7 +3,9 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyRegressor
@@ -122,3 +124,19 @@ def test_rcv1_is_loaded_without_its_leaking_columns(shared):
     published, default = load_dataset("rcv1-s1", as_published=True), load_dataset("rcv1-s1")
     assert set(published.feature_names) - set(default.feature_names) == {published.feature_names[3]}
     assert (published.X[:, 4:] != default.X[:, 3:]).nnz == 0
+
+
+def test_the_tests_on_one_data_set_are_corrected_for_their_number():
+    noise = np.tile([-1.0, 1.0], 5)
+    values = {"first": 0 * noise, "near": 2.8 + noise, "level": noise, "also level": -noise}
+    runs = [
+        {"dataset": "d", "method": method, "split": split, "pro_loss": value, "status": "ok", "warnings": []}
+        for method, found in values.items()
+        for split, value in enumerate(found)
+    ]
+    records = pd.DataFrame(runs)
+    p = 2 * stats.t.sf(2.8 / np.sqrt(1.1 * noise.var(ddof=1)), 9)
+    assert p < 0.05 < 3 * p
+    assert Summary(records, "pro_loss", ["first", "near"]).marks("d") == {"near": "•"}
+    assert Summary(records, "pro_loss").marks("d") == {}
+    assert paired_table(records, "first").rows[0][1] == f"-2.800 tie (p = {3 * p:.2g})"

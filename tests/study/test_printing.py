@@ -51,8 +51,9 @@ def test_a_table_by_hand():
 @pytest.mark.parametrize("metric, worse, better", [("pro_loss", "•", "★"), ("ndcg", "★", "•")])
 def test_marks_follow_the_corrected_t_test(metric, worse, better):
     noise = np.array([1, -1] * 5) / np.std([1, -1] * 5, ddof=1)
-    needed = stats.t.isf(0.025, 9) * np.sqrt(1 / 10 + 1)
-    values = {"x": {"a": 0 * noise, "b": noise + 1.01 * needed, "c": noise + 0.99 * needed, "d": noise - 1.01 * needed}}
+    # By Holm's method, the smallest of three p-values must be under 0.05/3, the next 0.05/2, and the last 0.05.
+    first, second, last = stats.t.isf(0.025 / np.array([3, 2, 1]), 9) * np.sqrt(1 / 10 + 1)
+    values = {"x": {"a": 0 * noise, "b": noise + 1.01 * first, "c": noise + 0.99 * last, "d": noise - 1.01 * second}}
     assert [cell.lstrip("-0123456789. ±") for cell in table_of(values, metric).rows[0][2:]] == ["", worse, "", better]
     assert table_of(values, metric, test_share=0.1).rows[0][4].endswith(worse)
 

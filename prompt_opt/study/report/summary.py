@@ -21,6 +21,12 @@ def _lower_is_better(records: pd.DataFrame, metric: str) -> bool | None:
     return None if higher is None else not higher
 
 
+def _p_values(differences: Mapping[str, np.ndarray], test_share: float) -> dict[str, float]:
+    """The tests on one data set are a family, so Holm's method corrects them. One split gives no p-value."""
+    tested = {method: corrected_t_test(each, test_share) for method, each in differences.items() if len(each) > 1}
+    return dict(zip(tested, holm_correction(list(tested.values())), strict=True))
+
+
 class Summary:
     """One metric as data sets × methods. A mean is NaN unless every planned run gave a value.
 
@@ -124,12 +130,10 @@ class Summary:
         runs = self._records[self._records["dataset"] == dataset]
         values = runs.pivot_table("value", "split", "method").reindex(columns=self.methods)
         whole = self.means.loc[dataset].dropna().index
-        marks = {}
-        for method in whole[1:] if self.methods[0] in whole else ():
-            excess = (values[method] - values[whole[0]]).dropna()
-            if corrected_t_test(excess, test_share) < 0.05:
-                marks[method] = "•" if (excess.mean() > 0) == self.lower_is_better else "★"
-        return marks
+        others = whole[1:] if self.methods[0] in whole else ()
+        excess = {method: (values[method] - values[whole[0]]).dropna().to_numpy() for method in others}
+        significant = (method for method, p in _p_values(excess, test_share).items() if p < 0.05)
+        return {method: "•" if (excess[method].mean() > 0) == self.lower_is_better else "★" for method in significant}
 
     def cell(self, dataset: str, method: str, digits: int = 3) -> str:
         """`mean ± std`, or why there is none."""
@@ -208,7 +212,7 @@ def comparison_table(
     direction = "lower" if summary.lower_is_better else "higher"
     legend = [
         "The best is in bold. • marks a method that is significantly worse than the first, and ★ one that is better "
-        "(corrected resampled t-test, at 5% for each cell)."
+        "(corrected resampled t-test, at 5% for each data set by Holm's method)."
     ] * bool(len(summary.methods) > 1 and summary.planned.max(axis=None) > 1)
     return Table(
         f"{title or metric_title(summary.metric)}: mean ± deviation over splits, {direction} is better",
@@ -305,14 +309,16 @@ def paired_table(records: pd.DataFrame, first: str, metric: str = "pro_loss", te
         method: paired_differences(records, metric, first, method) for method in summary.methods if method != first
     }
 
-    def cell(differences: np.ndarray | None) -> str:
-        if differences is None:
-            return "no result"
-        p = corrected_t_test(differences, test_share)
+    def cell(differences: np.ndarray, p: float) -> str:
         ahead = (differences.mean() < 0) == summary.lower_is_better
         outcome = "untested" if np.isnan(p) else f"{'tie' if p >= 0.05 else 'win' if ahead else 'loss'} (p = {p:.2g})"
         return f"{differences.mean():+.3f} {outcome}"
 
-    rows = [[name, *(cell(found.get(name)) for found in others.values())] for name in summary.datasets]
-    note = "Corrected resampled t-test over the splits, at the 5% level for each cell by itself."
+    def row(name: str) -> list[str]:
+        found = {method: by_set[name] for method, by_set in others.items() if name in by_set}
+        p_values = _p_values(found, test_share)
+        return [name, *(cell(found[m], p_values.get(m, np.nan)) if m in found else "no result" for m in others)]
+
+    rows = list(map(row, summary.datasets))
+    note = "Corrected resampled t-test over the splits, at the 5% level. Holm's method corrects each data set's tests."
     return Table(f"{metric_title(metric)} of {first} less each other method's", ["Data set", *others], rows, [note])
