@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 import time
 
@@ -7,7 +8,15 @@ import pytest
 from prompt_opt.common.workers import interruptible
 
 
-def test_ctrl_c_also_ends_the_call_that_it_leaves():
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A job that a shell starts in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_also_ends_the_call_that_it_leaves(ctrl_c_is_heard):
     ended = threading.Event()
 
     def call():
