@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from protocol import SIMULATED, orders
 
@@ -41,6 +42,13 @@ def style(method: str) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "label": literal(method)}
 
 
+def rule_differences(ax: Axes, n_rows: int) -> None:
+    """Shade every other row of a plot of differences, and draw the line at 0."""
+    for row in range(0, n_rows, 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
+    ax.axvline(0, color="black", linewidth=0.8)
+
+
 @for_print
 def lead_figure(records: pd.DataFrame, first: str, rivals: Sequence[str]) -> Figure:
     """Each rival's PRO loss less the first method's, as the mean and deviation of that difference over splits."""
@@ -54,9 +62,7 @@ def lead_figure(records: pd.DataFrame, first: str, rivals: Sequence[str]) -> Fig
         means = [each.mean() for each in differences]
         spreads = [each.std() for each in differences]
         ax.errorbar(means, heights, xerr=spreads, linestyle="", elinewidth=0.7, **style(rival))
-    for row in range(0, len(names), 2):
-        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
-    ax.axvline(0, color="black", linewidth=0.8)
+    rule_differences(ax, len(names))
     ticks = [literal(name) + "\n(model-labelled)" * (kinds[name] == SIMULATED) for name in names]
     ax.set_yticks(range(len(names)), ticks)
     ax.set(xlabel=f"The rival's PRO loss less {first}'s: right of 0, {first} is better", ylim=(len(names) - 0.5, -0.5))

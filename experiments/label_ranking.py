@@ -1,6 +1,7 @@
 """The 16 standard label-ranking sets under ten-fold cross-validation, beside the published results."""
 
 import pandas as pd
+from drawing import rule_differences
 from harness import EVERY_SPLIT, parser, publish, study
 from matplotlib.figure import Figure
 from missing_labels import WithMissingLabels
@@ -102,9 +103,7 @@ def lead_figure(records: pd.DataFrame) -> Figure:
     figure, (ax,) = panels(1, 1, (PAGE_INCHES, 0.9 + 0.15 * len(names)))
     ax.plot(over_best, names, "o", color="#0072B2", label="less the best of nine published methods on that set")
     ax.plot(over_forests, names, "x", color="#D55E00", label="less published pairwise forests")
-    for row in range(0, len(names), 2):
-        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
-    ax.axvline(0, color="black", linewidth=0.8)
+    rule_differences(ax, len(names))
     ax.set(
         xlabel="AutoPROMPT's Kendall's tau less another's: right of 0, ours is better", ylim=(-0.5, len(names) - 0.5)
     )

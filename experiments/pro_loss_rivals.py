@@ -46,10 +46,15 @@ def ranks_table(records: pd.DataFrame) -> Table:
     return Table(title, header, rows, notes, footer=len(rows) - len(MAIN))
 
 
+def rival_tests(records: pd.DataFrame) -> Table:
+    """Ours against each rival on each set. The ablations are left out, since Holm's correction counts every test."""
+    return paired_table(records[records["method"].isin(MAIN)], OURS)
+
+
 def lead_table(records: pd.DataFrame) -> Table:
     summary = Summary(records, "pro_loss", MAIN)
     means = summary.complete
-    tests = paired_table(records[records["method"].isin(MAIN)], OURS)
+    tests = rival_tests(records)
     best = means[RIVALS].idxmin(axis=1)
     rows = {row[0]: dict(zip(tests.header, row, strict=True)) for row in tests.rows}
 
@@ -65,7 +70,7 @@ def lead_table(records: pd.DataFrame) -> Table:
 
 
 def outcomes_table(records: pd.DataFrame) -> Table:
-    tests = paired_table(records[records["method"].isin(MAIN)], OURS)
+    tests = rival_tests(records)
     counts = {
         method: Counter(cell.split()[1] for cell in cells)
         for method, *cells in list(zip(tests.header, *tests.rows, strict=True))[1:]
