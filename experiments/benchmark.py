@@ -41,6 +41,7 @@ def _peak_bytes() -> int:
 
 
 def _child(pipe: Connection, function: Callable[..., Result], arguments: tuple) -> None:
+    pipe.send("imported")
     try:
         with blas_threads(1):
             result = function(*arguments)
@@ -50,15 +51,19 @@ def _child(pipe: Connection, function: Callable[..., Result], arguments: tuple) 
 
 
 def measure(function: Callable[..., Result], arguments: tuple, seconds: float) -> Result:
-    """Return the function's dict with the process's `peak_mb`, or a dict whose `failure` says what happened."""
+    """Return the function's dict with the process's `peak_mb`, or a dict whose `failure` says what happened.
+
+    The `seconds` count from the end of the child's imports, so that a slow start takes nothing from a peer's time.
+    """
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe(duplex=False)
     child = context.Process(target=_child, args=(theirs, function, arguments))
     child.start()
     theirs.close()
-    deadline = time.monotonic() + seconds
     peak = 0
     try:
+        ours.recv()
+        deadline = time.monotonic() + seconds
         while not ours.poll(0.25):
             peak = max(peak, round(psutil.Process(child.pid).memory_info().rss / 1e6))
             if peak > MAX_MB or time.monotonic() > deadline:

@@ -34,7 +34,7 @@ GAP_CAPTION = (
     "point refused the problem or ran out of time."
 )
 LIBLINEAR_TOLS = (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
-START_UP = 5  # seconds that a child gets beyond its cap, to import and load
+START_UP = 5  # seconds that a child gets beyond its cap, to load the data and the compiled loops
 Results = dict[tuple[str, int], dict[str, Result]]
 
 

@@ -94,10 +94,9 @@ class InformationGainFeatures(BlockTransformer):
         return dense(X[:, learned])
 
 
-def _distances(X: Matrix, reference: Matrix, metric: str) -> np.ndarray:
-    if metric == "l2":
-        X, reference = near_origin(X, reference)
-    return pairwise_distances(X, reference, metric=metric)
+def _to_centroid(X: Matrix, rows: Matrix, metric: str) -> np.ndarray:
+    centroid = np.asarray(rows.mean(axis=0)).reshape(1, -1)
+    return pairwise_distances(X, centroid, metric=metric)
 
 
 class MetaLevelFeatures(BlockTransformer):
@@ -147,7 +146,7 @@ class MetaLevelFeatures(BlockTransformer):
         return X[positives]
 
     def _nearest(self, X: Matrix, learned: Matrix, metric: str, selves: np.ndarray) -> np.ndarray:
-        distances = _distances(X, learned, metric)
+        distances = pairwise_distances(X, learned, metric=metric)
         has_self = selves >= 0
         distances[has_self, selves[has_self]] = np.inf
         available = learned.shape[0] - has_self[:, None]
@@ -160,10 +159,11 @@ class MetaLevelFeatures(BlockTransformer):
         selves = np.full(X.shape[0], -1)
         if positives is not None and len(positives) > 1:
             selves[positives] = np.arange(len(positives))
-        centroid = np.asarray(learned.mean(axis=0)).reshape(1, -1)
+        # The shift comes from the positives. One taken from their centroid alone would make a sparse X dense.
+        operands = {"l2": near_origin(X, learned), "l1": (X, learned), "cosine": (X, learned)}
         batches = list(gen_batches(X.shape[0], 2048))
         nearest = [
-            np.vstack([self._nearest(X[batch], learned, metric, selves[batch]) for batch in batches])
-            for metric in ("l2", "l1", "cosine")
+            np.vstack([self._nearest(rows[batch], reference, metric, selves[batch]) for batch in batches])
+            for metric, (rows, reference) in operands.items()
         ]
-        return np.hstack(nearest + [_distances(X, centroid, metric) for metric in ("l2", "cosine")])
+        return np.hstack(nearest + [_to_centroid(*operands[metric], metric) for metric in ("l2", "cosine")])

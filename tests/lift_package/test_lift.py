@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.metrics import mutual_info_score
+from sklearn.metrics import mutual_info_score, pairwise_distances
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
@@ -203,6 +203,30 @@ def test_meta_level_features_by_hand():
     expected = [4, np.hypot(3, 8), 4, 11, 0.4, 0.4, np.hypot(1.5, 6), 0.4]
     assert features.transform([[3, 0]])[0] == pytest.approx(expected)
     assert next(features.training_blocks([[3, 4], [6, 8], [0, -1]], [[1], [1], [0]]))[0, 0] == 5
+
+
+def test_meta_level_features_keep_sparse_rows_sparse(monkeypatch):
+    X = sparse.random(60, 2000, density=0.005, format="csr", random_state=0)
+    y = np.arange(60) < 30
+    filled = []
+
+    def spy(rows, reference, metric):
+        filled.append(sparse.csr_matrix(rows).nnz)
+        return pairwise_distances(rows, reference, metric=metric)
+
+    monkeypatch.setattr("lift.variants.pairwise_distances", spy)
+    (block,) = MetaLevelFeatures(1).fit(X, y[:, None]).transform_blocks(X)
+    assert set(filled) == {X.nnz}
+    assert block[:, 3] == pytest.approx(np.linalg.norm(X.toarray() - X[y].toarray().mean(axis=0), axis=1))
+
+
+def test_meta_level_l2_distances_ignore_a_column_far_from_zero():
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    y = np.arange(30) < 10
+    moved = X + [1.7e9, 0, 0]
+    (block,) = MetaLevelFeatures(1).fit(moved, y[:, None]).transform_blocks(moved)
+    expected = np.c_[cdist(X, X[y]).min(axis=1), cdist(X, X[y].mean(axis=0, keepdims=True))]
+    assert block[:, [0, 3]] == pytest.approx(expected, abs=1e-5)
 
 
 def test_yeast_is_near_table_3(shared):
