@@ -24,6 +24,7 @@ from prompt_opt.study.report.tables import save_tables
 
 RATIOS = {f"r = {ratio}": ratio for ratio in (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)}
 SPLITS = {"image": PAPER_SPLITS, "yeast": PAPER_SPLITS, "rcv1-s2": 3, "corel16k-s2": 3}
+PROMPT_SPLITS = dict.fromkeys(SPLITS, 3)
 LINEAR = "Linear PROMPT"
 UNTUNED = ", untuned"
 
@@ -106,7 +107,7 @@ def prompt_part(args: Namespace) -> None:
         return EVERY_SPLIT if method.endswith(UNTUNED) == goes_untuned else 0
 
     stem = args.out / "r_sensitivity_prompt"
-    records = study(args, stem.name, SPLITS, methods, with_orders, most_splits=most_splits)
+    records = study(args, stem.name, PROMPT_SPLITS, methods, with_orders, most_splits=most_splits)
     untuned = ", ".join(records["dataset"][records["method"].str.endswith(UNTUNED)].unique())
     summary = default_first(records.assign(method=records["method"].str.removesuffix(UNTUNED)), "pro_loss")
     tuning = "λ is cross-validated on the training half" + f", but is fixed at 1 on {untuned}" * bool(untuned) + "."
