@@ -45,6 +45,12 @@ def spread_note(summary: Summary) -> list[str]:
     )
 
 
+def reduction_note(summary: Summary) -> list[str]:
+    counts = summary.planned.max(axis=1)
+    fewer = ", ".join(counts.index[counts < PAPER_SPLITS])
+    return [f"A reduced run, with fewer than {PAPER_SPLITS} splits of {fewer}."] if fewer else []
+
+
 @for_print
 def lift_figure(summaries: list[Summary]) -> Figure:
     """A row for each metric and a column for each set, so that each curve has a scale that shows its spread."""
@@ -88,7 +94,7 @@ def lift_part(args: Namespace) -> None:
     records = study(args, "r_sensitivity", SPLITS, {name: LIFT(r, progress=False) for name, r in RATIOS.items()})
     summaries = [default_first(records, metric) for metric in LIFT_METRICS]
     stem = args.out / "r_sensitivity"
-    notes = lift_data_note(records)
+    notes = [*reduction_note(summaries[0]), *lift_data_note(records)]
     tables = [comparison_table(each, f"{metric_title(each.metric)} of LIFT", notes=notes) for each in summaries]
     caption = " ".join(["Fig. 2 of the LIFT paper: LIFT as its ratio r grows.", *spread_note(summaries[0]), *notes])
     outputs = save_figure(lift_figure(summaries), stem) + save_tables(tables, stem)
@@ -111,7 +117,7 @@ def prompt_part(args: Namespace) -> None:
     untuned = ", ".join(records["dataset"][records["method"].str.endswith(UNTUNED)].unique())
     summary = default_first(records.assign(method=records["method"].str.removesuffix(UNTUNED)), "pro_loss")
     tuning = "λ is cross-validated on the training half" + f", but is fixed at 1 on {untuned}" * bool(untuned) + "."
-    notes = [tuning, *orders_note(records)]
+    notes = [*reduction_note(summary), tuning, *orders_note(records)]
     table = comparison_table(summary, "PRO loss of PROMPT on LIFT features", notes=notes)
     caption = " ".join(["PROMPT on LIFT features as the ratio r grows.", *spread_note(summary), *notes])
     publish(
