@@ -202,7 +202,10 @@ def load_study(store: str | Path, name: str = "study") -> pd.DataFrame:
     ['ok', 'ok']
     """
     plan = read_plan(store, name)
-    return tidy(plan["runs"], Store(store).records(plan["runs"]), plan.get("metrics"), plan.get("higher_is_better"))
+    # Another study in the folder may hold the same run as measured elsewhere. It must not change this one's numbers.
+    own = {key: record for key, record in plan.get("records", {}).items() if record["status"] == "ok"}
+    records = Store(store).records(plan["runs"]) | own
+    return tidy(plan["runs"], records, plan.get("metrics"), plan.get("higher_is_better"))
 
 
 def compact_study(store: str | Path, name: str = "study") -> Path:

@@ -113,6 +113,17 @@ def test_stores_of_every_format_open_and_resume(tmp_path, version):
     assert study(store)["status"].tolist() == ["ok", "ok"]
 
 
+@pytest.mark.parametrize("other", ["a", "z"])
+def test_another_study_of_the_same_runs_changes_no_number(tmp_path, other):
+    ours = study(tmp_path / "here", name="m")
+    theirs = study(tmp_path / "there", name=other)
+    compact_study(tmp_path / "here", "m")
+    compact_study(tmp_path / "there", other).rename(tmp_path / "here" / f"{other}.jsonl")
+    assert list(ours["key"]) == list(theirs["key"])
+    assert list(load_study(tmp_path / "here", "m")["fit_seconds"]) == list(ours["fit_seconds"])
+    assert list(load_study(tmp_path / "here", other)["fit_seconds"]) == list(theirs["fit_seconds"])
+
+
 def test_a_compact_study_is_one_file_and_loses_nothing(tmp_path, no_fits):
     records = study(tmp_path, splits=3)
     path = compact_study(tmp_path)
