@@ -19,7 +19,7 @@ from prompt_opt.study.run import run_study
 
 SIMULATED_ORDERS = ("emotions", "enron", "scene", "slashdot", "yeast")
 DATASETS = (*REAL_ORDERS, *SIMULATED_ORDERS)
-SPLITS = 2  # of the ten half splits: those on which every rival's run is stored
+SPLITS = 5  # of the ten half splits: those on which every rival's run is stored
 RECORDS = ("pro_loss_rivals.jsonl", "pro_loss.jsonl")
 DEFAULT_RIVALS = ("PROMPT", *(name for name in BLENDS if name not in ABLATIONS))
 MEASURES = (*METRICS, "ndcg", "kendall_tau", "f1")
