@@ -5,11 +5,10 @@ from itertools import product
 
 import pandas as pd
 from harness import parser, publish, study
-from protocol import orders_note
+from protocol import leak_note, orders_note
 
 from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.study import Summary, Table
-from prompt_opt.study.benchmark import with_orders
 from prompt_opt.study.methods import TUNING_NOTE, tuned_prompt
 from prompt_opt.study.report.tables import save_tables
 
@@ -33,7 +32,7 @@ def by_method(records: pd.DataFrame, metric: str, title: str, digits: int, notes
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    records = study(args, "family", dict.fromkeys(SETS, SPLITS), METHODS, with_orders)
+    records = study(args, "family", dict.fromkeys(SETS, SPLITS), METHODS, simulate_orders=True)
     splits = f"Mean ± deviation over {records['split'].nunique()} half splits."
     tables = [
         by_method(records, "pro_loss", "PRO loss", 3, [splits, TUNING_NOTE, *orders_note(records)]),
@@ -42,6 +41,8 @@ def main() -> None:
         by_method(records, "rank", "Rank of the weights", 1),
         by_method(records, "fit_seconds", "Seconds, with the search over 13 values of λ", 1),
     ]
+    for table in tables[1:]:
+        table.notes = [*table.notes, *leak_note(records)]
     print(*tables, sep="\n\n")
     publish(args, "family", save_tables(tables, args.out / "family"), records)
 

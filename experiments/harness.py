@@ -16,7 +16,7 @@ from sklearn.model_selection import RepeatedKFold
 from prompt_opt.common.output import write_atomically
 from prompt_opt.datasets import Dataset, load_dataset, read_dataset
 from prompt_opt.metrics import Metric
-from prompt_opt.study import compact_study, load_study, run_study
+from prompt_opt.study import compact_study, half_splits, load_study, run_study
 from prompt_opt.study.benchmark import text_features
 from prompt_opt.study.planning import DataSource
 from prompt_opt.study.records import read_record, write_record
@@ -97,6 +97,7 @@ def study(
     metrics: Mapping[str, Metric] | None = None,
     most_splits: Callable[[str, str], int] = lambda dataset, method: EVERY_SPLIT,
     splitter: RepeatedKFold | None = None,
+    simulate_orders: bool = False,
 ) -> pd.DataFrame:
     """Run what is not yet stored, unless only drawing. `splits` gives the default sets and their counts.
 
@@ -111,7 +112,9 @@ def study(
         fewer = {(each, method): min(counts[each], most_splits(each, method)) for each in counts for method in methods}
         options = {"n_jobs": args.jobs, "scheduler": args.scheduler, "fewer_splits": fewer, "store": store}
         prepared = {each: prepare(data) for each, data in sets.items()}
-        run_study(prepared, methods, splitter or counts, metrics, name=name, features=text_features(sets), **options)
+        halves = {each: half_splits(len(data.Y), counts[each]) for each, data in sets.items()}  # as in both papers
+        options |= {"name": name, "features": text_features(sets), "simulate_orders": simulate_orders}
+        run_study(prepared, methods, splitter or halves, metrics, **options)
         compact_study(store, name)
     try:
         records = load_study(store, name)

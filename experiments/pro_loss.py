@@ -11,7 +11,7 @@ from prompt_opt.baselines import BinaryRelevance, RankSVM
 from prompt_opt.plotting import save_figure
 from prompt_opt.solvers.paths import DEFAULT_LAMS
 from prompt_opt.study import Summary, Table
-from prompt_opt.study.benchmark import DATASETS, with_orders
+from prompt_opt.study.benchmark import DATASETS
 from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
 from prompt_opt.study.plots import loss_terms_figure
 from prompt_opt.study.report.tables import save_tables
@@ -54,7 +54,7 @@ def surrogate_table(records: pd.DataFrame) -> Table:
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    records = study(args, "pro_loss", dict.fromkeys(DATASETS, PAPER_SPLITS), METHODS, with_orders)
+    records = study(args, "pro_loss", dict.fromkeys(DATASETS, PAPER_SPLITS), METHODS, simulate_orders=True)
     published = pd.read_csv(PUBLISHED / "prompt_table_1.csv", index_col="dataset").stack().to_dict()
     paper_notes = [TUNING_NOTE, "The paper's orders and splits are not public, so its values are a guide only."]
     if "msra" not in set(records["dataset"]):

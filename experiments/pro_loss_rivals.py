@@ -5,13 +5,13 @@ from collections import Counter
 import pandas as pd
 from drawing import lead_figure
 from harness import PAPER_SPLITS, parser, publish, study
-from protocol import by_orders, orders_note
+from protocol import by_orders, leak_note, orders_note
 
 from prompt_opt.metrics import NAMED_METRICS
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.plotting import save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, friedman_test, paired_table
-from prompt_opt.study.benchmark import DATASETS, SPLITS, with_orders
+from prompt_opt.study.benchmark import DATASETS, SPLITS
 from prompt_opt.study.methods import ABLATIONS, BLENDS, named_methods
 from prompt_opt.study.report.summary import wilcoxon_table
 from prompt_opt.study.report.tables import Bold, save_tables
@@ -90,7 +90,9 @@ def strongest_rivals(records: pd.DataFrame) -> list[str]:
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    records = study(args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, with_orders, STORED)
+    records = study(
+        args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, metrics=STORED, simulate_orders=True
+    )
     losses = by_orders(records, "pro_loss", MAIN, notes=[PROTOCOL_NOTE])
     parts = (
         f"{OURS} blends margin models, kernel ridge and, on dense features, extra trees. The method with no order "
@@ -106,6 +108,8 @@ def main() -> None:
         *ablations,
         *(table for metric in MEASURES[1:] for table in by_orders(records, metric, MAIN)),
     ]
+    for table in (tables[len(losses)], *tables[len(losses) + 2 : len(losses) + 4]):
+        table.notes = [*table.notes, *leak_note(records)]
     if (fewest := records.groupby("dataset")["split"].nunique().min()) < PAPER_SPLITS:
         for table in tables:
             table.notes = [f"A reduced run, with {fewest} of the {PAPER_SPLITS} half splits.", *table.notes]
@@ -116,6 +120,7 @@ def main() -> None:
         f"{OURS} against the three rivals of the best mean rank, and any other that is best on some set: mean ± "
         f"deviation of the difference over {records['split'].nunique()} half splits. {PROTOCOL_NOTE}"
     )
+    caption = " ".join([caption, *leak_note(records)])
     publish(args, "pro_loss_rivals", outputs, records, {stem.name: caption})
 
 

@@ -17,7 +17,6 @@ from prompt_opt.metrics.registry import metric_title
 from prompt_opt.models import Standardiser
 from prompt_opt.plotting import literal, save_figure
 from prompt_opt.study import Summary, comparison_table
-from prompt_opt.study.benchmark import with_orders
 from prompt_opt.study.methods import tuned_prompt
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.report.tables import save_tables
@@ -113,7 +112,7 @@ def prompt_part(args: Namespace) -> None:
         return EVERY_SPLIT if method.endswith(UNTUNED) == goes_untuned else 0
 
     stem = args.out / "r_sensitivity_prompt"
-    records = study(args, stem.name, PROMPT_SPLITS, methods, with_orders, most_splits=most_splits)
+    records = study(args, stem.name, PROMPT_SPLITS, methods, most_splits=most_splits, simulate_orders=True)
     untuned = ", ".join(records["dataset"][records["method"].str.endswith(UNTUNED)].unique())
     summary = default_first(records.assign(method=records["method"].str.removesuffix(UNTUNED)), "pro_loss")
     tuning = "λ is cross-validated on the training half" + f", but is fixed at 1 on {untuned}" * bool(untuned) + "."

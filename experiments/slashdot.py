@@ -2,12 +2,12 @@
 
 import numpy as np
 from harness import parser, publish, study
+from protocol import leak_note
 from sklearn.linear_model import Ridge
 
 from prompt_opt import PROMPT
 from prompt_opt.baselines import GradeRegression
 from prompt_opt.study import Summary, comparison_table
-from prompt_opt.study.benchmark import with_orders
 from prompt_opt.study.methods import TUNING_NOTE, tuned
 
 LAMS = np.logspace(-2, 0.5, 6).tolist()
@@ -21,8 +21,9 @@ METHODS = {
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    records = study(args, "slashdot", {"slashdot": 10}, METHODS, with_orders)
+    records = study(args, "slashdot", {"slashdot": 10}, METHODS, simulate_orders=True)
     notes = [TUNING_NOTE, "The factor 5 was chosen on a split that is not among these. The orders are model-labelled."]
+    notes += leak_note(records)
     print(table := comparison_table(Summary(records, "pro_loss"), "PRO loss of linear models", notes=notes))
     publish(args, "slashdot", table.save(args.out / "slashdot"), records)
 

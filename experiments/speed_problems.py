@@ -35,7 +35,7 @@ def training_half(name: str) -> tuple[Any, np.ndarray]:
     data = load_dataset(public)
     train = half_splits(len(data.Y), 1)[0][0]
     X = StandardScaler().fit_transform(dense(data.X[train])) if name in ("emotions", "cal500") else data.X[train]
-    return X, simulate_order(data.X, data.Y)[train]
+    return X, simulate_order(data.X[train], data.Y[train])
 
 
 def generated(n: int, d: int, q: int, relevant: int) -> tuple[np.ndarray, np.ndarray]:

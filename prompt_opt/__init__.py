@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from prompt_opt.solvers import Solution, solve, solve_path
     from prompt_opt.study import evaluate_file, explain_file, fit_file, predict_file
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AutoPROMPT",
     "Blend",

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import rankdata
 
 from prompt_opt.common.checks import check_choice
 from prompt_opt.objective import Loss
@@ -43,12 +45,22 @@ class _NumPyLoss(torch.autograd.Function):
         return incoming * _NumPyLoss.apply(*context.saved_tensors, *context.following), None, None
 
 
-def _checked_grades(grades: Any, mask: Any, like: torch.Tensor) -> torch.Tensor:
-    """The grades on the outputs' device, with NaN for unknown. A plain tensor never leaves that device."""
+def _as_array(values: Any) -> Any:
+    """A tensor as NumPy's, which has no bfloat16. Anything else stays as it is."""
+    if not isinstance(values, torch.Tensor):
+        return values
+    values = values.detach().cpu()
+    return (values.double() if values.is_floating_point() else values).numpy()
+
+
+def _checked_grades(grades: Any, mask: Any, device: torch.device) -> torch.Tensor:
+    """Grades in the same order on this device, with NaN for unknown. A plain tensor never leaves its device."""
     if isinstance(grades, torch.Tensor) and grades.ndim == 2 and mask is None and bool((grades >= 0).all()):
-        return grades.to(like.device)
-    grades, mask = (each.detach().cpu().numpy() if isinstance(each, torch.Tensor) else each for each in (grades, mask))
-    return torch.as_tensor(Grades.of(grades, mask).values).to(like)
+        return grades.to(device)
+    values = Grades.of(_as_array(grades), _as_array(mask)).values
+    # Not every device has double precision. A grade's place in its row is exact in single precision.
+    places = np.where(values > 0, rankdata(np.nan_to_num(values), "dense", axis=1), values)
+    return torch.as_tensor(places, dtype=torch.float32, device=device)
 
 
 class PROLoss(torch.nn.Module):
@@ -62,7 +74,7 @@ class PROLoss(torch.nn.Module):
     loss, term_weights
         As in `Problem.from_data`.
     reduction : str
-        "mean" over the rows, or "sum".
+        "mean" over the rows, "sum", or "none" for each row's own loss.
 
     Examples
     --------
@@ -78,7 +90,7 @@ class PROLoss(torch.nn.Module):
         super().__init__()
         self.loss = as_loss(loss)
         self.term_weights = as_term_weights(term_weights).tolist()
-        self.reduction = check_choice("reduction", reduction, ("mean", "sum"))
+        self.reduction = check_choice("reduction", reduction, ("mean", "sum", "none"))
 
     def forward(
         self,
@@ -88,7 +100,7 @@ class PROLoss(torch.nn.Module):
         mask: torch.Tensor | ArrayLike | None = None,
     ) -> torch.Tensor:
         """The loss of n × (q + 1) outputs against n × q grades. `mask` is true where a label is unknown."""
-        grades = _checked_grades(grades, mask, outputs)
+        grades = _checked_grades(grades, mask, outputs.device)
         n, q = grades.shape
         if outputs.shape != (n, q + 1):
             raise ValueError(
@@ -117,8 +129,12 @@ class PROLoss(torch.nn.Module):
             (loss(-scores) * irrelevant).sum(dim=1) / m,
             by_row(is_lesser) / (r * (r - 1) // 2).clamp(min=1),
         )
-        losses = torch.stack(terms, dim=1) @ scores.new_tensor(self.term_weights)
+        # Not as a product of matrices, which autocast would take in half precision.
+        losses = (torch.stack(terms, dim=1) * scores.new_tensor(self.term_weights)).sum(dim=1)
         if sample_weight is not None:
-            given = sample_weight.detach().cpu() if isinstance(sample_weight, torch.Tensor) else sample_weight
-            losses = losses * scores.new_tensor(as_sample_weight(given, n))
+            checked = as_sample_weight(_as_array(sample_weight), n)
+            is_tensor = isinstance(sample_weight, torch.Tensor)
+            losses = losses * torch.as_tensor(sample_weight if is_tensor else checked).to(losses)
+        if self.reduction == "none":
+            return losses
         return losses.mean() if self.reduction == "mean" else losses.sum()

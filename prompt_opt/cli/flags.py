@@ -206,6 +206,7 @@ def build_parser() -> argparse.ArgumentParser:
     for sub in (predict, evaluate, explain):
         sub.add_argument("model", type=Path, help="a file written by fit or by save_model")
         sub.add_argument("data", nargs="?" if sub is explain else None, help=_DATA)
+        sub.add_argument("--encoder", metavar="DIR", help="the folder of the model's encoder, if it has moved")
     explain.add_argument(
         "--row", type=int, nargs="+", metavar="N", help="rows of the data, counted from 1 (default: 1)"
     )

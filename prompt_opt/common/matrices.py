@@ -1,8 +1,8 @@
 """Dense and CSR matrices, treated alike."""
 
+import hashlib
 import math
 import mmap
-from itertools import pairwise
 from typing import TypeGuard
 
 import numpy as np
@@ -123,14 +123,22 @@ def near_origin(X: Matrix, reference: Matrix) -> tuple[Matrix, Matrix]:
     return shifted(X, offsets), shifted(reference, offsets)
 
 
+def row_digests(X: Matrix, rows: np.ndarray) -> np.ndarray:
+    """64 bits for each of these rows, which equal rows share, in any process."""
+
+    def content(row: int) -> bytes:
+        if not is_sparse(X):
+            return (X[row] + 0.0).tobytes()  # the sum turns −0 into 0
+        span = slice(X.indptr[row], X.indptr[row + 1])
+        stored = X.data[span] != 0
+        return X.indices[span][stored].astype(np.int64).tobytes() + X.data[span][stored].tobytes()
+
+    return np.frombuffer(b"".join(hashlib.sha1(content(row)).digest()[:8] for row in rows.tolist()), np.uint64)
+
+
 def distinct_rows(X: Matrix, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The place of each different row's first occurrence, and the total weight of its copies."""
-    if is_sparse(X):
-        spans = (slice(*ends) for ends in pairwise(X.indptr))
-        keys = [hash((X.indices[span].tobytes(), X.data[span].tobytes())) for span in spans]
-    else:
-        keys = [hash(row.tobytes()) for row in X]
-    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+    _, first, kind = np.unique(row_digests(X, np.arange(X.shape[0])), return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.bincount(kind, weights)[order]
 

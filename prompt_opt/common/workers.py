@@ -1,6 +1,5 @@
 """Running work in pieces: short enough for Ctrl-C, and on several threads when asked."""
 
-import atexit
 import ctypes
 import operator
 import threading
@@ -23,7 +22,7 @@ Result = TypeVar("Result")
 # wake-up costs more than it saves.
 LARGEST_PIECE = 2e8
 SMALLEST_SHARED_PIECE = 1e6
-SECONDS_AT_EXIT = 1
+_this_thread = threading.local()
 
 
 class Workers:
@@ -57,30 +56,37 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
 
 
-def interruptible(function: Callable[[], Result]) -> Result:
+def interruptible(function: Callable[[], Result], waits_at_exit: bool = False) -> Result:
     """Make one long library call on a background thread, so that Ctrl-C need not wait for it.
 
-    The thread is then interrupted too, which ends it as soon as it is back in Python.
+    The thread is then interrupted too, which ends it as soon as it is back in Python. A Rust or C++ call that
+    returns while Python shuts down aborts the process, so for one of those Python `waits_at_exit`. LAPACK can be left.
     """
     outcome: Future[Result] = Future()
+    abandoned = threading.Event()
 
     def call() -> None:
+        _this_thread.abandoned = abandoned
         try:
             outcome.set_result(function())
         except BaseException as error:
             outcome.set_exception(error)
 
-    thread = threading.Thread(target=call, daemon=True)
-    thread.start()
+    thread = threading.Thread(target=call, daemon=not waits_at_exit)
     try:
+        thread.start()
         while not outcome.done():
             wait([outcome], 0.1)
     except BaseException:
+        abandoned.set()
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
-        # A Rust or C++ call that returns while Python shuts down aborts the process, so give it time to end first.
-        atexit.register(wait, [outcome], SECONDS_AT_EXIT)
         raise
     return outcome.result()
+
+
+def abandonment() -> threading.Event:
+    """Within an `interruptible` call: the event that is set once its caller has stopped waiting."""
+    return getattr(_this_thread, "abandoned", threading.Event())
 
 
 @cache

@@ -19,7 +19,7 @@ from prompt_opt.features.pretrained import EmbeddedText, Picture
 from prompt_opt.features.slots import NUMBER, Category, Columns, NewValueWarning, Pooled, Words
 from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.targets import Grades
-from prompt_opt.targets.grades import SparseGrades
+from prompt_opt.targets.grades import SparseGrades, has_orders
 
 
 @dataclass(eq=False)
@@ -129,10 +129,7 @@ class Dataset:
     @property
     def has_orders(self) -> bool:
         """Whether some row grades one relevant label above another."""
-        cells = self.grades.as_csr().tocoo()
-        rows = cells.row[cells.data > 0]
-        grades = cells.data[cells.data > 0]
-        return bool(((np.diff(rows) == 0) & (np.diff(grades) != 0)).any())
+        return has_orders(self.grades)
 
     def roles(self) -> dict[str, Any]:
         """The settings of `TableEncoder` that give each column the role that it has here."""

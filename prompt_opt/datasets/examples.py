@@ -54,6 +54,7 @@ class Examples:
     groups: np.ndarray | None = None
     n_train: int | None = None
     notes: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)  # the columns that are no features, by the user's word or as keys
 
     def identifiers(self, names: Iterable[str]) -> dict[str, list[str]]:
         """The text of those of these columns that the table has."""

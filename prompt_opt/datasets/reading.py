@@ -213,7 +213,18 @@ def _from_table(file: File, how: Reading) -> Examples:
     layout = how.layout_of(how.layout.columns if how.layout else {}, grades, tags_column)
     layout = replace(layout, label_columns=tuple(labels if listed else ()))
     row_groups = by_text(source.table[groups], str, object) if groups else None
-    return Examples(table, grades, layout, "", roles, listed, row_weights, row_groups, notes=notes)
+    return Examples(
+        table,
+        grades,
+        layout,
+        "",
+        roles,
+        listed,
+        row_weights,
+        row_groups,
+        notes=notes,
+        dropped=dropped + roles.get("drop", []),
+    )
 
 
 def read_examples(path: str | Path, how: Reading) -> Examples:

@@ -50,11 +50,11 @@ class BlendBase(Calibrated, LabelRanker):
         """Refit the members that have weight, and store all that scoring needs."""
         raise NotImplementedError
 
-    def _context(self, grades: Grades, weights: np.ndarray, groups: ArrayLike | None) -> FoldContext:
+    def _context(self, X: Matrix, grades: Grades, weights: np.ndarray, groups: ArrayLike | None) -> FoldContext:
         """The rows that have weight, and their folds."""
         (seed,) = draw_seeds(0 if self.random_state is None else self.random_state, 1)
         rows = np.flatnonzero(weights)
-        folds = make_folds(self.cv, grades, seed, groups, weights)
+        folds = make_folds(self.cv, X, grades, seed, groups, weights)
         check_partition(folds, rows)
         if not all(len(train) for train, _ in folds):
             raise ValueError("In some fold every training row has a weight of 0. Drop those rows, or use more folds.")
@@ -63,6 +63,9 @@ class BlendBase(Calibrated, LabelRanker):
         counts = as_counts(weights[rows])
         terms = as_term_weights(self.term_weights).tolist()
         criterion = Criterion(self.metric, self.term_weights)
+        while (following := criterion.following(grades.has_irrelevant)) and criterion.needs_no_features(grades, counts):
+            criterion = following
+        self.metric_ = criterion.metric
         return FoldContext(grades, terms, counts, folds, Mixer(grades, terms, counts), self.n_jobs, seed, criterion)
 
     @atomic_fit
@@ -80,7 +83,7 @@ class BlendBase(Calibrated, LabelRanker):
         groups = weights_like(groups, X, y)
         X, grades = self._training_data(X, y, mask)
         weights = as_sample_weight(sample_weight, len(grades))
-        context = self._context(grades, weights, groups)
+        context = self._context(X, grades, weights, groups)
         with blas_threads(worker_count(self.n_jobs)):
             members, context = self._members(X if weights.all() else X[weights > 0], context)
             held_out = np.array([member.held_out for member in members])

@@ -63,7 +63,11 @@ class ColumnStats:
         return self.squares / self.n_rows
 
     @property
+    def varies(self) -> np.ndarray:
+        """False for a column that is constant but for rounding."""
+        return np.sqrt(self.variance) > 1000 * np.finfo(float).eps * np.abs(self.mean)
+
+    @property
     def deviation(self) -> np.ndarray:
-        """With missing values at the mean; 1 for a column that is constant but for rounding."""
-        deviation = np.sqrt(self.variance)
-        return np.where(deviation > 1000 * np.finfo(float).eps * np.abs(self.mean), deviation, 1)
+        """With missing values at the mean, and 1 for a constant column."""
+        return np.where(self.varies, np.sqrt(self.variance), 1)

@@ -13,8 +13,9 @@ from prompt_opt.common.cells import CellError, by_text, is_missing, is_numeric, 
 from prompt_opt.common.matrices import side_by_side
 from prompt_opt.common.tables import brief
 from prompt_opt.common.types import Matrix
+from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.dates import dates
-from prompt_opt.features.slots import NUMBER, Calendar, Columns, Slot, Verbatim
+from prompt_opt.features.slots import NUMBER, Columns, Slot, Verbatim
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,26 +2,41 @@
 
 import os
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pooch
 
+_CREATE = "CREATE TABLE IF NOT EXISTS vectors (content BLOB PRIMARY KEY, vector BLOB, checksum INTEGER)"
 
-def _connection(model: str) -> sqlite3.Connection:
-    """The model's database under `PROMPT_OPT_CACHE` or the user's cache, or one in memory if that is not usable."""
-    folder = Path(os.environ.get("PROMPT_OPT_CACHE") or pooch.os_cache("prompt-opt")).expanduser() / "embeddings"
-    create = "CREATE TABLE IF NOT EXISTS vectors (content BLOB PRIMARY KEY, vector BLOB)"
+
+def _path(model: str) -> Path:
+    """The model's database under `PROMPT_OPT_CACHE` or the user's cache."""
+    cache = Path(os.environ.get("PROMPT_OPT_CACHE") or pooch.os_cache("prompt-opt")).expanduser()
+    return cache / "embeddings" / f"{model}.sqlite"
+
+
+@contextmanager
+def _optional(path: Path) -> Iterator[None]:
+    """A cache that is full, locked or read-only costs only time. A damaged one is deleted, and so begun again."""
     try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)  # a vector gives much of its text away
-        database = sqlite3.connect(folder / f"{model}.sqlite", timeout=60)
-        database.execute(create)
-    except (OSError, sqlite3.Error):
-        database = sqlite3.connect(":memory:")
-        database.execute(create)
-    return database
+        yield
+    except (OSError, sqlite3.OperationalError):
+        pass
+    except sqlite3.DatabaseError:
+        with suppress(OSError):
+            path.unlink()
+
+
+@contextmanager
+def _connection(path: Path) -> Iterator[sqlite3.Connection]:
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # a vector gives much of its text away
+    with closing(sqlite3.connect(path, timeout=60)) as database, database:
+        database.execute(_CREATE)
+        yield database
 
 
 def cached_vectors(
@@ -31,15 +46,17 @@ def cached_vectors(
 
     Each batch is stored as it comes, so an interrupted run loses little.
     """
+    path = _path(model)
     vectors: dict[int, np.ndarray] = {}
-    with closing(_connection(model)) as database:
+    with _optional(path), _connection(path) as database:
         for place, content in enumerate(contents):
-            if row := database.execute("SELECT vector FROM vectors WHERE content = ?", (content,)).fetchone():
+            row = database.execute("SELECT vector, checksum FROM vectors WHERE content = ?", (content,)).fetchone()
+            if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1]:  # SQLite checks no content
                 vectors[place] = np.frombuffer(row[0], "<f4")
-        missing = [place for place in range(len(contents)) if place not in vectors]
-        for places, batch in compute(missing) if missing else ():
-            vectors.update(zip(places, batch.astype("<f4"), strict=True))
-            with suppress(sqlite3.Error), database:  # a full or read-only disk costs only time
-                rows = [(contents[place], vectors[place].tobytes()) for place in places]
-                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+    missing = [place for place in range(len(contents)) if place not in vectors]
+    for places, batch in compute(missing) if missing else ():
+        vectors.update(zip(places, batch.astype("<f4", order="C"), strict=True))
+        rows = [(contents[place], vectors[place].tobytes(), zlib.crc32(vectors[place].data)) for place in places]
+        with _optional(path), _connection(path) as database:
+            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
     return np.array([vectors[place] for place in range(len(contents))], dtype=np.float64)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from prompt_opt.common.progress import progress_bar
 from prompt_opt.common.types import Fold
-from prompt_opt.features.networks import chunks, library, new_text_network
+from prompt_opt.features.networks import chunks, default_prompt, library, new_text_network
 from prompt_opt.features.pretrained import Encoder
 from prompt_opt.targets.instances import Instances
 
@@ -41,7 +41,7 @@ def fine_tuned(encoder: Encoder, rows: Instances, fold: Fold, loss: Callable[...
     """
     torch = library("torch")
     rng = np.random.default_rng(seed)
-    network = new_text_network(encoder.folder)
+    network = new_text_network(encoder.folder).float()  # in half precision, small steps would be lost
     network[0].auto_model.get_input_embeddings().requires_grad_(False)
     trained = {name: weights for name, weights in network.named_parameters() if weights.requires_grad}
 
@@ -52,7 +52,7 @@ def fine_tuned(encoder: Encoder, rows: Instances, fold: Fold, loss: Callable[...
 
     def batch_losses(side: pd.DataFrame) -> Iterator[Any]:
         for batch in _batches(side["text"].str.len().to_numpy(), rng):
-            inputs = network.preprocess(side["text"].iloc[batch].tolist())
+            inputs = network.preprocess(side["text"].iloc[batch].tolist(), prompt=default_prompt(network) or None)
             inputs = library("sentence_transformers.util").batch_to_device(inputs, network.device)
             embeddings = torch.nn.functional.normalize(network(inputs)["sentence_embedding"])
             taken = side["row"].to_numpy()[batch]

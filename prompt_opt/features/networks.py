@@ -1,7 +1,6 @@
 """Finding and running a pretrained network. It needs the `encoders` extra, and never runs a model's own code."""
 
 import hashlib
-import io
 import json
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -49,6 +48,11 @@ def model_folder(name: str, revision: str | None = None) -> Path:
         is_pickled = any(part.glob("*.bin")) and not any(part.glob("*.safetensors"))
         if is_pickled or not module["type"].startswith("sentence_transformers."):
             raise ValueError(f"The encoder {name!r} needs code or a pickle for {module['type']}, which is never run.")
+    if "model_type" not in json.loads((folder / "config.json").read_bytes()):
+        raise ValueError(
+            f"The encoder {name!r} is no model of the transformers library, as timm's are not. Choose one that is, "
+            "such as microsoft/resnet-50 or facebook/dinov2-small."
+        )
     return folder
 
 
@@ -68,7 +72,7 @@ def takes_images(folder: Path) -> bool:
     return (folder / "preprocessor_config.json").is_file() and not (folder / "modules.json").is_file()
 
 
-def _device() -> str:
+def device() -> str:
     torch = library("torch")
     return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
@@ -76,7 +80,7 @@ def _device() -> str:
 def new_text_network(folder: Path) -> Any:
     library("transformers").utils.logging.disable_progress_bar()
     options = {"trust_remote_code": False, "model_kwargs": {"use_safetensors": True}}
-    return library("sentence_transformers").SentenceTransformer(str(folder), device=_device(), **options)
+    return library("sentence_transformers").SentenceTransformer(str(folder), device=device(), **options)
 
 
 @lru_cache(maxsize=2)
@@ -84,24 +88,37 @@ def text_network(folder: Path, revision: str, tuned: bytes | None) -> Any:
     """The network, with any fine-tuned weights in place of its own. `revision` tells a folder's states apart."""
     network = new_text_network(folder)
     if tuned is not None:
+        network.float()  # as it was trained
         weights = library("safetensors.torch").load(tuned)
         if strangers := network.load_state_dict(weights, strict=False).unexpected_keys:
             raise ValueError(f"The fine-tuned weights {strangers[0]!r} have no place in this version of the encoder.")
     return network
 
 
+def default_prompt(network: Any) -> str:
+    """The words that the network puts before every text."""
+    return network.prompts.get(network.default_prompt_name) or ""
+
+
 def chunks(network: Any, text: str) -> list[str]:
     """The text in pieces of about equal length that the network takes whole."""
-    limit = network.max_seq_length - 8  # room for special tokens, and for a word that is cut otherwise
-    if len(text.encode()) <= limit:
+    tokenizer = network.tokenizer
+    prompt = default_prompt(network)
+    # Leave room for special tokens, for a word that is cut otherwise, and for the prompt.
+    limit = max(1, network.max_seq_length - 8 - (len(tokenizer.tokenize(prompt)) if prompt else 0))
+    if len(text.encode(errors="replace")) <= limit:
         return [text]
-    found = network.tokenizer(
-        text, add_special_tokens=False, return_offsets_mapping=True, truncation=False, verbose=False
+    found = tokenizer(
+        text, add_special_tokens=False, return_offsets_mapping=tokenizer.is_fast, truncation=False, verbose=False
     )
-    starts = [start for start, _ in found["offset_mapping"]]
-    count = max(1, -(-len(starts) // limit))
+    count = -(-len(found["input_ids"]) // limit)
+    if count <= 1 or len(text) < count:
+        return [text]
+    # A tokenizer that is written in Python does not say where its tokens start, so its pieces are measured again.
+    starts = [start for start, _ in found["offset_mapping"]] if tokenizer.is_fast else range(len(text))
     cuts = [starts[len(starts) * piece // count] for piece in range(1, count)]
-    return [text[first:end] for first, end in pairwise([0, *cuts, len(text)])]
+    pieces = [text[first:end] for first, end in pairwise([0, *cuts, len(text)])]
+    return pieces if tokenizer.is_fast else [each for piece in pieces for each in chunks(network, piece)]
 
 
 def embed_texts(network: Any, texts: Sequence[str]) -> np.ndarray:
@@ -110,26 +127,3 @@ def embed_texts(network: Any, texts: Sequence[str]) -> np.ndarray:
     flat = [piece for each in pieces for piece in each]
     vectors = network.encode(flat, batch_size=32, normalize_embeddings=True, show_progress_bar=False)
     return normalize(np.add.reduceat(vectors, np.cumsum([0, *map(len, pieces[:-1])])))
-
-
-@lru_cache(maxsize=1)
-def image_network(folder: Path, revision: str) -> tuple[Any, Any]:
-    transformers = library("transformers")
-    transformers.utils.logging.disable_progress_bar()
-    processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    network = transformers.AutoModel.from_pretrained(folder, trust_remote_code=False, use_safetensors=True)
-    return processor, network.to(_device()).eval()
-
-
-def opened_image(content: bytes) -> Any:
-    """The picture upright and in colour, as a viewer shows it."""
-    return library("PIL.ImageOps").exif_transpose(library("PIL.Image").open(io.BytesIO(content))).convert("RGB")
-
-
-def embed_images(processor: Any, network: Any, images: Sequence[Any]) -> np.ndarray:
-    """A vector of unit length for each image."""
-    with library("torch").inference_mode():
-        found = network(**processor(images=list(images), return_tensors="pt").to(network.device))
-    # A transformer's first token sums the image up. A convolutional network has only its pooled output.
-    pooled = found.last_hidden_state[:, 0] if found.last_hidden_state.ndim == 3 else found.pooler_output.flatten(1)
-    return normalize(pooled.float().cpu().numpy())

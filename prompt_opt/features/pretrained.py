@@ -17,17 +17,8 @@ from prompt_opt.common.progress import progress_bar
 from prompt_opt.common.types import Matrix
 from prompt_opt.features.columns import other_slots
 from prompt_opt.features.embedding_cache import cached_vectors
-from prompt_opt.features.networks import (
-    embed_images,
-    embed_texts,
-    image_network,
-    library,
-    model_folder,
-    opened_image,
-    revision_of,
-    takes_images,
-    text_network,
-)
+from prompt_opt.features.images import embed_images, image_network, opened_image
+from prompt_opt.features.networks import embed_texts, library, model_folder, revision_of, takes_images, text_network
 from prompt_opt.features.roles import holds_image_paths
 from prompt_opt.features.slots import Columns, Slot, Words
 from prompt_opt.features.words import tokens
@@ -35,6 +26,7 @@ from prompt_opt.features.words import tokens
 ENGLISH = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PICTURES = "facebook/dinov2-small"
+PROBE_TOLERANCE = 0.02
 _PROBE = "Cattle graze below a mountain, beside a road."
 _ENGLISH_WORDS = frozenset(
     tokens("the and of to that it for with you this my is have not how what was are be can from")
@@ -50,14 +42,26 @@ class Encoder:
     is_for_images: bool
     probe: np.ndarray
     tuned: np.ndarray | None = None  # the bytes of a safetensors file of fine-tuned weights
+    sees_whole: bool = False  # as in `embed_images`
 
     @classmethod
     def named(cls, name: str) -> "Encoder":
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        return cls(name, revision_of(name), takes_images(model_folder(name)), np.empty(0)).probed()
+        encoder = cls(name, revision_of(name), takes_images(model_folder(name)), np.empty(0), sees_whole=True)
+        try:
+            return encoder.probed()
+        except (ValueError, TypeError, AttributeError, LookupError) as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            raise ValueError(f"The encoder {name!r} cannot embed a text or an image by itself ({cause}).") from error
 
     def probed(self) -> "Encoder":
-        (vector,) = cached_vectors(self._identity, [b"probe"], lambda _: iter([([0], self._probe_now())]))
+        def compute(_: list[int]) -> Iterator[tuple[Sequence[int], np.ndarray]]:
+            found = self._probe_now()
+            if not np.linalg.norm(found - self._probe_now()) < PROBE_TOLERANCE:
+                raise ValueError("it gives other vectors each time")
+            yield [0], found
+
+        (vector,) = cached_vectors(self._identity, [b"probe"], compute)
         return replace(self, probe=vector)
 
     @cached_property
@@ -66,7 +70,8 @@ class Encoder:
 
     @cached_property
     def _identity(self) -> str:
-        return hashlib.sha256(self.revision.encode() + (self._tuned_bytes or b"")).hexdigest()[:32]
+        content = f"{self.revision} {self.sees_whole}".encode() + (self._tuned_bytes or b"")
+        return hashlib.sha256(content).hexdigest()[:32]
 
     @property
     def folder(self) -> Path:
@@ -74,7 +79,7 @@ class Encoder:
 
     def _embed(self, items: Sequence[Any]) -> np.ndarray:
         if self.is_for_images:
-            return embed_images(*image_network(self.folder, self.revision), items)
+            return embed_images(image_network(self.folder, self.revision), items, self.sees_whole)
         return embed_texts(text_network(self.folder, self.revision, self._tuned_bytes), items)
 
     def _probe_now(self) -> np.ndarray:
@@ -84,7 +89,7 @@ class Encoder:
     def check(self) -> None:
         """Raise unless the network still gives the vectors that it gave in training."""
         found = self._probe_now()[0]
-        if found.shape != self.probe.shape or np.linalg.norm(found - self.probe) > 0.02:
+        if found.shape != self.probe.shape or np.linalg.norm(found - self.probe) > PROBE_TOLERANCE:
             raise ValueError(
                 f"The encoder {self.name!r} no longer gives the vectors that this model learned from. Restore its "
                 f"revision {self.revision} and the libraries that ran it, or fit the model again."

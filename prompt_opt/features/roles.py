@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from prompt_opt.common.cells import MISSING, are_numbers, as_number, distinct, is_numeric, numbers, refuse_first, texts
+from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.dates import find_date_order, looks_like_date
-from prompt_opt.features.slots import FEW_VALUES, NUMBER, Calendar, Category, Slot, Words
+from prompt_opt.features.slots import FEW_VALUES, NUMBER, Category, Slot, Words
 from prompt_opt.features.words import tokens, word_count
 
 _LOOKS_NUMERIC = re.compile(r"[-+(<>~]?[$€£]?[\d.,'’ \xa0\u202f]*\d\.?([eE][-+]?\d+)?\)? ?[%€$]?")

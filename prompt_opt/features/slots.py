@@ -18,13 +18,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from prompt_opt.common.cells import MISSING, CellError, by_text, distinct, is_missing, numbers, texts
 from prompt_opt.common.types import Matrix
-from prompt_opt.features.dates import dates
 from prompt_opt.features.words import tokens
 
 MAX_WORDS = 50_000
 FEW_VALUES = 50  # a category with more is pooled, and kept sparse
 MIN_ROWS = 3  # of a pooled category's value, if it is to get a feature of its own
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 @dataclass(frozen=True)
@@ -152,44 +150,6 @@ class Words(Slot):
         vectoriser = TfidfVectorizer(analyzer=analyzer, vocabulary=self.vocabulary, sublinear_tf=True)
         vectoriser.idf_ = np.array(self.idf)
         return vectoriser.transform(texts(cells))
-
-
-def _calendar(times: pd.Series, origin: float = 0) -> dict[str, np.ndarray]:
-    days = (times.to_numpy("datetime64[s]") - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
-    parts = {"days": days - origin}
-    parts |= {day: times.dt.day_of_week.to_numpy() == k for k, day in enumerate(_WEEKDAYS)}
-    for name, turns in (("year", times.dt.day_of_year.to_numpy(float) / 365.25), ("day", days % 1)):
-        parts |= {f"time of {name}, {f.__name__}": f(2 * np.pi * turns) for f in (np.sin, np.cos)}
-    return {name: np.where(np.isnan(days), np.nan, values) for name, values in parts.items()}
-
-
-@dataclass(frozen=True)
-class Calendar(Slot):
-    """Days from `origin`, the weekday, and the times of year and of day as points on a circle, where they vary."""
-
-    order: str | None
-    parts: list[str] = field(default_factory=list)
-    origin: float = 0.0  # in days since 1970
-
-    @property
-    def role(self) -> str:
-        return {"dmy": "date, day first", "mdy": "date, month first", None: "date"}[self.order]
-
-    def count(self, cells: pd.Series, weights: np.ndarray) -> Counter:
-        seconds = dates(cells, self.order)[weights > 0].dropna().to_numpy("datetime64[s]").astype(np.int64)
-        return Counter(seconds.tolist())
-
-    def fitted(self, counts: Counter) -> "Calendar":
-        parts = _calendar(pd.Series(np.array(list(counts), dtype="datetime64[s]")))
-        varying = [name for name, values in parts.items() if len(values) and values.max() > values.min()]
-        return Calendar(self.order, varying, float(np.median(parts["days"])) if varying else 0.0)
-
-    def names(self, column: str) -> list[str]:
-        return [f"{column}: {part}" for part in self.parts]
-
-    def __call__(self, cells: pd.Series) -> Matrix:
-        parts = _calendar(dates(cells, self.order), self.origin)
-        return np.array([parts[name] for name in self.parts]).reshape(len(self.parts), len(cells)).T
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from prompt_opt.common.estimator import draw_seeds
 from prompt_opt.features.columns import other_slots
 from prompt_opt.features.fine_tuning import fine_tuned
 from prompt_opt.features.pretrained import EmbeddedText
+from prompt_opt.features.slots import Words
 from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.selection.splits import make_folds
@@ -54,7 +55,8 @@ def fine_tune_text(encoder: TableEncoder, learner: BaseEstimator, rows: Instance
         raise ValueError("Fine-tuning ends in a PROMPTCV, so it cannot go with --auto or a single --lam.")
     name, slot = next(iter(slots.items()))
     (seed,) = draw_seeds(learner.random_state or 0, 1)
-    fold = make_folds(HELD_OUT_SHARE, rows.grades, seed, rows.groups, rows.weights)[0]
+    words = Words.__call__(slot, rows.X[name])
+    fold = make_folds(HELD_OUT_SHARE, words, rows.grades, seed, rows.groups, rows.weights)[0]
     if not callable(loss):
         from prompt_opt.torch import PROLoss
 

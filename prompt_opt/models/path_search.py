@@ -1,21 +1,23 @@
 """The search of `PROMPTCV`: a path of lam for each candidate, and for each weight of term 3."""
 
+import operator
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import cast
 
 import numpy as np
 
 from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.common.estimator import with_parameters
-from prompt_opt.common.matrices import squared_row_norms
 from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.common.types import Folds, Seed
+from prompt_opt.features.column_stats import ColumnStats
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import L2, as_penalty
 from prompt_opt.objective.shared_design import stays_in_place
-from prompt_opt.selection.criteria import Criterion, label_balance, term_weight_candidates
+from prompt_opt.selection.criteria import NEARLY_PERFECT, Criterion, label_balance, term_weight_candidates
 from prompt_opt.selection.held_out import (
     CALIBRATION_CELLS,
     HeldOut,
@@ -25,7 +27,7 @@ from prompt_opt.selection.held_out import (
     weighted_folds,
 )
 from prompt_opt.selection.learners import score_path
-from prompt_opt.selection.search import cross_validate, has_turned
+from prompt_opt.selection.search import NEGLIGIBLE, cross_validate, has_turned
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.offsets import WithOffset, apart
 
@@ -34,10 +36,26 @@ FOLD_LOOSENESS = 3  # a fold's model is only compared with others, so its gap ma
 WEAKEST = 0.05  # lam · mean ‖x‖², below which the default path has nothing to gain
 
 
-def _squared_norms(rows: Instances) -> np.ndarray:
-    """The weighted sum of ‖x‖², the sum of the weights, and the number of rows that they stand for."""
-    norms = squared_row_norms(apart(rows.X)[0])
-    return np.array([rows.weights @ norms, rows.weights.sum(), np.maximum(rows.weights[rows.weights > 0], 1).sum()])
+def _totals(rows: Instances) -> np.ndarray:
+    """The sum of the weights, and the number of rows that they stand for."""
+    return np.array([rows.weights.sum(), np.maximum(rows.weights[rows.weights > 0], 1).sum()])
+
+
+def _column_stats(rows: Instances) -> ColumnStats:
+    X = apart(rows.X)[0]
+    spans = row_spans(X.shape[0], X.size // max(X.shape[0], 1))
+    return reduce(operator.add, (ColumnStats.of(X[span], rows.weights[span]) for span in spans))
+
+
+def _fine_variance(stats: ColumnStats) -> float:
+    """The total variance of the columns, less those that are far larger than the small ones.
+
+    A large column, such as a year or a salary, is learned at a small lam, long before the others have begun to count.
+    """
+    variances = stats.variance[stats.varies]
+    if not len(variances):
+        return 1.0
+    return float(variances[variances <= 100 * np.quantile(variances, 0.1, method="lower")].sum())
 
 
 class PathSearch:
@@ -57,7 +75,6 @@ class PathSearch:
         n_jobs: int | None,
     ) -> None:
         self.data = data
-        self.criterion = criterion
         self.lams = lams
         self.may_skip = may_skip
         self.n_jobs = n_jobs
@@ -65,11 +82,18 @@ class PathSearch:
         if not self.folds:
             raise ValueError("cv gave no fold with weighted rows on both sides.")
         parts = Partitions([data]) if isinstance(data, Instances) else data.parts
-        self.term_weights = term_weight_candidates(criterion, *parts.total(label_balance))
-        squares, weight, n_rows = parts.total(_squared_norms)
-        self.mean_squared_norm = 1 + squares / weight  # the 1 is the intercept's
+        self.label_balance = parts.total(label_balance)
+        weight, n_rows = parts.total(_totals)
+        stats = parts.total(_column_stats)
+        self.mean_squared_norm = 1 + (stats.variance + stats.mean**2).sum()  # the 1 is the intercept's
+        self.fine_variance = _fine_variance(stats)
         self.mean_weight = weight / n_rows
         self.noise = 0.5 / np.sqrt(n_rows)
+        self._begin(criterion)
+
+    def _begin(self, criterion: Criterion) -> None:
+        self.criterion = criterion
+        self.term_weights = term_weight_candidates(criterion, *self.label_balance)
         self.winner = 0
         self.least_loss = np.inf
         self.candidates: list[dict[str, object]] = []
@@ -110,10 +134,12 @@ class PathSearch:
         """
         if not isinstance(as_penalty(model.penalty), L2):  # its grid starts where the first weight leaves zero
             return 0, len(self.lams) // 2
-        is_linear = model._reads_partitions()
-        strengths = self.lams * self.mean_weight * (self.mean_squared_norm if is_linear else 1)
-        first, earliest = np.searchsorted(strengths, [WEAKEST, 1]).clip(max=len(self.lams) - 1).tolist()
-        return (first if is_linear else 0), earliest
+        strengths = self.lams * self.mean_weight
+        if not model._reads_partitions():
+            return 0, min(int(np.searchsorted(strengths, 1)), len(self.lams) - 1)
+        places = np.searchsorted(strengths, [WEAKEST / self.mean_squared_norm, 0.5 / self.fine_variance])
+        first, earliest = places.clip(max=len(self.lams) - 1).tolist()
+        return first, earliest
 
     def approach(self, model: PROMPT, place: int) -> int:
         """The place in `lams` from which to walk up to this one.
@@ -150,7 +176,21 @@ class PathSearch:
         self.losses.append(np.pad(found.losses, ((first, 0), (0, 0)), constant_values=np.inf))
         return found.least_loss, first + found.best
 
-    def try_candidate(self, base: PROMPT, candidate: dict[str, object], offset_scales: Sequence[float]) -> None:
+    def _is_blind(self) -> bool:
+        """Whether the measure was the same for all the settings, or nearly perfect even for the weakest."""
+        losses = np.array(self.losses).mean(axis=2)
+        tried = losses[np.isfinite(losses)]
+        return len(tried) > 1 and bool(np.ptp(tried) < NEGLIGIBLE or tried[0] < NEARLY_PERFECT)
+
+    def run(self, base: PROMPT, candidates: Sequence[dict[str, object]], offset_scales: Sequence[float]) -> None:
+        """Try all the candidates, and again under another measure if this one cannot tell them apart."""
+        for candidate in candidates:
+            self._try_candidate(base, candidate, offset_scales)
+        if self._is_blind() and (following := self.criterion.following(self.label_balance[0] > 0)):
+            self._begin(following)
+            self.run(base, candidates, offset_scales)
+
+    def _try_candidate(self, base: PROMPT, candidate: dict[str, object], offset_scales: Sequence[float]) -> None:
         """Try these settings, and then vary the weight of term 3 and the scale of the offset, one after the other.
 
         Each moves along its values for as long as that gains more than chance.

@@ -17,7 +17,8 @@ from prompt_opt.features.kernels import WITH_GAMMA
 from prompt_opt.models.path_search import PathSearch
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.loss import Loss
-from prompt_opt.objective.penalties import L2, Penalty, as_penalty
+from prompt_opt.objective.penalties import L2, Norm, Penalty, as_penalty
+from prompt_opt.objective.structured import LabelGraph
 from prompt_opt.selection.calibration import Calibrated
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.held_out import TrainingData, calibrate_on
@@ -56,12 +57,14 @@ class PROMPTCV(Calibrated, PROMPT):
     lams : sequence of float, optional
         The values to try. By default they are those of `default_lams`, until the held-out loss has turned.
     metric : str
-        What the settings are chosen for: "pro_loss", "ndcg", "f1" or "precision_at_1".
+        What the settings are chosen for: "pro_loss", "ndcg", "f1" or "precision_at_1". One that cannot tell them
+        apart, as NDCG cannot with a single label, gives way to one that can.
     term_weights : four floats, optional
         By default they are all 1, but under a metric other than "pro_loss" the third is searched along with lam.
     cv : int, splitter or pairs, optional
         A number of shuffled folds, a scikit-learn splitter, or (train, test) pairs. The default is 5 folds up to 600
-        rows, 3 up to 10,000 and then 2. Past 50 labels, a row counts as one for every 50.
+        rows, 3 up to 10,000 and then 2. Past 50 labels, a row counts as one for every 50. Rows with the
+        same features stay in one fold.
     gammas : sequence, optional
         Values of gamma to search, for the kernels that have one.
     candidates : sequence of dict, optional
@@ -78,6 +81,8 @@ class PROMPTCV(Calibrated, PROMPT):
     Attributes
     ----------
     lam_ : float
+    metric_ : str
+        What the settings were chosen for. It is `metric`, unless that could not tell them apart.
     best_params_ : dict
         The winning candidate, with its lam.
     cv_losses_ : ndarray
@@ -189,17 +194,19 @@ class PROMPTCV(Calibrated, PROMPT):
             self.lams_ = np.unique(check_lams(self.lams))
 
         search = PathSearch(data, criterion, self.lams_, self.lams is None, self.cv, self.random_state, self.n_jobs)
-        for candidate in given:
-            search.try_candidate(base, candidate, () if offset is None else self.offset_scales)
+        search.run(base, given, () if offset is None else self.offset_scales)
         self.candidates_ = search.candidates
         self.cv_losses_ = np.array(search.losses)
-        self.calibration_ = calibrate_on(search.best_outcomes, cut_measure)
+        self.metric_ = search.criterion.metric
         winner = search.winner
         place = int(self.cv_losses_[winner].mean(axis=1).argmin())
         self.lam_ = float(self.lams_[place])
         self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
 
         best = with_parameters(base, self.best_params_)
+        # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
+        by_row = isinstance(as_penalty(best.penalty), L2 | Norm | LabelGraph)
+        self.calibration_ = calibrate_on(search.best_outcomes, cut_measure, by_row)
         lams = self.lams_[search.approach(best, place) : place + 1].tolist()
         (last,) = deque(best._solved(X, grades, weights, lams, offset=offset), maxlen=1)
         self.takes_offset_ = offset is not None

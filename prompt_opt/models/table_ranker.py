@@ -302,6 +302,7 @@ class TableRanker(LabelRanker):
         """Add tags that have no example, by their names or by a mapping to their descriptions.
 
         Each scores as the rarest tags do on average, plus the row's similarity to it at the strength that was chosen.
+        The other tags keep their scores.
         """
         check_is_fitted(self)
         described = (
@@ -322,6 +323,8 @@ class TableRanker(LabelRanker):
             return np.concatenate([values, [values[rarest].mean(axis=0)] * len(described)])
 
         self.learner_.predictor_ = LinearPredictor(extended(self.learner_.coef_), extended(self.learner_.intercept_))
+        calibration = self.learner_.calibration_
+        self.learner_.calibration_ = replace(calibration, n_labels=calibration.n_labels or len(self.classes_))
         self.featureless_ = extended(self.featureless_)
         self.names_ = np.vstack([self.names_, vectors])
         self.label_names_ = self.learner_.label_names_ = [*self._names(), *described]

@@ -85,7 +85,7 @@ class TunedByPROLoss(LabelRanker):
             raise ValueError("values must not be empty.")
         model = seeded(self.estimator, self.random_state)
         rows = Instances(X, grades, np.ones(len(grades)))
-        folds = make_folds(self.cv, grades, self.random_state)
+        folds = make_folds(self.cv, X, grades, self.random_state)
         held_out = [grades[test].values for _, test in folds]
 
         def cut(by_fold: list[np.ndarray]) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cvxpy as cp
 import numpy as np
 
-from prompt_opt.objective.backends import check_size, run_backend
+from prompt_opt.objective.backends import check_size, cvxpy_solver, run_backend
 from prompt_opt.objective.penalties import Group, Nuclear
 from prompt_opt.objective.predictor import LinearPredictor
 from prompt_opt.objective.program import Program
@@ -85,10 +85,11 @@ class ConvexModel:
         `options` go to cvxpy. Only cvxpy's status vouches for the result: there is no duality-gap certificate.
         """
         penalty = self.regulariser if regulariser is None else regulariser
-        options = {"solver": "CLARABEL", **options}
+        backend = options.pop("solver", "CLARABEL")
+        solver = cvxpy_solver(backend) if isinstance(backend, str) else backend
         program = cp.Problem(cp.Minimize(penalty + self.lam * self.loss), [*self.constraints, *constraints])
         self.w.value = None  # a failed solve must not leave the last one's weights
-        run_backend(lambda: program.solve(**options), str(options["solver"]), bool(options.get("verbose")))
+        run_backend(lambda: program.solve(solver=solver, **options), str(backend), bool(options.get("verbose")))
         if program.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             self.w.value = None
             raise ValueError(f"cvxpy found no solution: its status is {program.status!r}.")

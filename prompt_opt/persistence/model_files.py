@@ -16,17 +16,17 @@ from sklearn.utils.validation import check_is_fitted
 from prompt_opt.common.binary import BinaryClassifier
 from prompt_opt.common.output import write_atomically
 from prompt_opt.datasets.examples import Layout
-from prompt_opt.features.columns import feature_count, other_slots
-from prompt_opt.features.pretrained import EmbeddedText, Picture
+from prompt_opt.features.columns import feature_count
 from prompt_opt.features.scaling import as_standardiser
 from prompt_opt.models import TableEncoder, TableRanker
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.persistence.archive import packed, read_archive
+from prompt_opt.persistence.encoder_folders import attach_encoders
 from prompt_opt.persistence.foreign import VersionError, probe_rows
 from prompt_opt.persistence.nodes import KEPT, Node, decode, encode, slots_of
 from prompt_opt.targets.offsets import joined
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -149,12 +149,14 @@ def _model(tree: Node) -> BaseEstimator:
     return model
 
 
-def load_model(path: str | Path) -> BaseEstimator:
+def load_model(path: str | Path, *, encoder: str | Path | None = None) -> BaseEstimator:
     """Open a file of `save_model` or `prompt-opt fit`. The model gives the scores that it gave when saved.
 
     Parameters
     ----------
     path : str or Path
+    encoder : path, optional
+        The folder of the model's pretrained encoder, if it has moved. One that moved along with the model is found.
 
     Returns
     -------
@@ -182,8 +184,5 @@ def load_model(path: str | Path) -> BaseEstimator:
         raise ValueError(
             f"{path} has format {tree['format']}, newer than this release's {FORMAT_VERSION}. Please upgrade."
         )
-    for _, step in model.steps if isinstance(model, Pipeline | TableRanker) else ():
-        for slot in other_slots(vars(vars(step).get("encoder_", step)).get("columns_", {})).values():
-            if isinstance(slot, EmbeddedText | Picture):
-                slot.encoder.check()
+    attach_encoders(model, Path(path), encoder)
     return model

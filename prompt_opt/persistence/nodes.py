@@ -17,10 +17,11 @@ from prompt_opt.ensemble.auto_prompt import AutoPROMPT
 from prompt_opt.ensemble.blend import Blend
 from prompt_opt.ensemble.forest import Forest
 from prompt_opt.ensemble.predictor import BlendPredictor
+from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.kernels import KernelMap
 from prompt_opt.features.pretrained import EmbeddedText, Encoder, Picture
-from prompt_opt.features.slots import NUMBER, Calendar, Category, Columns, Pooled, Slot, Words
+from prompt_opt.features.slots import NUMBER, Category, Columns, Pooled, Slot, Words
 from prompt_opt.models import PROMPT, PROMPTCV, ConvexPROMPT, Standardiser, TableEncoder, TableRanker
 from prompt_opt.models.margin import CERTIFICATE
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
@@ -36,8 +37,17 @@ _FITTED = ("predictor_", "w_", "takes_offset_", "classes_", "label_names_", "his
 # The only classes that a file can name, each with the fitted attributes that are kept.
 KEPT: dict[Any, tuple[str, ...]] = {
     PROMPT: _FITTED,
-    PROMPTCV: (*_FITTED, "lam_", "lams_", "candidates_", "cv_losses_", "best_params_", "calibration_"),
-    AutoPROMPT: ("predictor_", "scaler_", "classes_", "label_names_", "members_", "cv_loss_", "calibration_"),
+    PROMPTCV: (*_FITTED, "lam_", "lams_", "candidates_", "cv_losses_", "best_params_", "calibration_", "metric_"),
+    AutoPROMPT: (
+        "predictor_",
+        "scaler_",
+        "classes_",
+        "label_names_",
+        "members_",
+        "cv_loss_",
+        "calibration_",
+        "metric_",
+    ),
     Blend: ("estimators_", "weights_", "threshold_", "ranges_", "classes_", "label_names_", "calibration_"),
     ConvexPROMPT: ("coef_", "intercept_", "w_", "objective_", "status_", "classes_", "label_names_"),
     TableRanker: ("encoder_", "learner_", "classes_", "label_names_", "featureless_", "tags_column_", "names_"),
@@ -66,7 +76,7 @@ _RECORDS = {
         Forest,
     )
 }
-_OPTIONAL = ("calibration_", "takes_offset_", "names_")  # earlier formats lack these
+_OPTIONAL = ("calibration_", "takes_offset_", "names_", "metric_")  # earlier formats lack these
 
 
 def _encode_estimator(estimator: BaseEstimator) -> Node:
@@ -209,6 +219,8 @@ def decode(node: Any) -> Any:
     for name in ("n_features_in_", *KEPT[kind]) if "fitted" in node else ():
         if name in node["fitted"] or name not in _OPTIONAL:
             setattr(estimator, name, decode(node["fitted"][name]))
+    if "fitted" in node and "metric_" in KEPT[kind]:  # up to format 3, a search kept to its metric
+        vars(estimator).setdefault("metric_", estimator.metric)
     if hasattr(estimator, "columns_"):
         estimator.columns_ = slots_of(estimator.columns_)
     if "output" in node:

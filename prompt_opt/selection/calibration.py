@@ -36,9 +36,10 @@ class Calibration:
     slope: float
     shift: np.ndarray
     cut: float | None = None  # in log-odds; None leaves the scores' own threshold
+    n_labels: int | None = None  # that are summarised, if others were added after the fit
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
-        return self.slope * scores + (row_summaries(scores) @ self.shift)[:, None]
+        return self.slope * scores + (row_summaries(scores[:, : self.n_labels]) @ self.shift)[:, None]
 
     def rethresholded(self, scores: np.ndarray) -> np.ndarray:
         """Each row's scores, shifted so that 0 is at the cut."""
@@ -46,11 +47,18 @@ class Calibration:
 
 
 def calibrate(
-    grades: np.ndarray, scores: np.ndarray, threshold: str = "pro_loss", weights: np.ndarray | None = None
+    grades: np.ndarray,
+    scores: np.ndarray,
+    threshold: str = "pro_loss",
+    weights: np.ndarray | None = None,
+    by_row: bool = True,
 ) -> Calibration:
-    """One logistic fit over all known cells, to Platt's targets, which keep it finite where no error was made."""
+    """One logistic fit over all known cells, to Platt's targets, which keep it finite where no error was made.
+
+    Unless `by_row`, a label's probability depends on its own score alone.
+    """
     counts = as_counts(as_sample_weight(weights, len(scores)))
-    summaries = row_summaries(scores)
+    summaries = row_summaries(scores) * [1, by_row, by_row, by_row]
     known = grades >= 0
     cells = known * counts[:, None]
     positives = cells[grades > 0].sum()

@@ -1,7 +1,7 @@
 """What a search minimises on held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from prompt_opt.metrics.registry import metric_title
 from prompt_opt.metrics.retrieval import row_ndcg
 from prompt_opt.metrics.standard import top_errors
 from prompt_opt.selection.cuts import best_cut
+from prompt_opt.targets.grades import Grades
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_term_weights
 
 SEARCH_METRICS = ("pro_loss", "ndcg", "f1", "precision_at_1")
+NEARLY_PERFECT = 0.01  # a loss that leaves a search nothing to gain
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,23 @@ class Criterion:
     def __call__(self, grades: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:
         total, weight = self.sums(grades, scores, weights)
         return total / (weight or 1)
+
+    def following(self, has_irrelevant: bool) -> "Criterion | None":
+        """The criterion to turn to where this one cannot tell the settings apart, if there is another.
+
+        One label, or nested ones, are in the same order in every row, and only the predicted sets can be wrong. If
+        every label is relevant, only the order can be.
+        """
+        if self.metric == "precision_at_1":
+            return replace(self, metric="ndcg")
+        if self.metric == "ndcg" and has_irrelevant:
+            return replace(self, metric="f1")
+        return None if self.metric == "pro_loss" or has_irrelevant else replace(self, metric="pro_loss")
+
+    def needs_no_features(self, grades: Grades, weights: np.ndarray) -> bool:
+        """Whether the labels' mean grades, as the scores of every row, are nearly perfect already."""
+        means = weights @ np.nan_to_num(grades.values) / weights.sum()
+        return self(grades.values, np.tile(means, (len(grades), 1)), weights) < NEARLY_PERFECT
 
     def describe(self, loss: float) -> str:
         """The metric's title, and its value at this loss."""

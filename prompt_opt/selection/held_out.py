@@ -21,9 +21,11 @@ from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.common.types import Folds, Matrix, Seed
 from prompt_opt.selection.calibration import Calibration, calibrate
+from prompt_opt.selection.copies import copy_digests
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.splits import fold_count, make_folds
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.offsets import apart
 
 CALIBRATION_CELLS = 2_000_000
 TrainingData: TypeAlias = Instances | PartitionedData
@@ -53,26 +55,33 @@ def fold_losses(by_fold: list[Partitions[HeldOut]]) -> list[float]:
     return [total / (weight or 1) for total, weight in sums]
 
 
-def calibrate_on(by_fold: list[Partitions[HeldOut]], threshold: str) -> Calibration:
+def calibrate_on(by_fold: list[Partitions[HeldOut]], threshold: str, by_row: bool) -> Calibration:
     """The calibration from the kept scores, which is computed where they lie."""
     first, *others = by_fold
-    return first.together(partial(_calibrate, threshold), *others)
+    return first.together(partial(_calibrate, threshold, by_row), *others)
 
 
-def _calibrate(threshold: str, found: list[HeldOut]) -> Calibration:
+def _calibrate(threshold: str, by_row: bool, found: list[HeldOut]) -> Calibration:
     samples = [each.sample for each in found]
     grades = np.vstack([sample.grades.values for sample in samples])
     scores = np.vstack([sample.X for sample in samples])
-    return calibrate(grades, scores, threshold, np.concatenate([sample.weights for sample in samples]))
+    return calibrate(grades, scores, threshold, np.concatenate([sample.weights for sample in samples]), by_row)
 
 
-def _in_fold(fold: int, count: int, seed: int, held_out: bool, rows: Instances, number: int) -> Instances:
-    """Rows are dealt to the folds at random, or by a hash of their group, which needs no word between partitions."""
-    if rows.groups is None:
-        folds = np.random.default_rng([seed, number]).permutation(len(rows.grades)) + number
-    else:
-        folds = pd.util.hash_array(rows.groups.astype(str).astype(object), hash_key=f"{seed:016d}") >> np.uint64(8)
-    return rows.reweighted((folds % count == fold) == held_out)
+def _fold_keys(seed: int, n_rows: int, rows: Instances, number: int) -> np.ndarray:
+    """A random number for each row of a partition, whose remainder is its fold.
+
+    It is a hash of the row's group, or else of its features, so that partitions agree with no word between them.
+    """
+    n = len(rows.grades)
+    alike = rows.groups if rows.groups is not None or not n else copy_digests(rows.X, np.arange(n), n_rows)
+    if alike is None:
+        return np.random.default_rng([seed, number]).permutation(n) + number
+    return pd.util.hash_array(alike.astype(str).astype(object), hash_key=f"{seed:016d}") >> np.uint64(8)
+
+
+def _in_fold(fold: int, count: int, held_out: bool, rows: Instances, keys: np.ndarray) -> Instances:
+    return rows.reweighted((keys % count == fold) == held_out)
 
 
 def weighted_folds(
@@ -80,7 +89,7 @@ def weighted_folds(
 ) -> Iterator[tuple[TrainingData, Partitions[Instances]]]:
     """Each fold's training data and held-out rows, which are views of `data` under other weights."""
     if isinstance(data, Instances):
-        for sides in make_folds(cv, data.grades, random_state, data.groups, data.weights):
+        for sides in make_folds(cv, apart(data.X)[0], data.grades, random_state, data.groups, data.weights):
             train, test = (data.reweighted(np.bincount(side, minlength=len(data.grades))) for side in sides)
             if train.weights.any() and test.weights.any():
                 yield train, Partitions([test])
@@ -91,8 +100,9 @@ def weighted_folds(
     count = fold_count(n_rows, data.extremes.shape[1]) if cv is None else check_count("cv", cv, 2)
     numbers = range(len(data.parts.parts))
     (seed,) = draw_seeds(0 if random_state is None else random_state, 1)
+    keys = data.parts.map(partial(_fold_keys, seed, n_rows), numbers).parts
     for fold in range(count):
-        kept = data.parts.map(partial(_in_fold, fold, count, seed, False), numbers)
-        left_out = data.parts.map(partial(_in_fold, fold, count, seed, True), numbers)
+        kept = data.parts.map(partial(_in_fold, fold, count, False), keys)
+        left_out = data.parts.map(partial(_in_fold, fold, count, True), keys)
         if all(side.total(lambda rows: rows.weights.sum()) for side in (kept, left_out)):
             yield replace(data, parts=kept), left_out

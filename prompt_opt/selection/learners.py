@@ -9,6 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from prompt_opt.common.estimator import readable_by, seeded, with_parameters
 from prompt_opt.common.types import Fold, Folds, MatrixLike, Seed
+from prompt_opt.selection.copies import as_features
 from prompt_opt.selection.splits import check_partition, make_folds, split_features
 from prompt_opt.targets.grades import Grades, GradesLike
 from prompt_opt.targets.instances import Instances
@@ -95,6 +96,7 @@ def out_of_fold_scores(
     """
     grades = Grades.of(Y, X=X)
     rows = Instances(X, grades, np.ones(len(grades)))
-    folds = make_folds(cv, grades, random_state)
+    roles = {role: getattr(estimator, role) for role in ("text", "nominal", "drop", "ids") if hasattr(estimator, role)}
+    folds = make_folds(cv, as_features(X, **roles), grades, random_state)
     check_partition(folds, np.arange(len(grades)))
     return in_row_order([next(score_path(estimator, None, [{}], rows, fold)) for fold in folds], folds)

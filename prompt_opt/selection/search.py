@@ -75,8 +75,8 @@ def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool
     if losses[-1] > min(losses) + margin:
         return True
     earlier_gain, last_gain = -np.diff(losses[-3:])
-    if losses[0] < min(losses) + margin:  # nothing has been learned yet, so wait a little longer
-        return len(losses) > earliest + 2
+    if losses[0] < min(losses) + margin:  # nothing has been learned yet, and a larger lam may still learn it
+        return False
     # Near its lowest point, each gain is about the same share of the one before.
     next_gain = max(last_gain, 0) ** 2 / earlier_gain if earlier_gain > max(last_gain, 0) else last_gain
     return bool(next_gain < margin and last_gain < earlier_gain + margin / 4)

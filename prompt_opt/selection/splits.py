@@ -13,7 +13,8 @@ from sklearn.utils import _safe_indexing
 
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import is_pairwise
-from prompt_opt.common.types import Fold, Folds, MatrixLike, Seed
+from prompt_opt.common.types import Fold, Folds, Matrix, MatrixLike, Seed
+from prompt_opt.selection.copies import with_copies
 from prompt_opt.targets import GradesLike, as_grades
 from prompt_opt.targets.grades import Grades
 from prompt_opt.targets.weights import as_groups
@@ -147,6 +148,7 @@ def _among(side: ArrayLike, rows: np.ndarray) -> np.ndarray:
 
 def make_folds(
     cv: Folds | None,
+    X: Matrix,
     grades: Grades,
     random_state: Seed,
     groups: ArrayLike | None = None,
@@ -154,8 +156,8 @@ def make_folds(
 ) -> list[Fold]:
     """The folds of a search, from a number, a splitter or (train, test) pairs.
 
-    A number means shuffled folds, since files are often sorted by label. A group stays in one fold. Rows of no weight
-    are left out before the others are dealt, so that they change nothing.
+    A number means shuffled folds, since files are often sorted by label. A group stays in one fold, and so do the
+    copies of a row of X. Rows of no weight are left out before the others are dealt, so that they change nothing.
     """
     groups = as_groups(groups)
     rows = np.arange(len(grades)) if weights is None else np.flatnonzero(weights)
@@ -168,6 +170,9 @@ def make_folds(
     if units < count:
         name = "rows" if groups is None else "groups"
         raise ValueError(f"{units} {name} are too few for {count} folds (n_samples={len(rows)}). Lower cv (--cv).")
+    joined = with_copies(X, rows, groups, count)
+    if joined is not None and len(set(joined)) >= count:
+        groups = joined
     kind = KFold if groups is None else GroupKFold
     splitter = kind(count, shuffle=True, random_state=0 if random_state is None else random_state)
     return [(rows[train], rows[test]) for train, test in splitter.split(rows, groups=groups)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from prompt_opt.common.workers import interruptible
 from prompt_opt.objective import Group, Logistic, Nuclear, Problem, Shard
-from prompt_opt.objective.backends import check_size, run_backend, size_obstacle
+from prompt_opt.objective.backends import check_size, cvxpy_solver, run_backend, size_obstacle
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
 if TYPE_CHECKING:
@@ -69,11 +69,10 @@ def _run(program: "cp.Problem", backend: str, options: dict[str, float]) -> bool
     import cvxpy as cp
 
     try:
-        data, chain, inverse = program.get_problem_data(backend.upper(), solver_opts=options)
+        data, chain, inverse = program.get_problem_data(cvxpy_solver(backend), solver_opts=options)
     except cp.SolverError as error:
         raise ValueError(f"solver={backend!r} lacks a cone that this problem needs. Use 'clarabel'.") from error
-    # Clarabel's warm start keeps the scaling of the first lam, and then fails at a far one.
-    raw = chain.solve_via_data(program, data, warm_start=backend != "clarabel", solver_opts=options)
+    raw = chain.solve_via_data(program, data, warm_start=True, solver_opts=options)
     if backend in _INTERRUPTED and _INTERRUPTED[backend](raw):
         raise KeyboardInterrupt
     try:
@@ -89,7 +88,7 @@ def through_cvxpy(backend: str, task: Task) -> Iterator[Iterate]:
     """Tighten the backend's tolerances tenfold for as long as the certificate asks for more."""
     problem = task.problem
     if backend not in task.memory:
-        task.memory[backend] = interruptible(partial(_state, problem, backend))
+        task.memory[backend] = interruptible(partial(_state, problem, backend), waits_at_exit=True)
     program, w, margins, lam = task.memory[backend]
     lam.value = problem.lam
     n_iter = 0

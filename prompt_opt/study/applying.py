@@ -41,6 +41,12 @@ MAX_SCORES = 500_000_000
 Model: TypeAlias = BaseEstimator | str | Path
 
 
+def _loaded(model: Model, reading: dict[str, Any]) -> BaseEstimator:
+    """The model itself. It takes `encoder`, the new place of its encoder, out of `reading`."""
+    encoder = reading.pop("encoder", None)
+    return load_model(model, encoder=encoder) if isinstance(model, str | Path) else model
+
+
 def _layout_of(model: BaseEstimator) -> Layout | None:
     """A model that was fitted in Python has one only if it was fitted to a DataFrame."""
     if hasattr(model, "layout_"):
@@ -86,7 +92,7 @@ def _opened(
     model: Model, data: str | Path, reading: dict[str, Any], labelled: bool
 ) -> Iterator[tuple[BaseEstimator, Examples, MatrixLike]]:
     """The model, the file's examples, and their features in the form that the model takes."""
-    fitted = load_model(model) if isinstance(model, str | Path) else model
+    fitted = _loaded(model, reading)
     layout = _layout_of(fitted)
     part = reading.pop("part", None)
     verbose = reading.pop("verbose", False)
@@ -149,7 +155,7 @@ def predict_file(
     add_tags : sequence or mapping
         Tags with no example, as in `TableRanker.add_tags`. The model itself is not changed.
     **reading
-        `part` and `verbose` as in `fit_file`, and the arguments of `read_dataset`.
+        `part` and `verbose` as in `fit_file`, `encoder` as in `load_model`, and the arguments of `read_dataset`.
 
     Returns
     -------
@@ -166,7 +172,7 @@ def predict_file(
     if out is not None:
         check_output(out, *input_files(Reading(labels_file=reading.get("labels_file")), model, data))
     if add_tags:
-        extended = load_model(model) if isinstance(model, str | Path) else copy.deepcopy(model)
+        extended = _loaded(model, reading) if isinstance(model, str | Path) else copy.deepcopy(model)
         if not isinstance(extended, TableRanker):
             raise ValueError("Only a model of a table, with an encoder, can take new tags.")
         model = extended.add_tags(add_tags)
@@ -262,7 +268,7 @@ def explain_file(
     if data is None:
         if rows:
             raise ValueError("--row needs a data file.")
-        return explain(load_model(model) if isinstance(model, str | Path) else model, None, tags, top)
+        return explain(_loaded(model, reading), None, tags, top)
     numbers = np.array(rows or [1])
     with _opened(model, data, reading, labelled=False) as (fitted, examples, X):
         known = None if training is None else load_examples(training, Reading(layout=_layout_of(fitted), **reading)).X

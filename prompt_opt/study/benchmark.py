@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from prompt_opt.common.types import Matrix
-from prompt_opt.datasets import Dataset, load_dataset, simulate_order
+from prompt_opt.datasets import load_dataset
 from prompt_opt.datasets.registry import REAL_ORDERS
 from prompt_opt.metrics import METRICS
+from prompt_opt.selection.splits import half_splits
 from prompt_opt.study.methods import ABLATIONS, BLENDS, named_methods
 from prompt_opt.study.run import run_study
 
@@ -25,12 +24,6 @@ DEFAULT_RIVALS = ("PROMPT", *(name for name in BLENDS if name not in ABLATIONS))
 MEASURES = (*METRICS, "ndcg", "kendall_tau", "f1")
 # Headlines are too short for whole words to recur.
 TEXT_FEATURES = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), min_df=2, sublinear_tf=True)
-
-
-def with_orders(source: str | Dataset) -> tuple[Matrix, np.ndarray]:
-    """A set's X and grades: its own orders where it has any, and otherwise model-labelled ones."""
-    data = load_dataset(source) if isinstance(source, str) else source
-    return data.X, data.Y if data.has_orders else simulate_order(data.X, data.Y)
 
 
 def text_features(datasets: Iterable[str]) -> dict[str, BaseEstimator]:
@@ -94,6 +87,7 @@ def run_benchmark(
     """
     if taken := [name for name in methods if name in (DEFAULT_RIVALS if rivals is None else rivals)]:
         raise ValueError(f"{taken[0]!r} is the name of one of the benchmark's own methods. Choose another.")
-    data = {name: with_orders(name) for name in ([datasets] if isinstance(datasets, str) else datasets)}
+    data = {name: load_dataset(name) for name in ([datasets] if isinstance(datasets, str) else datasets)}
+    halves = {name: half_splits(len(each.Y), splits, options.get("seed", 0)) for name, each in data.items()}
     settings: dict[str, Any] = {"metrics": MEASURES, "features": text_features(data), "reuse": stored_runs()}
-    return run_study(data, with_rivals(methods, rivals), splits, **settings | options)
+    return run_study(data, with_rivals(methods, rivals), halves, simulate_orders=True, **settings | options)

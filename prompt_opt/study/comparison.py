@@ -16,18 +16,16 @@ from sklearn.pipeline import Pipeline
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.output import check_output
-from prompt_opt.common.types import Fold, Matrix
+from prompt_opt.common.types import Fold
 from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.orders import simulate_order
 from prompt_opt.datasets.reading import Reading
-from prompt_opt.features.scaling import Standardiser
-from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.selection.splits import make_splits
 from prompt_opt.study import benchmark as ours
 from prompt_opt.study.benchmark import with_rivals
 from prompt_opt.study.methods import is_tuned_by_us, named_methods
 from prompt_opt.study.outputs import OUTPUTS, Comparison, write_comparison
+from prompt_opt.study.planning import split_groups
 from prompt_opt.study.run import run_study
 from prompt_opt.study.sources import check_labelled, input_files, load_coded
 from prompt_opt.targets.grades import as_masked
@@ -61,26 +59,18 @@ def _datasets(
     return datasets
 
 
-def _settle_orders(datasets: dict[str, Dataset], simulate: bool) -> list[str]:
-    """Simulate the missing orders if asked, and return a note on the sets that have none of their own."""
-    unordered = [name for name, data in datasets.items() if not data.has_orders]
+def _orders_note(datasets: dict[str, Dataset], simulate: bool) -> list[str]:
+    """A note on the sets that have no orders of their own."""
+    unordered = ", ".join(name for name, data in datasets.items() if not data.has_orders)
     if not unordered:
         return []
-    if not simulate:
-        print("--simulate-orders adds model-labelled orders to data that has none.", file=sys.stderr)
-        return [
-            f"No orders in {', '.join(unordered)}: the PRO loss has no order term there, and is not comparable with "
-            "tables that use simulated orders."
-        ]
-    for name in unordered:
-        data = datasets[name]
-        datasets[name] = replace(data, Y=simulate_order(_simulation_features(data), data.Y))
-    return [f"The orders of {', '.join(unordered)} are model-labelled."]
-
-
-def _simulation_features(data: Dataset) -> Matrix:
-    features = TableEncoder(text="x1").fit(data.X).features(data.X) if data.X.ndim == 1 else data.X
-    return Standardiser(scale=False).fit(features).scaled(features)
+    if simulate:
+        return [f"The orders of {unordered} are model-labelled, in each split from its training rows."]
+    print("--simulate-orders adds model-labelled orders to data that has none.", file=sys.stderr)
+    return [
+        f"No orders in {unordered}: the PRO loss has no order term there, and is not comparable with tables that use "
+        "simulated orders."
+    ]
 
 
 def _own_split(data: Dataset, stratify: bool) -> list[Fold]:
@@ -177,14 +167,21 @@ def compare(
         check_output(out / name, *input_files(how, *data, test))
 
     datasets = _datasets(data or (ours.DATASETS if benchmark else ()), test, how, part)
-    notes = _settle_orders(datasets, simulate_orders or bool(benchmark))
+    simulate_orders = simulate_orders or bool(benchmark)
+    notes = _orders_note(datasets, simulate_orders)
     if own_split or test:
         divisions = {name: _own_split(each, stratify or bool(how.groups)) for name, each in datasets.items()}
         notes.append("The split is the data's own.")
     else:
         count = next(each for each in (folds, splits, ours.SPLITS if benchmark else 5) if each is not None)
         split = partial(make_splits, count=count, folds=folds is not None, stratify=stratify, seed=seed)
-        divisions = {name: split(each.Y, groups=each.groups) for name, each in datasets.items()}
+        divisions = {}
+        for name, each in datasets.items():
+            has_stored_splits = benchmark and name in ours.DATASETS
+            groups = each.groups if has_stored_splits else split_groups(each.X, each.groups, folds or 2)
+            divisions[name] = split(each.Y, groups=groups)
+            if groups is not None and each.groups is None:
+                notes.append(f"Rows of {name} with the same features stay on one side.")
         kinds = ["stratified"] * stratify + [f"grouped by {how.groups}"] * bool(how.groups)
         notes.append(f"The splits are {'folds' if folds else 'halves'}, {' and '.join(kinds) or 'at random'}.")
     notes += _method_notes(methods, datasets)
@@ -201,6 +198,7 @@ def compare(
         time_limit=time_limit,
         features={name: ours.TEXT_FEATURES for name, each in datasets.items() if each.X.ndim == 1},
         reuse=ours.stored_runs(),
+        simulate_orders=simulate_orders,
     )
     has_irrelevant = any(each.grades.has_irrelevant for each in datasets.values())
     shown = (

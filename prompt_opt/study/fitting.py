@@ -148,7 +148,8 @@ def fit_file(
             with located(whole.name if len(files) > 1 else files[0], whole.X if client is None else None, CellError):
                 model.fit_parts(rows, matrix_columns=whole.layout.columns)
         finally:
-            model.verbose = settings["verbose"]
+            # The reader has taken these columns out. A refit to a table that has them must do so too.
+            model.set_params(drop=whole.dropped, groups=how.groups, weights=how.weights, verbose=settings["verbose"])
             if vars(model).get("learner_") is not earlier:  # it has finished, or was interrupted under `resume`
                 _finish(model, whole, out)
                 if verbose:
@@ -183,7 +184,7 @@ def describe_fit(learner: BaseEstimator) -> str:
         chosen += [f"a strength of {best['offset_scale']:g} for the tags' names"] if "offset_scale" in best else []
         edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
         lines.append(f"chose {' and '.join([*chosen, f'lam {learner.lam_:.4g}'])}{edge}")
-        lines.append(f"cross-validated {Criterion(learner.metric).describe(losses.mean(axis=1).min())}")
+        lines.append(f"cross-validated {Criterion(learner.metric_).describe(losses.mean(axis=1).min())}")
     if learner.penalty != "l2" and hasattr(learner, "coef_"):
         coef = learner.coef_
         lines.append(

@@ -7,21 +7,26 @@ from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
 from prompt_opt import __version__
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Fold, Folds, MatrixLike
 from prompt_opt.datasets import Dataset
+from prompt_opt.datasets.orders import simulate_order
 from prompt_opt.features.scaling import Standardiser
 from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.metrics import Metric
+from prompt_opt.selection.copies import as_features, with_copies
 from prompt_opt.selection.splits import make_splits
 from prompt_opt.study.keys import array_digest, is_vouched_for, method_identity, run_key
 from prompt_opt.study.records import Record
 from prompt_opt.study.trial import Data, Trial
 from prompt_opt.targets import Grades, GradesLike
+from prompt_opt.targets.weights import as_groups
 
 DataSource: TypeAlias = str | Dataset | tuple[MatrixLike, GradesLike]
 
@@ -44,9 +49,24 @@ def feature_step(source: object) -> BaseEstimator | None:
     return Standardiser(scale=False) if has_gaps else None
 
 
+def split_groups(X: MatrixLike, groups: np.ndarray | None, parts: int = 2) -> np.ndarray | None:
+    """The groups that no split may divide: those that are given, joined where rows have the same features."""
+    features = as_features(X)
+    return with_copies(features, np.arange(features.shape[0]), as_groups(groups), parts)
+
+
+def _simulated(source: DataSource, Y: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Model-labelled grades for all the rows of one split, from the labels of its training rows."""
+    X = source.X if isinstance(source, Dataset) else source[0]
+    coder = Standardiser(scale=False)
+    if isinstance(X, pd.DataFrame) or (np.ndim(X) == 1 and not is_sparse(X)):
+        coder = TableEncoder(text=() if np.ndim(X) == 2 else "x1")
+    return simulate_order(coder.fit(_safe_indexing(X, train)).transform(X), Y, train=train)
+
+
 def _folds(splits: Folds, X: MatrixLike, Y: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fold]:
     if isinstance(splits, int | np.integer):
-        return make_splits(Y, int(splits), groups=groups, seed=seed)
+        return make_splits(Y, int(splits), groups=split_groups(X, groups), seed=seed)
     rows = np.arange(len(Y))
     if hasattr(splits, "split"):
         splits = splits.split(X, Y > 0) if groups is None else splits.split(X, Y > 0, groups)
@@ -82,11 +102,12 @@ def plan_study(
     fewer_splits: Mapping[tuple[str, str], int],
     groups: Mapping[str, np.ndarray | None],
     lent: Mapping[str, Collection[str]],
+    unordered: Mapping[str, DataSource],
 ) -> Plan:
     """Every method on every split. No two methods share a run, even if they are described alike.
 
     A key covers this package's version. `lent` has the keys of other studies' usable runs, by the version that made
-    them, and a run takes such a key if there is one.
+    them, and a run takes such a key if there is one. The `unordered` sets get model-labelled orders.
     """
     plan = Plan([], {}, [])
     for dataset, (X, Y) in data.items():
@@ -102,6 +123,9 @@ def plan_study(
         for split, fold in enumerate(_folds(own_splits, X, Y, groups[dataset], seed)):
             run_seed = int(np.random.SeedSequence([seed, split, 1]).generate_state(1)[0] >> 1)
             rows = [array_digest(side) for side in fold]
+            simulated = _simulated(unordered[dataset], Y, fold[0]) if dataset in unordered else None
+            if simulated is not None:
+                digests[1] = array_digest(simulated)
             for method, estimator in recipes.items():
                 if split >= fewer_splits.get((dataset, method), np.inf):
                     continue
@@ -111,5 +135,5 @@ def plan_study(
                 if method in plan.unvouched:
                     key = uuid.uuid4().hex[:24]
                 plan.runs.append({"dataset": dataset, "method": method, "split": split, "seed": run_seed, "key": key})
-                plan.trials[key] = Trial(key, dataset, estimator, *fold, run_seed, metrics, keep_scores)
+                plan.trials[key] = Trial(key, dataset, estimator, *fold, run_seed, metrics, keep_scores, simulated)
     return plan

@@ -8,7 +8,7 @@ import io
 import json
 import platform
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path, PureWindowsPath
@@ -104,25 +104,65 @@ def read_plan(store: str | Path, name: str) -> Record:
     raise FileNotFoundError(f"{store} has no study named {name!r}.")
 
 
-class Store:
-    """The runs in a folder, whether in files of their own or in compact studies."""
+def _merged(records: Sequence[Record]) -> Record | None:
+    """The first sound one of several records of a run, with the metrics that only the others have."""
+    sound = [record for record in records if record["status"] == "ok"]
+    if not sound:
+        return records[0] if records else None
+    metrics = dict(sound[0]["metrics"])
+    for record in sound[1:]:
+        metrics |= {name: value for name, value in record["metrics"].items() if name not in metrics}
+    return {**sound[0], "metrics": metrics}
 
-    def __init__(self, folder: str | Path) -> None:
+
+class Store:
+    """The runs in a folder, as the study `name` sees them.
+
+    Studies share runs, under one rule: a number that a study has stays as it is. So a study's own compact file comes
+    before a run's own file, and that before the other studies. A later record can only add metrics.
+    """
+
+    def __init__(self, folder: str | Path, name: str) -> None:
         self.folder = Path(folder)
+        self.name = name
 
     @cached_property
-    def _compacted(self) -> dict[str, Record]:
-        studies = (_checked(path, _compact_study) for path in sorted(self.folder.glob("**/*.jsonl")) if _is_study(path))
-        found = [item for study in studies for item in study["records"].items()]
-        return dict(sorted(found, key=lambda item: (item[1]["status"] == "ok", len(item[1].get("metrics", ())))))
+    def _own(self) -> dict[str, Record]:
+        path = compact_path(self.folder, self.name)
+        return compact_records(path) if path.exists() else {}
+
+    @cached_property
+    def _others(self) -> list[dict[str, Record]]:
+        own = compact_path(self.folder, self.name)
+        return [
+            compact_records(path) for path in sorted(self.folder.glob("**/*.jsonl")) if path != own and _is_study(path)
+        ]
+
+    def _loose(self, key: str) -> list[Record]:
+        path = run_path(self.folder, key)
+        return [read_record(path)] if path.exists() else []
 
     def find(self, key: str) -> Record | None:
-        path = run_path(self.folder, key)
-        return read_record(path) if path.exists() else self._compacted.get(key)
+        own = [self._own[key]] if key in self._own else []
+        loose = self._loose(key)
+        nearest = own + loose if own and own[0]["status"] == "ok" else loose + own  # of two failures, the later
+        return _merged(nearest + [study[key] for study in self._others if key in study])
 
     def records(self, runs: Iterable[Record]) -> dict[str, Record]:
         """The records that these planned runs have, by key."""
         return {run["key"]: record for run in runs if (record := self.find(run["key"]))}
+
+    def hold(self, key: str, record: Record) -> None:
+        """Copy a record that came from another study, so that no change to that one can reach this one."""
+        if record not in (self._own.get(key), *self._loose(key)):
+            self.keep(key, record)
+
+    def release(self, keys: Iterable[str]) -> None:
+        """Delete the files of these runs, but for those that another study's plan lists."""
+        own = plan_path(self.folder, self.name)
+        plans = (read_record(path) for path in self.folder.glob("plans/**/*.json") if path != own)
+        for key in set(keys) - {run["key"] for plan in plans for run in plan["runs"]}:
+            run_path(self.folder, key).unlink(missing_ok=True)
 
     def scores(self, key: str) -> np.ndarray | None:
         """A run's test scores, from which further metrics follow without a new fit."""
@@ -130,10 +170,13 @@ class Store:
         return np.load(path) if path.exists() else None
 
     def keep(self, key: str, record: Record, scores: np.ndarray | None = None) -> None:
+        """Store a run. If it has a sound record already, that only gains the new metrics."""
         if scores is not None:
             np.save(content := io.BytesIO(), scores)
             write_atomically(self.folder / "scores" / f"{key}.npy", content.getvalue())
-        write_record(run_path(self.folder, key), {name: value for name, value in record.items() if name != "format"})
+        earlier = [each for each in self._loose(key) if each["status"] == "ok"]
+        merged = _merged([*earlier, record]) or record
+        write_record(run_path(self.folder, key), {name: value for name, value in merged.items() if name != "format"})
 
 
 def _is_study(path: Path) -> bool:
@@ -202,9 +245,7 @@ def load_study(store: str | Path, name: str = "study") -> pd.DataFrame:
     ['ok', 'ok']
     """
     plan = read_plan(store, name)
-    # Another study in the folder may hold the same run as measured elsewhere. It must not change this one's numbers.
-    own = {key: record for key, record in plan.get("records", {}).items() if record["status"] == "ok"}
-    records = Store(store).records(plan["runs"]) | own
+    records = Store(store, name).records(plan["runs"])
     return tidy(plan["runs"], records, plan.get("metrics"), plan.get("higher_is_better"))
 
 
@@ -235,7 +276,7 @@ def compact_study(store: str | Path, name: str = "study") -> Path:
     """
     plan = read_plan(store, name)
     path = compact_path(store, name)
-    runs = Store(store)
+    runs = Store(store, name)
     records = runs.records(plan["runs"])
     versions = list[object]()
     lines = []
@@ -251,6 +292,6 @@ def compact_study(store: str | Path, name: str = "study") -> Path:
     head = {field: plan.get(field) for field in ("seed", "metrics", "higher_is_better", "settings")}
     lines.insert(0, {"format": FORMAT_VERSION, "n_runs": len(lines), "versions": versions, **head})
     write_atomically(path, "".join(json.dumps(line) + "\n" for line in lines))
-    for replaced in (plan_path(store, name), *(run_path(store, key) for key in records)):
-        replaced.unlink(missing_ok=True)
+    plan_path(store, name).unlink(missing_ok=True)
+    runs.release(records)
     return path

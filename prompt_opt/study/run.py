@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,7 @@ from prompt_opt.study.records import (
 )
 from prompt_opt.study.trial import Trial, metric_values
 from prompt_opt.targets import takes_grades
+from prompt_opt.targets.grades import has_orders
 from prompt_opt.targets.weights import as_groups
 
 
@@ -46,9 +47,22 @@ def _reusable(store: Store, trial: Trial, Y: np.ndarray) -> Record | None:
     if lacking:
         if (scores := store.scores(trial.key)) is None:
             return None
-        record = {**record, "metrics": record["metrics"] | metric_values(lacking, Y[trial.test], scores)}
-        store.keep(trial.key, record)
+        record = {**record, "metrics": record["metrics"] | metric_values(lacking, trial.grades(Y)[trial.test], scores)}
+    store.hold(trial.key, record)
     return record
+
+
+def _kept(store: Store | None, key: str, record: Record) -> Record:
+    """Store a new record, and return it as `load_study` will give it. A failure replaces no sound record."""
+    scores = record.pop("scores", None)
+    if store is None:
+        return record
+    if record["status"] != "ok":
+        if (store.find(key) or {}).get("status") != "ok":
+            store.keep(key, record)
+        return record
+    store.keep(key, record, scores)
+    return store.find(key) or record
 
 
 def _usable_by_version(others: Mapping[str, Record], metrics: Iterable[str]) -> dict[str, set[str]]:
@@ -117,6 +131,7 @@ def run_study(
     features: Mapping[str, BaseEstimator] | None = None,
     reuse: Sequence[str | Path] = (),
     fewer_splits: Mapping[tuple[str, str], int] | None = None,
+    simulate_orders: bool = False,
 ) -> pd.DataFrame:
     """Run every method on every split of every data set.
 
@@ -130,7 +145,7 @@ def run_study(
         that is None gets the run's seed. `takes_grades` decides whether it is given grades or 0/1.
     splits : int, splitter, pairs or mapping
         A number of random half splits, a scikit-learn splitter or (train, test) pairs, or a mapping from each
-        data set's name to one of those.
+        data set's name to one of those. Under a number, rows with the same features stay on one side.
     metrics : sequence or mapping, optional
         Names from `prompt_opt.metrics.NAMED_METRICS`, or a mapping from a name to f(Y, scores). By default, the
         PRO loss with its terms and the LIFT paper's six. To rank methods by a function of your own, say which way is
@@ -155,6 +170,8 @@ def run_study(
     fewer_splits : mapping, optional
         From (data set, method) to a count, for a costly method that is to run on the first splits only, or on none.
         Tables mark such a cell.
+    simulate_orders : bool
+        Give model-labelled orders to the sets that have none. Each split gets its own, from its training rows' labels.
 
     Returns
     -------
@@ -177,7 +194,7 @@ def run_study(
     if isinstance(splits, Iterator):
         splits = list(splits)
     seconds = None if time_limit is None else check_positive("time_limit", time_limit)
-    kept = None if store is None else Store(store)
+    kept = None if store is None else Store(store, name)
     sources = {each: load_dataset(source) if isinstance(source, str) else source for each, source in sources.items()}
     data = {each: as_data(source) for each, source in sources.items()}
     groups = {each: as_groups(getattr(source, "groups", None)) for each, source in sources.items()}
@@ -194,7 +211,10 @@ def run_study(
     stored_as = {identities[each]: metrics[each] for each in metrics}
     lendable = {key: record for path in reuse for key, record in compact_records(Path(path)).items()}
     usable = _usable_by_version(lendable, stored_as)
-    plan = plan_study(data, estimators, splits, stored_as, seed, bool(kept), steps, fewer_splits or {}, groups, usable)
+    unordered = {each: source for each, source in sources.items() if simulate_orders and not has_orders(data[each][1])}
+    plan = plan_study(
+        data, estimators, splits, stored_as, seed, bool(kept), steps, fewer_splits or {}, groups, usable, unordered
+    )
 
     records: dict[str, Record] = {}
     if kept:
@@ -206,8 +226,7 @@ def run_study(
         versions = sorted({record["versions"]["prompt-multilabel"] for record in lent.values()})
         origin = f"{brief([Path(each).name for each in reuse])}, made by version {brief(versions)}"
         print(f"{name}: Reused {len(lent)} runs from {origin}.", file=sys.stderr)
-    for key, record in lent.items() if kept else ():
-        cast(Store, kept).keep(key, record)
+    lent = {key: _kept(kept, key, record) for key, record in lent.items()}
     for remark in _remarks(plan, estimators, records, kept):
         print(f"{name}: {remark}", file=sys.stderr)
     records |= lent
@@ -221,8 +240,5 @@ def run_study(
     with closing(results):
         bar = progress_bar(name, results, len(plan.trials), initial=len(records), disable=not progress, smoothing=0)
         for key, record in bar:
-            records[key] = record
-            scores = record.pop("scores", None)
-            if kept and (record["status"] == "ok" or (kept.find(key) or {}).get("status") != "ok"):
-                kept.keep(key, record, scores)
+            records[key] = _kept(kept, key, record)
     return tidy(plan.runs, records, identities, directions)

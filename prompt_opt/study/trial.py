@@ -30,6 +30,10 @@ class Trial(NamedTuple):
     seed: int
     metrics: Mapping[str, Metric]
     keep_scores: bool = False  # return the test scores in the record, under "scores"
+    simulated: np.ndarray | None = None  # the model-labelled grades of this split, for all the rows
+
+    def grades(self, Y: np.ndarray) -> np.ndarray:
+        return Y if self.simulated is None else self.simulated
 
 
 def _last_step(model: BaseEstimator) -> BaseEstimator:
@@ -57,6 +61,7 @@ def _sizes(learner: BaseEstimator) -> dict[str, int]:
 
 def _measure(trial: Trial, X: MatrixLike, Y: np.ndarray) -> Record:
     model = seeded(trial.estimator, trial.seed) if hasattr(trial.estimator, "get_params") else deepcopy(trial.estimator)
+    Y = trial.grades(Y)
     X_train, X_test = split_features(model, X, trial.train, trial.test)
     Y_train = training_targets(model, Grades.of(Y[trial.train]))
     began = time.perf_counter()

@@ -361,3 +361,11 @@ def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
     keys.imag = scores[taken]
     grades[taken] = np.searchsorted(np.sort(keys), keys) - np.searchsorted(rows, rows) + 1
     return grades
+
+
+def has_orders(Y: GradesLike) -> bool:
+    """Whether some row grades one relevant label above another."""
+    cells = (Y if isinstance(Y, Grades) else Grades.of(Y)).as_csr().tocoo()
+    rows = cells.row[cells.data > 0]
+    grades = cells.data[cells.data > 0]
+    return bool(((np.diff(rows) == 0) & (np.diff(grades) != 0)).any())

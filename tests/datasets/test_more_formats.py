@@ -40,7 +40,7 @@ def assert_same(found, expected):
         ("tabs.arff", (3, 1, 2), [1, 0]),
         ("weights.arff", (3, 1, 2), [1, 0]),
         ("ranking.xarff", (3, 1, 3), [3, 2, 1]),
-        ("dotted-dates.csv", (4, 7, 2), [0, 1]),
+        ("dotted-dates.csv", (4, 5, 2), [0, 1]),
     ],
 )
 def test_the_files_that_were_refused(shared, name, shape, first):

@@ -84,5 +84,6 @@ def test_a_group_stays_in_one_fold():
     X, Y = literal.toy(30)
     noise, groups = np.random.default_rng(0).permutation(Y), np.repeat(np.arange(30), 3)
     model = PROMPTCV([100], kernel="rbf", gamma=50, cv=3)
-    twins = X[groups], noise[groups]
-    assert model.fit(*twins).cv_losses_.mean() < 0.5 < 1 < model.fit(*twins, groups=groups).cv_losses_.mean()
+    twins = X[groups] + 1e-6 * np.arange(90)[:, None], noise[groups]
+    assert model.fit(*twins).cv_losses_.mean() < 0.5
+    assert model.fit(*twins, groups=groups).cv_losses_.mean() > 1

@@ -1,18 +1,22 @@
 """Pretrained encoders, on the real models. They need the `encoders` extra and the Hugging Face hub."""
 
+import json
 import os
 import shutil
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.preprocessing import normalize
 
 from prompt_opt import explain, explain_file, fit_file, predict_file
 from prompt_opt.cli import main
 from prompt_opt.datasets.registry import load_dataset
-from prompt_opt.features import networks, pretrained
+from prompt_opt.features import images, networks, pretrained
+from prompt_opt.features.embedding_cache import cached_vectors
 from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
@@ -177,3 +181,145 @@ def test_pictures_are_found_beside_their_table():
     Path("set/7.png").unlink()
     with pytest.raises(ValueError, match="line 3, column 'photo'.*7.png is missing"):
         predict_file("m", "set/test.csv")
+
+
+def photographs():
+    from PIL import Image
+    from sklearn.datasets import load_sample_image
+
+    return [Image.fromarray(load_sample_image(name)) for name in ("china.jpg", "flower.jpg")]
+
+
+def embedded(name, pictures):
+    encoder = pretrained.Encoder.named(name)
+    return images.embed_images(images.image_network(encoder.folder, encoder.revision), pictures)
+
+
+@needs_models
+def test_the_sides_of_a_wide_photograph_count():
+    wide, other = (each.resize((1280, 480)) for each in photographs())
+    changed = wide.copy()
+    changed.paste(other.resize((300, 480)), (0, 0))
+    first, second = embedded(pretrained.PICTURES, [wide, changed])
+    assert first @ second < 0.95
+
+
+def small_image_model(kind):
+    """A model with random weights, in the folder `own`."""
+    import transformers
+
+    small = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    if kind == "clip":
+        model = transformers.CLIPModel(transformers.CLIPConfig(text_config=small, vision_config=small))
+    else:
+        model = transformers.SwinModel(transformers.SwinConfig(embed_dim=12, depths=[1, 1], num_heads=[1, 1]))
+    model.save_pretrained("own")
+    processor = transformers.AutoImageProcessor.from_pretrained(networks.model_folder(pretrained.PICTURES))
+    processor.save_pretrained("own")
+    return model.eval(), processor
+
+
+@needs_models
+@pytest.mark.parametrize("kind", ["swin", "clip"])
+def test_an_image_model_is_read_by_its_own_pooling(kind):
+    model, processor = small_image_model(kind)
+    pictures = [each.resize((224, 224)) for each in photographs()]
+    pixels = processor(images=pictures, do_resize=False, return_tensors="pt")["pixel_values"]
+    expected = getattr(model, "get_image_features", model)(pixel_values=pixels).pooler_output.detach().numpy()
+    assert embedded("own", pictures) == pytest.approx(normalize(expected), abs=1e-4)
+
+
+def test_a_model_of_another_library_is_refused():
+    Path("m").mkdir()
+    Path("m/config.json").write_text('{"architecture": "resnet18"}')
+    Path("m/model.safetensors").touch()
+    with pytest.raises(ValueError, match="no model of the transformers library"):
+        networks.model_folder("m")
+
+
+def prompted_model():
+    from sentence_transformers import SentenceTransformer
+
+    prompt = "Represent this message so that it can be sorted into the topics that it is about, best first: "
+    SentenceTransformer(MINI, prompts={"sort": prompt}, default_prompt_name="sort").save("prompted")
+    return prompt
+
+
+@needs_models
+def test_chunks_leave_room_for_a_default_prompt():
+    prompted_model()
+    texts = ["word " * 240 + end for end in ("refund invoice payment", "crash password login")]
+    first, second = pretrained.Encoder.named("prompted").of_texts(texts)
+    assert first @ second < 0.999
+
+
+@needs_models
+def test_fine_tuning_uses_the_default_prompt(monkeypatch):
+    from sentence_transformers import SentenceTransformer
+
+    prompt, preprocess, seen = prompted_model(), SentenceTransformer.preprocess, set()
+
+    def watched(self, inputs, prompt=None, **options):
+        seen.add((self.training, prompt))
+        return preprocess(self, inputs, prompt=prompt, **options)
+
+    monkeypatch.setattr(SentenceTransformer, "preprocess", watched)
+    TableRanker(PROMPTCV([1]), encoder="prompted", fine_tune=True).fit(TABLE, "tags")
+    assert seen == {(True, prompt), (False, prompt)}
+
+
+@needs_models
+def test_a_half_precision_checkpoint_is_fine_tuned():
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer(MINI).half().save("half")
+    assert TableRanker(PROMPTCV([1]), encoder="half", fine_tune=True).fit(TABLE, "tags").converged_
+
+
+@needs_models
+def test_a_tokenizer_in_python_cuts_a_long_text():
+    Path("slow").mkdir()
+    for name in ("config.json", "model.safetensors", "vocab.txt"):
+        shutil.copy(networks.model_folder(MINI) / name, "slow")
+    settings = {"tokenizer_class": "BertJapaneseTokenizer", "word_tokenizer_type": "basic", "model_max_length": 64}
+    Path("slow/tokenizer_config.json").write_text(json.dumps(settings))
+    first, second = pretrained.Encoder.named("slow").of_texts(["word " * 99 + end * 20 for end in ("cat ", "bus ")])
+    assert first @ second < 0.99
+
+
+@needs_models
+def test_an_encoders_folder_may_move():
+    shutil.copytree(networks.model_folder(MINI), "old/encoder")
+    model = TableRanker(PROMPT(), encoder="old/encoder").fit(TABLE, "tags")
+    expected = model.decision_function(TEST)
+    save_model(model, "old/m")
+    Path("old").rename("new")
+    pd.testing.assert_frame_equal(load_model("new/m").decision_function(TEST), expected)
+    Path("new/encoder").rename("elsewhere")
+    with pytest.raises(FileNotFoundError, match="--encoder"):
+        load_model("new/m")
+    pd.testing.assert_frame_equal(load_model("new/m", encoder="elsewhere").decision_function(TEST), expected)
+
+
+@needs_models
+def test_new_tags_leave_the_old_ones_scores():
+    learner = PROMPTCV([1], metric="ndcg", offset_scales=[4])
+    model = TableRanker(learner, encoder=MINI).fit(TRAIN[TRAIN["tags"] != "furniture"], "tags")
+    expected = model.decision_function(TEST)
+    found = model.add_tags(["furniture"]).decision_function(TEST)
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
+
+
+@pytest.mark.parametrize("place", [0, 4096, 40960, 50000])
+def test_a_damaged_cache_is_computed_again(place):
+    expected = np.arange(500.0)[:, None] + np.arange(384)
+
+    def vectors():
+        contents = [k.to_bytes(32) for k in range(500)]
+        return cached_vectors("m", contents, lambda places: iter([(places, expected[places])]))
+
+    vectors()
+    with open("cache/embeddings/m.sqlite", "r+b") as file:
+        file.seek(place)
+        file.write(bytes(4096 if place % 4096 == 0 else 16))
+    assert (vectors() == expected).all()

@@ -103,3 +103,30 @@ def test_boosting_honours_lightgbms_aliases(rings, alias, name, value):
     assert (scores(**{alias: value}) == scores(**{name: value})).all() and (scores(**{alias: value}) != scores()).any()
     with pytest.raises(ValueError, match="num_leafs"):
         scores(num_leafs=2)
+
+
+def test_the_torch_loss_of_each_row_is_the_gradient_of_its_weight(torch, data):
+    from prompt_opt.torch import PROLoss
+
+    Y, outputs = data[1][:6], np.random.default_rng(0).normal(size=(6, 5))
+    expected = [surrogate(Y[[i]], outputs[[i]])[0] for i in range(6)]
+    weights = torch.ones(6, dtype=torch.float64, requires_grad=True)
+    PROLoss(reduction="sum")(torch.tensor(outputs), Y, weights).backward()
+    assert weights.grad.tolist() == pytest.approx(expected)
+    assert PROLoss(reduction="none")(torch.tensor(outputs), Y).tolist() == pytest.approx(expected)
+
+
+def test_the_torch_loss_keeps_close_grades_apart(torch):
+    from prompt_opt.torch import PROLoss
+
+    outputs, Y = [[-1.0, 1.0, -2.0, 0.0]], np.array([[0.601, 0.6, 0]])
+    assert PROLoss("hinge")(torch.tensor(outputs).bfloat16(), Y).item() == surrogate(Y, outputs, "hinge")[0]
+
+
+def test_the_torch_loss_does_not_overflow_under_autocast(torch, data):
+    from prompt_opt.torch import PROLoss
+
+    outputs = 300 * np.random.default_rng(0).normal(size=(60, 5))
+    with torch.autocast("cpu", dtype=torch.float16):
+        found = PROLoss("squared_hinge", reduction="sum")(torch.tensor(outputs).float(), data[1])
+    assert found.item() == pytest.approx(surrogate(data[1], outputs, "squared_hinge")[0], rel=1e-5)

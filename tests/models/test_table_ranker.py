@@ -87,7 +87,8 @@ def test_a_category_of_many_values_stays_sparse_and_pools_the_rare():
 def test_a_date_however_it_is_written(form):
     days = pd.Series(pd.to_datetime(["2025-01-13", "2025-02-03", "2025-03-01"]))
     found = coded(days.dt.strftime(form) if form else days)
-    assert found["c: days"].tolist() == [-21, 0, 26] and found["c: Monday"].tolist() == [1, 1, 0]
+    assert found["c: days"].tolist() == [-21, 0, 26]
+    assert found["c: Monday"].tolist() == [1, 1, 0]
 
 
 def test_a_doubtful_date_is_asked_about_and_the_answer_kept():
@@ -95,7 +96,7 @@ def test_a_doubtful_date_is_asked_about_and_the_answer_kept():
     with pytest.raises(ValueError, match="Row 1, column 'c'.*date_order"):
         coded(cells)
     assert coded(cells, date_order="dmy")["c: days"].tolist() == [-14, 14]
-    assert coded(["13/01/2025", "15/01/2025"], ["01/02/2025"])["c: days"].tolist() == [18]
+    assert coded(["13/01/2025", "13/03/2025"], ["01/02/2025"])["c: days"].tolist() == [-10.5]
     for later in ("01/13/2025", "31/02/2025", "soon"):
         with pytest.raises(ValueError, match="is no date"):
             coded(["13/01/2025", "15/01/2025"], [later])

@@ -181,8 +181,7 @@ except KeyboardInterrupt:
             time.sleep(2)
             child.send_signal(signal.SIGINT)
             assert "interrupted" in child.communicate(timeout=120)[0]
-            # A backend that returns just as Python shuts down aborts it, which docs/solvers.md says.
-            assert child.returncode == 0 or (solver in ("osqp", "clarabel") and child.returncode == -signal.SIGABRT)
+            assert child.returncode == 0
         finally:
             child.kill()
 

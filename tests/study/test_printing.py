@@ -127,7 +127,9 @@ def test_the_ticks_of_a_cd_diagram_do_not_overprint():
     ],
 )
 def test_the_tables_compile_and_fit_their_page(tmp_path, columns, packages, width):
-    awkward = Table("50% of #1", ["a", "~^\\ `b` --c"], [["[x]*", "many words " * 40]], ["<a|b> {λ}"])
+    awkward = Table(
+        "50% of #1", ["a", "~^\\ `b` --c"], [["[x]*", "many words " * 40]], ["<a|b> {λ} α-SVM Ω Α ℓ₁ ς ά x⁴ ≤"]
+    )
     paths = [save_tables([wide_table(), awkward], tmp_path / "own", width=width)[1]]
     paths += [] if width else sorted(COMMITTED.glob("*.tex"))
     floats = [path.read_text() for path in paths]

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,11 @@ MAX_GAP = 12  # points between columns
 # Each font size, with the points in an em of Computer Modern, which is wider than Times and widens as it shrinks.
 EMS = {9: 9.3, 8: 8.55, 7: 8.0}
 
+_SIGNS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "√": "surd", "ℓ": "ell", "∇": "nabla"}
+_SIGNS |= {"∂": "partial", "∑": "Sigma", "∆": "Delta", "∈": "in", "‖": "Vert", "→": "rightarrow", "←": "leftarrow"}
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma sigma tau"
+_GREEK_NAMES = dict(zip("αβγδεζηθικλμνξοπρςστυφχψω", f"{_GREEK} upsilon phi chi psi omega".split(), strict=True))
+_LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))  # LaTeX has no command for these
 _ESCAPES = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # they would be options of a row's end
@@ -30,7 +36,9 @@ _ESCAPES = {
     "†": r"$\dagger$",
     "•": r"$\bullet$",
     "★": r"$\star$",
-    "λ": r"$\lambda$",
+    **{sign: rf"$\{name}$" for sign, name in _SIGNS.items()},
+    "−": "$-$",
+    "′": "$'$",
     "\n": " ",
 }
 _WIDTHS = {
@@ -47,9 +55,24 @@ class Cell(NamedTuple):
     ems: float  # its width
 
 
+def _character(character: str) -> str:
+    """pdfLaTeX takes accented Latin letters as they are, but no Greek, and no raised or lowered characters."""
+    if character in _ESCAPES:
+        return _ESCAPES[character]
+    plain = unicodedata.normalize("NFKD", character)[0]  # without an accent or a variant form
+    mark = {"<super>": "^", "<sub>": "_"}.get(unicodedata.decomposition(character).partition(" ")[0])
+    if mark and ord(character) > 255 and character != "™":
+        return f"${mark}{{{_character(plain).strip('$')}}}$"
+    if plain in _LIKE_LATIN:
+        return _LIKE_LATIN[plain]
+    if name := _GREEK_NAMES.get(plain.lower()):
+        return rf"$\{name.capitalize() if plain.isupper() else name}$"
+    return character
+
+
 def escaped(text: str) -> str:
     """LaTeX that prints `text`."""
-    return re.sub("-(?=-)", "-{}", "".join(_ESCAPES.get(character, character) for character in text))
+    return re.sub("-(?=-)", "-{}", "".join(map(_character, text)))
 
 
 def _ems(text: str) -> float:

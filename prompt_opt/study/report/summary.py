@@ -266,7 +266,11 @@ def wilcoxon_table(
             outcome = test.outcome if p < 0.05 else "tie"
             cells[pair, metric] = f"{outcome} (p = {p:.2g}) {test.wins}/{test.ties}/{test.losses}"
     rows = [[" versus ".join(pair), *(cells.get((tuple(pair), m), "no result") for m in metrics)] for pair in pairs]
-    legend = "Each cell ends with the data sets won/tied/lost. With fewer than six sets, no p-value can be under 0.05."
+    # The least p-value on n sets is 2/2ⁿ, and Holm's method multiplies it by the number of tests.
+    fewest = int(np.log2(2 * (len(pairs) if holm else 1) / 0.05)) + 1
+    legend = (
+        f"Each cell ends with the data sets won/tied/lost. With fewer than {fewest} sets, no p-value can be under 0.05."
+    )
     if holm and len(pairs) > 1:
         legend += f" Each column's p-values are corrected for its {len(pairs)} tests by Holm's method."
     return Table(title, ["Methods", *map(metric_title, metrics)], rows, [legend, *dict.fromkeys(notes)])
