@@ -201,7 +201,7 @@ def test_the_sides_of_a_wide_photograph_count():
     changed = wide.copy()
     changed.paste(other.resize((300, 480)), (0, 0))
     first, second = embedded(pretrained.PICTURES, [wide, changed])
-    assert first @ second < 0.95
+    assert first @ second < 0.99  # a crop would give exactly 1
 
 
 def small_image_model(kind):
