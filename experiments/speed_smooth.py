@@ -1,4 +1,4 @@
-"""The smooth losses beside the peer that a referee would write: scipy's L-BFGS, with no explicit A."""
+"""The smooth losses beside the peer that a referee would write: scipy's L-BFGS, preconditioned and with no A."""
 
 from statistics import geometric_mean
 
@@ -16,6 +16,8 @@ from prompt_opt.common.matrices import dense
 from prompt_opt.common.types import Matrix
 from prompt_opt.study import Table
 
+TYPICAL_CURVATURE = {"logistic": 0.1, "squared_hinge": 0.7}
+
 
 def by_scipy(X: Matrix, Y: np.ndarray, loss: str, target: float) -> float:
     """Minimise at lam 1 until the objective is down to `target`, which the peer is told for nothing."""
@@ -27,9 +29,18 @@ def by_scipy(X: Matrix, Y: np.ndarray, loss: str, target: float) -> float:
     higher = rows.instance * width + rows.higher
     lower = rows.instance * width + rows.lower
     costs = problem.costs
+    # The change of variables W = axes · (scale ∘ V) makes the Hessian about the identity.
+    if sparse.issparse(X):
+        spread = np.ravel(X.power(2).sum(axis=0))
+    else:
+        spread, axes = np.linalg.eigh(X.T @ X)
+        X = X @ axes
+    mean_costs = (np.bincount(rows.higher, costs, width) + np.bincount(rows.lower, costs, width)) / len(Y)
+    scale = 1 / np.sqrt(1 + np.outer(spread.clip(0), TYPICAL_CURVATURE[loss] * mean_costs))
 
-    def objective(w: np.ndarray) -> tuple[float, np.ndarray]:
-        outputs = (X @ w.reshape(-1, width)).ravel()
+    def objective(v: np.ndarray) -> tuple[float, np.ndarray]:
+        W = scale * v.reshape(-1, width)
+        outputs = (X @ W).ravel()
         margins = outputs[higher] - outputs[lower]
         if loss == "logistic":
             values = np.logaddexp(0, -margins)
@@ -39,7 +50,8 @@ def by_scipy(X: Matrix, Y: np.ndarray, loss: str, target: float) -> float:
             values = shortfall**2
             slopes = -2 * costs * shortfall
         by_output = np.bincount(higher, slopes, outputs.size) - np.bincount(lower, slopes, outputs.size)
-        return w @ w / 2 + costs @ values, w + (X.T @ by_output.reshape(-1, width)).ravel()
+        gradient = W + X.T @ by_output.reshape(-1, width)
+        return np.vdot(W, W) / 2 + costs @ values, (scale * gradient).ravel()
 
     def stop(intermediate_result: OptimizeResult) -> None:
         if intermediate_result.fun <= target:
@@ -83,8 +95,11 @@ def smooth_tables(bench: Benchmark) -> list[Table]:
                 f"geometric mean {geometric_mean(ratios):.1f}×, least {min(ratios):.1f}×."
             )
     method = (
+        "The peer whitens dense features by their eigenvectors, and scales sparse ones by their norms. "
         f"Set-up is included. scipy's L-BFGS-B is told the optimum and stops within {TOL:g} of it; ours must certify "
         "that gap. The runs are made in turn, and each time is the median of up to five."
     )
     header = ["Loss", "Problem", "Ours", "Solver", "Iterations", "scipy", "Times faster"]
-    return [Table("CPU seconds at λ = 1, beside matrix-free scipy", header, rows, [*notes, method, bench.note])]
+    return [
+        Table("CPU seconds at λ = 1, beside whitened, matrix-free scipy", header, rows, [*notes, method, bench.note])
+    ]

@@ -16,6 +16,7 @@ from prompt_opt.common.products import product, transposed_product
 from prompt_opt.common.types import Matrix
 from prompt_opt.ensemble.context import FINAL_TOL, FOLD_TOL, FoldContext, KernelFeatures, Member
 from prompt_opt.objective.curvature import Curvature
+from prompt_opt.solvers.descent import Descent
 from prompt_opt.solvers.quasi_newton import lbfgs_steps
 
 # From n × q outputs to each row's loss, and the gradient.
@@ -58,14 +59,14 @@ def divergence_loss(grades: np.ndarray) -> RowLoss:
 
 
 class SmoothFit:
-    """Minimises ½‖W‖² + lam · Σ weight·loss by L-BFGS.
+    """Minimises ½‖W‖² + lam · Σ weight·loss by L-BFGS. It is the `LossTerm` of that descent.
 
     The objective is 1-strongly convex, so ½‖gradient‖² is its duality gap, and `tol` means what it does for PROMPT.
     """
 
     outputs: np.ndarray
     slopes: np.ndarray
-    gradient: np.ndarray
+    loss_gradient: np.ndarray
     lam: float
     dtype = np.dtype(np.float32)
 
@@ -79,48 +80,51 @@ class SmoothFit:
         correlated = view.kernel_map is None and not is_sparse(self.X) and min(self.X.shape) <= 4000
         self.curvature = Curvature.of(self.X, design.spectrum if correlated else None)
         self.W = np.zeros((self.X.shape[1], view.problem.n_labels))
-        self.bend = 0.1  # the loss's curvature in an output, as last seen
+        self.rho = 0.1  # the loss's curvature in an output, as last seen
 
-    def _at(self, outputs: np.ndarray, lam: float) -> tuple[float, np.ndarray]:
-        values, slopes = self.loss(outputs)
-        slopes *= lam * self.weights[:, None]
-        return lam * float((self.weights * values).sum()), slopes
+    def _move_to(self, outputs: np.ndarray) -> None:
+        values, self.slopes = self.loss(outputs)
+        self.slopes *= self.lam * self.weights[:, None]
+        self.value = self.lam * float((self.weights * values).sum())
+        self.outputs = outputs
 
-    def precondition(self, gradient: np.ndarray) -> np.ndarray:
-        return self.curvature.solve(gradient, np.array([self.lam * self.bend]), 1.0)
+    def gradient(self) -> np.ndarray:
+        return self.loss_gradient.copy()
 
-    def line(self, direction: np.ndarray) -> Callable[[float], float]:
-        self.before = W, outputs, _ = (self.W, self.outputs, self.slopes)
+    def precondition(self, gradient: np.ndarray, sigma: float) -> np.ndarray:
+        return self.curvature.solve(gradient, np.array([self.lam * self.rho]), sigma)
+
+    def line(self, direction: np.ndarray) -> Callable[[float, np.ndarray], float]:
+        self.before = outputs, _ = (self.outputs, self.slopes)
         moved = product(self.rounded, direction).astype(np.float64)
 
-        def slope_at(length: float) -> float:
-            self.W = W + length * direction
-            self.outputs = outputs + length * moved
-            self.value, self.slopes = self._at(self.outputs, self.lam)
-            return float(np.vdot(self.W, direction) + np.vdot(self.slopes, moved))
+        def slope_at(length: float, _: np.ndarray) -> float:
+            self._move_to(outputs + length * moved)
+            return float(np.vdot(self.slopes, moved))
 
         return slope_at
 
     def accept(self, length: float) -> None:
-        W, outputs, slopes = self.before
+        outputs, slopes = self.before
         change = self.slopes - slopes
         seen = np.linalg.norm(change) / max(self.lam * float(np.linalg.norm(self.outputs - outputs)), 1e-300)
-        self.bend *= float(np.clip(seen / self.bend, 0.1, 10)) ** 0.3
-        self.gradient = self.gradient + (self.W - W) + transposed_product(self.rounded, change.astype(np.float32))
+        self.rho *= float(np.clip(seen / self.rho, 0.1, 10)) ** 0.3
+        self.loss_gradient += transposed_product(self.rounded, change.astype(np.float32))
 
     def solve(self, lam: float, tol: float) -> np.ndarray:
         """Go on from the last weights, and return the new ones."""
-        self.outputs = product(self.X, self.W)
-        self.value, self.slopes = self._at(self.outputs, lam)
         self.lam = lam
-        self.gradient = self.W + transposed_product(self.X, self.slopes)
-        steps = lbfgs_steps(self, memory=6)
+        self._move_to(product(self.X, self.W))
+        self.loss_gradient = transposed_product(self.X, self.slopes)
+        descent = Descent(self, self.W)
+        steps = lbfgs_steps(descent, memory=6)
         for _ in range(MAX_STEPS):
-            if np.vdot(self.gradient, self.gradient) <= tol * (np.vdot(self.W, self.W) + 2 * self.value):
+            if descent.residual <= tol * (np.vdot(descent.weights, descent.weights) / 2 + self.value):
                 break
             next(steps)
         else:
             warnings.warn(f"L-BFGS stopped short of a gap of {tol:g} at lam={lam:g}.", ConvergenceWarning, stacklevel=2)
+        self.W = descent.weights
         return self.W
 
 

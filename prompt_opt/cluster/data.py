@@ -22,7 +22,7 @@ from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.partitioned_problem import PartitionedProblem
 from prompt_opt.objective.penalties import as_penalty
 from prompt_opt.objective.row_blocks import RowBlock
-from prompt_opt.objective.shared_design import SharedDesign
+from prompt_opt.objective.shared_design import InPlaceDesign, SharedDesign
 from prompt_opt.targets import Grades, as_sample_weight, as_term_weights, holds_tags
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.tags import tag_matrix
@@ -151,13 +151,16 @@ def _outline(rows: Instances) -> tuple[int, float, np.ndarray, list[str] | None]
     return rows.X.shape[1], float(rows.weights.sum()), rows.grades.extremes(), rows.grades.label_names
 
 
-def _piece(term_weights: np.ndarray, surrogate: str, rows: Instances) -> RowBlock:
-    return RowBlock(rows.X, pairs_from_grades(rows.grades, term_weights, rows.weights, surrogate))
+def _row_block(options: dict[str, Any], rows: Instances) -> RowBlock:
+    pairs = pairs_from_grades(rows.grades, as_term_weights(options["term_weights"]), rows.weights, options["surrogate"])
+    design = InPlaceDesign([rows.X], pairs.n_outputs, bool(options["fit_intercept"]))
+    return RowBlock(design, pairs, as_loss(options["loss"]))
 
 
-def _sizes(piece: RowBlock) -> np.ndarray:
-    nonzeros = piece.X.nnz if is_sparse(piece.X) else np.count_nonzero(piece.X)
-    return np.array([piece.X.shape[0], len(piece.pairs), piece.pairs.total_cost, nonzeros])
+def _sizes(block: RowBlock) -> np.ndarray:
+    X = block.design.given
+    nonzeros = X.nnz if is_sparse(X) else np.count_nonzero(X)
+    return np.array([X.shape[0], len(block.pairs), block.pairs.total_cost, nonzeros])
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +195,7 @@ class PartitionedData:
         surrogate = options["surrogate"]
         pairs = pairs_from_grades(self.extremes[:0], term_weights, np.empty(0), surrogate)
         design = SharedDesign(np.empty((0, self.n_features)), pairs.n_outputs, bool(options["fit_intercept"]))
-        pieces = self.parts.map(partial(_piece, term_weights, surrogate))
-        sizes = pieces.total(_sizes)
+        blocks = self.parts.map(partial(_row_block, options))
+        sizes = blocks.total(_sizes)
         family = as_loss(options["loss"]), as_penalty(options["penalty"]), options["penalty_ratio"]
-        return PartitionedProblem(design, pairs, 1.0, *family, parts=pieces, sizes=tuple(sizes.tolist()))
+        return PartitionedProblem(design, pairs, 1.0, *family, parts=blocks, sizes=tuple(sizes.tolist()))

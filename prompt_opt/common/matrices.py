@@ -18,7 +18,7 @@ LARGE_ARRAY = 10_000_000  # cells, from which an array is not copied or made who
 
 def is_sparse(X: object) -> TypeGuard[sparse.csr_matrix]:
     """`scipy.sparse.issparse`, in a form that a type checker follows."""
-    return sparse.issparse(X)
+    return type(X) is not np.ndarray and sparse.issparse(X)  # the first test is far quicker
 
 
 def is_large(X: object) -> bool:

@@ -6,8 +6,7 @@ from sklearn.utils import gen_batches
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Matrix
-
-_STRIP = 256
+from prompt_opt.common.wide_products import STRIP, add_wide_product
 
 
 @compiled
@@ -48,50 +47,20 @@ def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.
                 out[feature, k] += value * G[i, k]
 
 
-@compiled
-def _gather_wide(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
-    """`_gather` by strips of W, each copied so that it lies together in the cache, and by four entries at a time."""
-    strip = np.zeros((len(W), _STRIP), W.dtype)
-    total = np.empty(_STRIP, W.dtype)
-    for left in range(0, W.shape[1], _STRIP):
-        first = np.uint64(left)
-        width = np.uint64(min(_STRIP, W.shape[1] - left))
-        for row in range(len(W)):
-            for k in range(width):
-                strip[row, k] = W[row, first + k]
-        for i in range(len(starts) - 1):
-            whole = starts[i + 1] - (starts[i + 1] - starts[i]) % 4
-            total[:] = 0
-            for e in range(starts[i], whole, 4):
-                a = values[e]
-                b = values[e + 1]
-                c = values[e + 2]
-                d = values[e + 3]
-                f = np.uint64(columns[e])
-                g = np.uint64(columns[e + 1])
-                h = np.uint64(columns[e + 2])
-                j = np.uint64(columns[e + 3])
-                for k in range(_STRIP):
-                    total[k] += a * strip[f, k] + b * strip[g, k] + c * strip[h, k] + d * strip[j, k]
-            for e in range(whole, starts[i + 1]):
-                a = values[e]
-                f = np.uint64(columns[e])
-                for k in range(_STRIP):
-                    total[k] += a * strip[f, k]
-            for k in range(width):
-                out[i, first + k] += total[k]
+def _is_wide(X: Matrix, W: np.ndarray) -> bool:
+    """Whether X W is enough work to pay for copying W in strips."""
+    return W.shape[1] >= 2 * STRIP and X.size >= 3 * len(W) and X.dtype == W.dtype
 
 
 def add_product(X: Matrix, W: np.ndarray, out: np.ndarray) -> None:
-    """out += X W, where all three have one type. X may also be the transpose of a CSR matrix."""
+    """out += X W. X may also be the transpose of a CSR matrix."""
     _check_inner(X.shape[1], W)
     if out.shape != (X.shape[0], W.shape[1]):
         raise ValueError(f"This product has shape {(X.shape[0], W.shape[1])}, not {out.shape}.")
     if not is_sparse(X):
         out += X @ W
-    elif W.shape[1] >= 2 * _STRIP and X.nnz >= 4 * len(W):  # enough work to pay for the copy
-        X = X.tocsr()
-        _gather_wide(X.indptr, X.indices, X.data, W, out)
+    elif _is_wide(X, W):
+        add_wide_product(X.tocsr(), W, out)
     else:
         (_gather if X.format == "csr" else _scatter)(X.indptr, X.indices, X.data, W, out)
 
@@ -115,7 +84,7 @@ def product(X: Matrix, W: np.ndarray) -> np.ndarray:
             _gather_four(X.indptr, X.indices, X.data, four.ravel(), out[:, k : k + 4])
         return out[:, : W.shape[1]].copy()
     out = np.zeros((X.shape[0], W.shape[1]), np.result_type(X.dtype, W, np.float32))
-    _gather(X.indptr, X.indices, X.data, np.ascontiguousarray(W), out)
+    add_product(X, np.ascontiguousarray(W), out)
     return out
 
 
@@ -125,7 +94,7 @@ def transposed_product(X: Matrix, G: np.ndarray) -> np.ndarray:
     if not is_sparse(X):
         return np.ascontiguousarray((G.T @ X).T)  # BLAS is faster this way round
     out = np.zeros((X.shape[1], G.shape[1]), np.result_type(X.dtype, G, np.float32))
-    _scatter(X.indptr, X.indices, X.data, np.ascontiguousarray(G), out)
+    add_product(X.T, np.ascontiguousarray(G), out)
     return out
 
 

@@ -103,4 +103,5 @@ def worker_count(n_jobs: int | None) -> int:
     """Turn scikit-learn's `n_jobs` into a count that never exceeds the cores."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
-    return min(joblib.effective_n_jobs(n_jobs), joblib.cpu_count())
+    asked = joblib.effective_n_jobs(n_jobs)
+    return 1 if asked == 1 else min(asked, joblib.cpu_count())  # counting the cores reads files

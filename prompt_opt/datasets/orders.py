@@ -21,9 +21,9 @@ def _as_levels(X: Matrix, training: Matrix) -> Matrix:
         return np.round(100 * values / np.where(ranges > 0, ranges, np.inf))
 
     if is_sparse(training):
-        X = compact(sparse.csr_matrix(X))
+        cells = sparse.coo_matrix(compact(X))
         largest = np.ravel(dense(abs(training).max(axis=0)))
-        return sparse.csr_matrix((hundredths(X.data, largest[X.indices]), X.indices, X.indptr), X.shape)
+        return sparse.csr_matrix((hundredths(cells.data, largest[cells.col]), (cells.row, cells.col)), X.shape)
     return hundredths(dense(X) - training.min(axis=0), np.ptp(training, axis=0))
 
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from prompt_opt.common.matrices import compact
+from prompt_opt.common.matrices import compact, dense
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.reading import read_dataset
 from prompt_opt.targets.grades import grades_from_ranks
@@ -22,8 +22,14 @@ RAW_TEXT = "X is raw text; learn a vocabulary on the training part alone"
 def joined_parts(paths: Sequence[Path], labels: int | None = None) -> Dataset:
     """Files that say what their labels are, a training part before its test part."""
     parts = [read_dataset(path, labels) for path in paths if path.suffix != ".xml"]
-    X = parts[0].X if len(parts) == 1 else np.vstack([part.X for part in parts])
+    X = parts[0].X if len(parts) == 1 else np.vstack([dense(part.X) for part in parts])
     return replace(parts[0], X=compact(X), Y=np.vstack([part.Y for part in parts]), notes=[])
+
+
+def official_parts(paths: Sequence[Path]) -> Dataset:
+    """As `joined_parts`, where results are published for that very split."""
+    training = read_dataset(paths[0])
+    return replace(joined_parts(paths), n_train=len(training.Y))
 
 
 def above_an_even_share(paths: Sequence[Path]) -> Dataset:
@@ -81,6 +87,7 @@ RECIPES: dict[str, Callable[[Sequence[Path]], Dataset]] = {
     "brighter": brighter,
     "goemotions": goemotions,
     "kebi": kebi,
+    "delicious": official_parts,
     "water-quality": partial(joined_parts, labels=-14),
     "sjaffe": above_an_even_share,
     "sbu-3dfe": above_an_even_share,

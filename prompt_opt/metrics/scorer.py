@@ -12,7 +12,7 @@ from prompt_opt.common.types import MatrixLike
 from prompt_opt.metrics.pro import pro_loss
 from prompt_opt.targets import GradesLike
 from prompt_opt.targets.names import matched_by_rows
-from prompt_opt.targets.offsets import apart
+from prompt_opt.targets.offsets import split_offset
 
 
 class PROLossScorer:
@@ -48,7 +48,7 @@ class PROLossScorer:
         mask: ArrayLike | None = None,
     ) -> float:
         grades, scores = matched_by_rows(estimator, X, Y, mask)
-        weights = weights_like(sample_weight, apart(X)[0], Y)
+        weights = weights_like(sample_weight, split_offset(X)[0], Y)
         return -pro_loss(grades, scores, self.term_weights, sample_weight=weights, ties=self.ties)
 
     def set_score_request(self, **requests: bool | str | None) -> Self:

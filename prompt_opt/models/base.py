@@ -19,7 +19,7 @@ from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.metrics import PROLossScorer
 from prompt_opt.targets import Grades, GradesLike, as_sample_weight, format_tags, grades_from_scores
 from prompt_opt.targets.learners import scores_by_rows, top_labels
-from prompt_opt.targets.offsets import WithOffset, joined
+from prompt_opt.targets.offsets import WithOffset, with_offset
 from prompt_opt.targets.weights import as_term_weights, some_weights
 
 
@@ -77,12 +77,12 @@ class LabelRanker(MultiLabelClassifier):
     @partitionwise
     def predict(self, X: MatrixLike, *, sparse: bool = False, offset: ArrayLike | None = None) -> Matrix:
         """The n × q matrix of 0 and 1. With `sparse` it is a CSR matrix, and is never dense as a whole."""
-        return self._matrix(lambda scores: scores > 0, joined(X, offset), sparse)
+        return self._matrix(lambda scores: scores > 0, with_offset(X, offset), sparse)
 
     @partitionwise
     def predict_grades(self, X: MatrixLike, *, sparse: bool = False, offset: ArrayLike | None = None) -> Matrix:
         """0 for an irrelevant label, and 1 … k from the least to the most relevant. `sparse` is as in `predict`."""
-        return self._matrix(grades_from_scores, joined(X, offset), sparse)
+        return self._matrix(grades_from_scores, with_offset(X, offset), sparse)
 
     def _names(self) -> list[str]:
         return self.label_names_ or [str(k) for k in self.classes_]
@@ -90,7 +90,7 @@ class LabelRanker(MultiLabelClassifier):
     @partitionwise
     def predict_tags(self, X: MatrixLike, k: int | None = None, *, offset: ArrayLike | None = None) -> list[str]:
         """Each row's relevant labels in order, such as `cattle > mountain`, or its k best whatever the threshold."""
-        blocks = self._score_blocks(joined(X, offset))
+        blocks = self._score_blocks(with_offset(X, offset))
         names = self._names()
         return [format_tags(row, names) for scores in blocks for row in grades_from_scores(scores, k)]
 
@@ -101,7 +101,7 @@ class LabelRanker(MultiLabelClassifier):
         It has k lines for each row of X, under that row's index or number.
         """
         check_is_fitted(self)
-        best, scores, confidences = top_labels(self, joined(X, offset), len(self.classes_), k)
+        best, scores, confidences = top_labels(self, with_offset(X, offset), len(self.classes_), k)
         rows, places = np.indices(best.shape).reshape(2, -1)
         columns = {"place": places + 1, "tag": np.array(self._names())[best.ravel()], "score": scores.ravel()}
         if confidences is not None:
@@ -117,7 +117,7 @@ class LabelRanker(MultiLabelClassifier):
         offset: ArrayLike | None = None,
     ) -> float:
         """Minus the PRO loss, under this learner's `term_weights` if it has any."""
-        X = joined(X, offset)
+        X = with_offset(X, offset)
         if (client := client_for(X)) is None:
             if any(map(is_lazy, (X, y, sample_weight, mask))):
                 X, y, sample_weight, mask = gathered(X, y, sample_weight, mask)

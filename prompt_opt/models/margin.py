@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,9 @@ from prompt_opt.objective import LinearPredictor
 from prompt_opt.solvers import Solution
 from prompt_opt.solvers.driver import iterate_path
 from prompt_opt.targets import Grades, GradesLike
-from prompt_opt.targets.offsets import apart, as_offset, joined
+from prompt_opt.targets.offsets import WithOffset, as_offset, split_offset, with_offset
+
+Features: TypeAlias = Matrix | PartitionedData | WithOffset
 
 
 class MarginRanker(LabelRanker):
@@ -46,8 +48,11 @@ class MarginRanker(LabelRanker):
 
     def _prepared(
         self, X: MatrixLike, y: GradesLike, weights: ArrayLike | None, mask: ArrayLike | None, groups: ArrayLike | None
-    ) -> tuple[Matrix | PartitionedData, Grades, ArrayLike | None, ArrayLike | None]:
+    ) -> tuple[Features, Grades, ArrayLike | None, ArrayLike | None]:
         """Validated features, grades, weights and groups. Partitions hold their own, and give an outline."""
+        if isinstance(X, WithOffset):
+            features, grades, weights, groups = self._prepared(X.X, y, weights, mask, groups)
+            return WithOffset(features, as_offset(X.offset, grades.shape, grades.label_names)), grades, weights, groups
         if (client := client_for(X)) and self._reads_partitions():
             X = PartitionedData.of(client, X, y, weights, mask, groups)
         if not isinstance(X, PartitionedData):
@@ -59,22 +64,27 @@ class MarginRanker(LabelRanker):
         self._training_data(pd.DataFrame(np.zeros((len(X.extremes), X.n_features)), None, X.feature_names), X.extremes)
         return X, X.extremes, None, None
 
-    def _solved(
-        self,
-        X: Matrix | PartitionedData,
-        grades: Grades,
-        sample_weight: ArrayLike | None,
-        values: Sequence[float],
-        start: np.ndarray | None = None,
-        offset: np.ndarray | None = None,
-    ) -> Iterator[tuple[Solution, Predictor]]:
-        for value in values:
-            check_positive(self.path_parameter, value)
-        (seed,) = draw_seeds(0 if self.random_state is None else self.random_state, 1)
+    def _posed(self, X: Features, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
+        """`build_problem`, with the offset that X may carry."""
+        X, offset = split_offset(X)
         problem, predictor = self.build_problem(X, grades, sample_weight, seed)
         if offset is not None and self.offset_scale:
             problem = replace(problem, pairs=problem.pairs.with_offset(self.offset_scale * offset))
         problem.design.column_names = list(getattr(self, "feature_names_in_", ()))
+        return problem, predictor
+
+    def _solved(
+        self,
+        X: Features,
+        grades: Grades,
+        sample_weight: ArrayLike | None,
+        values: Sequence[float],
+        start: np.ndarray | None = None,
+    ) -> Iterator[tuple[Solution, Predictor]]:
+        for value in values:
+            check_positive(self.path_parameter, value)
+        (seed,) = draw_seeds(0 if self.random_state is None else self.random_state, 1)
+        problem, predictor = self._posed(X, grades, sample_weight, seed)
         if problem.n_constraints == 0:
             warnings.warn("There is nothing to learn: no two labels of any row form a pair with a cost.", stacklevel=4)
         if start is not None and len(start) != problem.n_weights:
@@ -82,9 +92,11 @@ class MarginRanker(LabelRanker):
                 f"A warm start needs the same features and labels: it has {len(start):,} weights, and this problem "
                 f"has {problem.n_weights:,}."
             )
-        options = {"max_iter": self.max_iter, "n_jobs": self.n_jobs, "random_state": seed, "start": start}
+        options = {"max_iter": self.max_iter, "n_jobs": self.n_jobs, "random_state": seed}
+        path = iterate_path(problem, values, self.solver, self.tol, start=start, **options)
+        del start  # it may be large
         try:
-            for solution in iterate_path(problem, values, self.solver, self.tol, **options):
+            for solution in path:
                 yield solution, predictor(solution.w)
         except KeyboardInterrupt as stop:
             if self.warm_start and (reached := vars(stop).pop("solution", None)) and reached.history:
@@ -117,12 +129,10 @@ class MarginRanker(LabelRanker):
         `offset` has n × q fixed scores that are added to the labels' outputs. Every prediction then needs one too.
         """
         start = getattr(self, "w_", None) if self.warm_start else None
-        X, offset = apart(joined(X, offset))
-        features, grades, weights, _ = self._prepared(X, y, sample_weight, mask, None)
-        offset = as_offset(offset, grades.shape, grades.label_names)
-        self.takes_offset_ = offset is not None
+        features, grades, weights, _ = self._prepared(with_offset(X, offset), y, sample_weight, mask, None)
+        self.takes_offset_ = isinstance(features, WithOffset)
         values = [getattr(self, self.path_parameter)]
-        return self._keep(*next(self._solved(features, grades, weights, values, start, offset)))
+        return self._keep(*next(self._solved(features, grades, weights, values, start)))
 
     def score_path(
         self,
@@ -134,24 +144,22 @@ class MarginRanker(LabelRanker):
     ) -> Iterator[np.ndarray]:
         """Yield the scores of `X_new` for each of `values` of `path_parameter`, warm-starting each fit."""
         model = copy.copy(self)  # a fitted self stays as it is
-        X, offset = apart(X)
-        X_new, new_offset = apart(X_new)
-        weights = weights_like(sample_weight, X, y)
-        X, grades = model._training_data(X, y)
+        features, grades, weights, _ = model._prepared(X, y, sample_weight, None, None)
+        X_new, offset = split_offset(X_new)
         X_new = model._new_features(X_new)
-        added = 0 if offset is None else self.offset_scale * new_offset
+        added = 0 if offset is None else self.offset_scale * offset
         embedded = None
-        for _, predictor in model._solved(X, grades, weights, values, offset=offset):
+        for _, predictor in model._solved(features, grades, weights, values):
             embedded = predictor.embed(X_new) if embedded is None else embedded
             yield predictor(X_new, embedded) + added  # type: ignore[arg-type]  # each predictor takes its own kind
 
     @partitionwise
     def decision_function(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """n × q scores: each label's output minus the threshold's."""
-        return self._scores_with(joined(X, offset), self.offset_scale)
+        return self._scores_with(with_offset(X, offset), self.offset_scale)
 
     def _scores_with(self, X: MatrixLike, offset_scale: float) -> np.ndarray:
-        X, offset = apart(X)
+        X, offset = split_offset(X)
         X = self._new_features(X)
         if self.takes_offset_ != (offset is not None):
             fitted = "with an offset, so it needs one" if self.takes_offset_ else "with no offset, so it takes none"

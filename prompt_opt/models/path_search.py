@@ -1,37 +1,27 @@
 """The search of `PROMPTCV`: a path of lam for each candidate, and for each weight of term 3."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import cast
 
 import numpy as np
 
-from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.common.estimator import with_parameters
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.common.types import Folds, Seed
 from prompt_opt.features.column_stats import ColumnStats
+from prompt_opt.models.fold_fits import FoldFits, Outcome
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import L2, as_penalty
-from prompt_opt.objective.shared_design import stays_in_place
 from prompt_opt.selection.criteria import NEARLY_PERFECT, Criterion, label_balance, term_weight_candidates
-from prompt_opt.selection.held_out import (
-    CALIBRATION_CELLS,
-    HeldOut,
-    TrainingData,
-    fold_losses,
-    held_out,
-    weighted_folds,
-)
-from prompt_opt.selection.learners import score_path
+from prompt_opt.selection.held_out import CALIBRATION_CELLS, HeldOut, TrainingData, fold_losses, weighted_folds
 from prompt_opt.selection.search import NEGLIGIBLE, cross_validate, has_turned
 from prompt_opt.targets.instances import Instances
-from prompt_opt.targets.offsets import WithOffset, apart
+from prompt_opt.targets.offsets import split_offset
 
-MAX_SCORES = 10_000_000  # rows × labels, past which a fold is neither copied nor scored all at once
 FOLD_LOOSENESS = 3  # a fold's model is only compared with others, so its gap may be this many times `tol`
 WEAKEST = 0.05  # lam · mean ‖x‖², below which the default path has nothing to gain
 
@@ -42,7 +32,7 @@ def _totals(rows: Instances) -> np.ndarray:
 
 
 def _column_stats(rows: Instances) -> ColumnStats:
-    X = apart(rows.X)[0]
+    X = split_offset(rows.X)[0]
     spans = row_spans(X.shape[0], X.size // max(X.shape[0], 1))
     return reduce(operator.add, (ColumnStats.of(X[span], rows.weights[span]) for span in spans))
 
@@ -56,6 +46,17 @@ def _fine_variance(stats: ColumnStats) -> float:
     if not len(variances):
         return 1.0
     return float(variances[variances <= 100 * np.quantile(variances, 0.1, method="lower")].sum())
+
+
+def _losses(outcomes: list[Outcome]) -> list[float]:
+    return fold_losses([outcome.held_out for outcome in outcomes])
+
+
+def _has_lost_or_turned(hopeless: float, noise: float, losses: list[float]) -> bool:
+    """For a path that begins near its best lam: whether it is far behind, or its last step gained only by chance."""
+    if len(losses) == 1:
+        return losses[0] > hopeless
+    return losses[-1] > (1 - noise) * losses[-2]
 
 
 class PathSearch:
@@ -74,11 +75,11 @@ class PathSearch:
         random_state: Seed,
         n_jobs: int | None,
     ) -> None:
-        self.data = data
         self.lams = lams
         self.may_skip = may_skip
         self.n_jobs = n_jobs
-        self.folds = list(weighted_folds(data, cv, random_state))
+        sides = list(weighted_folds(data, cv, random_state))
+        self.folds = [FoldFits(train, test, CALIBRATION_CELLS // len(sides)) for train, test in sides]
         if not self.folds:
             raise ValueError("cv gave no fold with weighted rows on both sides.")
         parts = Partitions([data]) if isinstance(data, Instances) else data.parts
@@ -99,32 +100,16 @@ class PathSearch:
         self.candidates: list[dict[str, object]] = []
         self.losses: list[np.ndarray] = []
         self.best_outcomes: list[Partitions[HeldOut]] = []
+        self.best_start: np.ndarray | None = None
+        self.starts: list[np.ndarray | None] = []  # each fold's best weights for the candidate that is being varied
 
-    def _in_place(self, model: PROMPT) -> bool:
-        if isinstance(self.data, PartitionedData):
-            return True
-        return bool(
-            model._reads_partitions()
-            and not isinstance(self.data.X, WithOffset)
-            and (stays_in_place(self.data.X) or np.prod(self.data.grades.shape) > MAX_SCORES)
-        )
-
-    def _path(
-        self, model: PROMPT, lams: list[float], train: TrainingData, test: Partitions[Instances]
-    ) -> Iterator[Partitions[HeldOut]]:
-        """One fold's result at each lam."""
-        if self._in_place(model):
-            X, grades, weights = train[:3] if isinstance(train, Instances) else (train, train.extremes, None)
-            cells = max(1, CALIBRATION_CELLS // (len(self.folds) * len(test.parts)))
-            for _, predictor in model._solved(X, grades, weights, lams):
-                yield test.map(partial(held_out, self.criterion, cells, predictor))
-            return
-        rows = cast(Instances, train)
-        test_weights = test.parts[0].weights
-        test_rows = np.flatnonzero(test_weights)
-        for scores in score_path(model, "lam", lams, rows, (np.flatnonzero(rows.weights), test_rows)):
-            scored = Instances(scores, rows.grades[test_rows], test_weights[test_rows])
-            yield Partitions([held_out(self.criterion, scores.size, np.asarray, scored)])
+    def take_start(self) -> np.ndarray | None:
+        """Stacked weights of one fold's best model, if it kept any. It ends the search, and frees what that held."""
+        start = None if self.best_start is None else self.best_start.T.ravel()
+        self.best_start = None
+        self.starts = []
+        self.folds = []
+        return start
 
     def _useful_range(self, model: PROMPT) -> tuple[int, int]:
         """The places in `lams` at which a path starts, and before which it may not end.
@@ -150,28 +135,39 @@ class PathSearch:
         is_smooth_ridge = as_loss(model.loss).smooth and isinstance(as_penalty(model.penalty), L2)
         return min(place, self._useful_range(model)[1] + 1) if self.may_skip and is_smooth_ridge else place
 
-    def _try(self, base: PROMPT, candidate: dict[str, object], first: int | None, gain: float) -> tuple[float, int]:
-        """Walk one path from the lam at place `first`. Return its least loss, and the place of that.
+    def _try(self, base: PROMPT, candidate: dict[str, object], place: int | None, gain: float) -> tuple[float, int]:
+        """Walk one path, from near the lam at `place` if that is given. Return its least loss, and the place of that.
 
         It becomes the winner if it lowers the best loss so far by more than the share `gain`.
         """
         model = with_parameters(base, candidate)
-        in_place = self._in_place(model)
-        # Threads go to the folds where those are small, and to the solver where they are large.
+        # Threads go to the folds where those are small and several, and otherwise to the solver.
+        is_serial = len(self.folds) == 1 or self.folds[0].is_in_place(model)
         model.set_params(
-            tol=min(FOLD_LOOSENESS * model.tol, max(model.tol, 0.1)), n_jobs=self.n_jobs if in_place else None
+            tol=min(FOLD_LOOSENESS * model.tol, max(model.tol, 0.1)), n_jobs=self.n_jobs if is_serial else None
         )
+        starts = self.starts if place is not None and self.may_skip else [None] * len(self.folds)
         weakest, earliest = self._useful_range(model) if self.may_skip else (0, 0)
-        first = max(weakest, self.approach(model, first or 0)) if self.may_skip else 0
+        is_warm = starts[0] is not None
+        first = max(weakest, self.approach(model, (place or 0) - 1)) if self.may_skip else 0
         stop = partial(has_turned, noise=self.noise, earliest=earliest - first) if self.may_skip else None
+        if is_warm:  # from the best model so far, whose lam is likely to be the best again
+            first = cast(int, place)
+            stop = partial(_has_lost_or_turned, self.least_loss * (1 + 2 * self.noise), self.noise)
         lams = self.lams[first:].tolist()
-        paths = [self._path(model, lams, *fold) for fold in self.folds]
+        paths = [
+            fold.path(model, self.criterion, lams, start, may_estimate=self.may_skip)
+            for fold, start in zip(self.folds, starts, strict=True)
+        ]
         title = f"search {len(self.candidates) + 1}"
-        found = cross_validate(paths, len(lams), fold_losses, stop, None if in_place else self.n_jobs, title)
+        found = cross_validate(paths, len(lams), _losses, stop, None if is_serial else self.n_jobs, title)
         if found.least_loss < (1 - gain) * self.least_loss or not self.losses:
             self.winner = len(self.losses)
             self.least_loss = found.least_loss
-            self.best_outcomes = found.outcomes
+            self.best_outcomes = [outcome.held_out for outcome in found.outcomes]
+            self.best_start = found.outcomes[0].weights
+        if place is None or self.winner == len(self.losses):
+            self.starts = [outcome.weights for outcome in found.outcomes]
         self.candidates.append(candidate)
         self.losses.append(np.pad(found.losses, ((first, 0), (0, 0)), constant_values=np.inf))
         return found.least_loss, first + found.best
@@ -204,7 +200,7 @@ class PathSearch:
         for name, values in axes.items():
             for value in values[1:]:
                 # The best lam moves little from one value to the next.
-                loss, new_place = self._try(base, {**best, name: value}, place - 1, self.noise)
+                loss, new_place = self._try(base, {**best, name: value}, place, self.noise)
                 if loss >= (1 - self.noise) * least:
                     break
                 best = {**best, name: value}

@@ -12,8 +12,9 @@ from lift.blocks import BlockTransformer
 from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.common.checks import check_lams
 from prompt_opt.common.estimator import atomic_fit, with_parameters
-from prompt_opt.common.types import Folds, Matrix, MatrixLike, Seed
+from prompt_opt.common.types import Folds, MatrixLike, Seed
 from prompt_opt.features.kernels import WITH_GAMMA
+from prompt_opt.models.margin import Features
 from prompt_opt.models.path_search import PathSearch
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.loss import Loss
@@ -26,18 +27,16 @@ from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.solvers.paths import DEFAULT_LAMS, default_lams
 from prompt_opt.targets.grades import Grades, GradesLike
 from prompt_opt.targets.instances import Instances
-from prompt_opt.targets.offsets import apart, as_offset, joined
+from prompt_opt.targets.offsets import WithOffset, with_offset
 from prompt_opt.targets.weights import as_groups, as_sample_weight
 
 
-def _default_grid(
-    models: Sequence[PROMPT], X: Matrix | PartitionedData, grades: Grades, weights: ArrayLike | None
-) -> list[float]:
+def _default_grid(models: Sequence[PROMPT], X: Features, grades: Grades, weights: ArrayLike | None) -> list[float]:
     """One grid for all the candidates: the one that they share, or steps of the same size that span theirs."""
     grids = [
         list(DEFAULT_LAMS)
         if isinstance(as_penalty(each.penalty), L2)
-        else default_lams(each.build_problem(X, grades, weights, 0)[0])
+        else default_lams(each._posed(X, grades, weights, 0)[0])
         for each in models
     ]
     if all(grid == grids[0] for grid in grids):
@@ -63,8 +62,8 @@ class PROMPTCV(Calibrated, PROMPT):
         By default they are all 1, but under a metric other than "pro_loss" the third is searched along with lam.
     cv : int, splitter or pairs, optional
         A number of shuffled folds, a scikit-learn splitter, or (train, test) pairs. The default is 5 folds up to 600
-        rows, 3 up to 10,000 and then 2. Past 50 labels, a row counts as one for every 50. Rows with the
-        same features stay in one fold.
+        rows and 3 up to 10,000, and past that it holds out one third of the rows. Past 50 labels, a row counts as one
+        for every 50. Rows with the same features stay in one fold.
     gammas : sequence, optional
         Values of gamma to search, for the kernels that have one.
     candidates : sequence of dict, optional
@@ -177,13 +176,12 @@ class PROMPTCV(Calibrated, PROMPT):
         """Search, and refit the best on all rows. `groups` goes to the splitter."""
         cut_measure = self._cut_measure()
         criterion = Criterion(self.metric, self.term_weights)
-        X, offset = apart(joined(X, offset))
-        X, grades, weights, groups = self._prepared(X, y, sample_weight, mask, groups)
-        offset = as_offset(offset, grades.shape, grades.label_names)
+        X, grades, weights, groups = self._prepared(with_offset(X, offset), y, sample_weight, mask, groups)
+        self.takes_offset_ = isinstance(X, WithOffset)
         if isinstance(X, PartitionedData):
             data: TrainingData = X
         else:
-            data = Instances(joined(X, offset), grades, as_sample_weight(weights, len(grades)), as_groups(groups))
+            data = Instances(X, grades, as_sample_weight(weights, len(grades)), as_groups(groups))
         settings = {name: getattr(self, name) for name in PROMPT().get_params().keys() & self.get_params().keys()}
         settings["term_weights"] = (1, 1, 1, 1) if self.term_weights is None else self.term_weights
         base = PROMPT(**settings)
@@ -194,7 +192,7 @@ class PROMPTCV(Calibrated, PROMPT):
             self.lams_ = np.unique(check_lams(self.lams))
 
         search = PathSearch(data, criterion, self.lams_, self.lams is None, self.cv, self.random_state, self.n_jobs)
-        search.run(base, given, () if offset is None else self.offset_scales)
+        search.run(base, given, self.offset_scales if self.takes_offset_ else ())
         self.candidates_ = search.candidates
         self.cv_losses_ = np.array(search.losses)
         self.metric_ = search.criterion.metric
@@ -207,9 +205,9 @@ class PROMPTCV(Calibrated, PROMPT):
         # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
         by_row = isinstance(as_penalty(best.penalty), L2 | Norm | LabelGraph)
         self.calibration_ = calibrate_on(search.best_outcomes, cut_measure, by_row)
-        lams = self.lams_[search.approach(best, place) : place + 1].tolist()
-        (last,) = deque(best._solved(X, grades, weights, lams, offset=offset), maxlen=1)
-        self.takes_offset_ = offset is not None
+        first = search.approach(best, place) if search.best_start is None else place
+        lams = self.lams_[first : place + 1].tolist()
+        (last,) = deque(best._solved(X, grades, weights, lams, search.take_start()), maxlen=1)
         return self._keep(*last)
 
     def _scores(self, X: MatrixLike) -> np.ndarray:

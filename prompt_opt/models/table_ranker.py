@@ -40,7 +40,7 @@ from prompt_opt.targets import Grades, GradesLike, holds_tags, label_scores
 from prompt_opt.targets.columns import LabelStyle, numeric_grades, read_labels
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_probabilities
-from prompt_opt.targets.offsets import joined
+from prompt_opt.targets.offsets import with_offset
 from prompt_opt.targets.tags import holds_no_tag
 from prompt_opt.targets.weights import as_counts, as_groups, as_sample_weight
 
@@ -296,7 +296,7 @@ class TableRanker(LabelRanker):
             return features
         spans = embedding_spans(self.encoder_.columns_)
         embeddings = [dense(features[:, spans[name]]) for name in text_slots(self.encoder_)]
-        return joined(features, np.mean(embeddings, axis=0) @ self.names_.T)
+        return with_offset(features, np.mean(embeddings, axis=0) @ self.names_.T)
 
     def add_tags(self, tags: Sequence[str] | Mapping[str, str]) -> Self:
         """Add tags that have no example, by their names or by a mapping to their descriptions.

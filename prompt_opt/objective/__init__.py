@@ -7,7 +7,7 @@ from prompt_opt.objective.losses import LOSSES, Hinge, Logistic, SquaredHinge
 from prompt_opt.objective.penalties import L1, L2, PENALTIES, Group, Norm, Nuclear, Penalty
 from prompt_opt.objective.predictor import LinearPredictor
 from prompt_opt.objective.problem import Problem
-from prompt_opt.objective.shards import Shard
+from prompt_opt.objective.row_blocks import RowBlock
 from prompt_opt.objective.structured import Bounds, LabelGraph
 from prompt_opt.objective.surrogates import surrogate
 
@@ -27,7 +27,7 @@ __all__ = [
     "PENALTIES",
     "Penalty",
     "Problem",
-    "Shard",
+    "RowBlock",
     "SquaredHinge",
     "certify",
     "check_loss",

@@ -54,8 +54,8 @@ class BlockDesign(Design):
         weights[self._is_intercept] = intercepts
         return weights
 
-    def preconditioner(self, decompose: bool) -> Preconditioner:
-        common = Curvature.of(self.common, self.spectrum if decompose else None)
+    def preconditioner(self) -> Preconditioner:
+        common = self._common_curvature()
         own = [Curvature.of(block, Spectrum(block) if min(block.shape) <= 2000 else None) for block in self.own]
 
         def solve(gradient: np.ndarray, rho: np.ndarray, sigma: float) -> np.ndarray:
@@ -81,6 +81,9 @@ class BlockDesign(Design):
     def arrange(self, w: np.ndarray) -> np.ndarray:
         """Blocks work on the stacked weights as they are."""
         return w
+
+    def zeros(self) -> np.ndarray:
+        return np.zeros(self.widths.sum())
 
     def stack(self, weights: np.ndarray) -> np.ndarray:
         return weights

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.objective.program import Program
-from prompt_opt.objective.row_blocks import RowBlock, Sums
-from prompt_opt.objective.shards import Shard, Shards
+from prompt_opt.objective.passes import Sums, implied_duals, one_pass
+from prompt_opt.objective.problem import Problem
+from prompt_opt.objective.row_blocks import RowBlock
 
 MAX_MULTIPLIERS = 1_000_000_000  # that are made on demand
 
@@ -23,13 +23,13 @@ class Bound(NamedTuple):
     scale: float
 
 
-def dual_bound(problem: Program, shards: Shards, adjoint: np.ndarray | None = None) -> Bound:
-    """D(α) = −lam · Σ C·ℓ*(−α/(lam·C)) − Ω*(Aᵀα) for the shards' multipliers, clipped and scaled to be feasible."""
-    adjoint = shards.total(Shard.adjoint) if adjoint is None else adjoint
+def dual_bound(problem: Problem, blocks: Partitions[RowBlock], adjoint: np.ndarray | None = None) -> Bound:
+    """D(α) = −lam · Σ C·ℓ*(−α/(lam·C)) − Ω*(Aᵀα) for the blocks' multipliers, clipped and scaled to be feasible."""
+    adjoint = blocks.total(RowBlock.adjoint) if adjoint is None else adjoint
     if not np.isfinite(adjoint).all():
         return Bound(-np.inf, 1.0)
     scale = problem.regulariser.dual_scale(adjoint)
-    loss_part = shards.total(lambda shard: shard.dual_loss_sum(scale))
+    loss_part = blocks.total(lambda block: block.dual_loss_sum(scale))
     value = float(loss_part - problem.regulariser.conjugate(adjoint if scale == 1 else scale * adjoint))
     return Bound(-np.inf if np.isnan(value) else value, scale)
 
@@ -38,29 +38,29 @@ def dual_bound(problem: Program, shards: Shards, adjoint: np.ndarray | None = No
 class UnstoredDuals(ABC):
     """Multipliers that are no array in this process."""
 
-    problem: Program
+    problem: Problem
 
     def __len__(self) -> int:
         return self.problem.n_constraints
 
     @abstractmethod
-    def bracket(self, weights: np.ndarray, pieces: Partitions[RowBlock], offered: np.ndarray) -> tuple[float, Bound]:
-        """P at `weights`, which are the `offered` ones in double precision, and D at these multipliers."""
+    def bracket(self, weights: np.ndarray, blocks: Partitions[RowBlock]) -> tuple[float, Bound]:
+        """P at `weights`, and D at these multipliers."""
 
 
 @dataclass(frozen=True, eq=False)
 class RemoteDuals(UnstoredDuals):
-    """Multipliers that stay with their shards, on other machines. It is for ½‖w‖², whose dual needs no scaling."""
+    """Multipliers that stay with their blocks, on other machines. It is for ½‖w‖², whose dual needs no scaling."""
 
-    shards: Partitions[Shard]
+    blocks: Partitions[RowBlock]
 
-    def bracket(self, weights: np.ndarray, pieces: Partitions[RowBlock], offered: np.ndarray) -> tuple[float, Bound]:
-        def sums(shard: Shard) -> Sums:
+    def bracket(self, weights: np.ndarray, blocks: Partitions[RowBlock]) -> tuple[float, Bound]:
+        def sums(block: RowBlock) -> Sums:
             # One task reads one copy, so both parts of D are of the same multipliers even if a worker dies.
-            shard = replace(shard, scaled_dual=shard.scaled_dual.copy())
-            return Sums(shard.loss_sum(weights), shard.dual_loss_sum(), 0.0, np.zeros(0), shard.adjoint())
+            block = replace(block, scaled_dual=block.scaled_dual.copy())
+            return Sums(block.loss_sum(weights), block.dual_loss_sum(), 0.0, block.adjoint(), np.zeros(0), np.zeros(0))
 
-        found = self.shards.total(sums)
+        found = self.blocks.total(sums)
         regulariser = self.problem.regulariser
         value = float(found.dual - regulariser.conjugate(found.adjoint))
         return regulariser.value(weights) + found.loss, Bound(-np.inf if np.isnan(value) else value, 1.0)
@@ -70,7 +70,7 @@ class RemoteDuals(UnstoredDuals):
 class ImplicitDuals(UnstoredDuals):
     """The multipliers that some weights imply, as `objective.implied` defines them. An array is made on demand."""
 
-    weights: np.ndarray
+    weights: np.ndarray | None  # a solver leaves it as None for the weights that it offers
     width: float
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
@@ -81,25 +81,25 @@ class ImplicitDuals(UnstoredDuals):
             )
         scaled_dual = np.empty(len(self), dtype)
         end = 0
-        for piece in self.problem.pieces().parts:
-            for part in piece.scaled_duals(self.weights.astype(np.float64), self.problem.loss, self.width):
+        for block in self.problem.thread_blocks().parts:
+            for part in implied_duals(block, np.asarray(self.weights, np.float64), self.width):
                 scaled_dual[end : (end := end + len(part))] = part
         return scaled_dual
 
-    def bracket(self, weights: np.ndarray, pieces: Partitions[RowBlock], offered: np.ndarray) -> tuple[float, Bound]:
+    def bracket(self, weights: np.ndarray, blocks: Partitions[RowBlock]) -> tuple[float, Bound]:
         lam = self.problem.lam
         regulariser = self.problem.regulariser
-        same = offered is self.weights
-        visit = partial(RowBlock.sums, loss=self.problem.loss, width=self.width)
-        own = weights if same else self.weights.astype(np.float64)
-        sums = pieces.total(partial(visit, weights=own))
-        loss = sums.loss if same else pieces.total(partial(visit, weights=weights, with_adjoint=False)).loss
+        same = weights is self.weights
+        visit = partial(one_pass, width=self.width)
+        own = weights if same else np.asarray(self.weights, np.float64)
+        sums = blocks.total(partial(visit, weights=own))
+        loss = sums.loss if same else blocks.total(partial(visit, weights=weights, with_adjoint=False)).loss
         objective = regulariser.value(weights) + lam * loss
         adjoint = sums.scaled_adjoint(lam)
         if not np.isfinite(adjoint.sum()):
             return objective, Bound(-np.inf, 1.0)
         if (scale := regulariser.dual_scale(adjoint)) != 1:
-            sums = pieces.total(partial(visit, weights=own, scale=scale, with_adjoint=False))
+            sums = blocks.total(partial(visit, weights=own, scale=scale, with_adjoint=False))
             adjoint = scale * adjoint
         value = float(lam * sums.dual - regulariser.conjugate(adjoint))
         return objective, Bound(-np.inf if np.isnan(value) else value, scale)
@@ -112,7 +112,7 @@ def relative_gap(objective: float, lower_bound: float) -> float:
     return (objective - lower_bound) / objective if 0 < objective < np.inf else np.inf
 
 
-def certify(problem: Program, w: ArrayLike, alpha: ArrayLike) -> tuple[float, float, float]:
+def certify(problem: Problem, w: ArrayLike, alpha: ArrayLike) -> tuple[float, float, float]:
     """Bracket the optimum with any weights and any multipliers.
 
     Parameters
@@ -135,5 +135,5 @@ def certify(problem: Program, w: ArrayLike, alpha: ArrayLike) -> tuple[float, fl
     (0.25, 0.25, 0.0)
     """
     objective = problem.objective(w)
-    bound = dual_bound(problem, problem.shards(problem.scaled_dual_of(alpha)))
+    bound = dual_bound(problem, problem.row_blocks(problem.scaled_dual_of(alpha)))
     return objective, bound.value, relative_gap(objective, bound.value)

@@ -8,7 +8,7 @@ import numpy as np
 from prompt_opt.objective.backends import check_size, cvxpy_solver, run_backend
 from prompt_opt.objective.penalties import Group, Nuclear
 from prompt_opt.objective.predictor import LinearPredictor
-from prompt_opt.objective.program import Program
+from prompt_opt.objective.problem import Problem
 
 
 class ConvexModel:
@@ -40,7 +40,7 @@ class ConvexModel:
     [[0.5]]
     """
 
-    def __init__(self, problem: Program) -> None:
+    def __init__(self, problem: Problem) -> None:
         design = problem.design
         width = problem.pairs.n_outputs
         blocks = (design.block(k) for k in range(width))

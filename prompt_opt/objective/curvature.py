@@ -1,4 +1,4 @@
-"""An inverse of σI + ρXᵀX, with which gradient methods precondition their steps."""
+"""Rough inverses of the Hessian, with which gradient methods precondition their steps."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -76,6 +76,69 @@ class Curvature:
         common = G @ averaging
         step = self.solve(G - common, rho, sigma)
         step += common / sigma - step @ averaging
+        return step
+
+
+@compiled
+def _add_lengths(inverse: np.ndarray, share: np.ndarray, lengths: np.ndarray) -> None:
+    for j in range(len(share)):
+        for k in range(len(lengths)):
+            lengths[k] += np.float64(share[j, k]) ** 2 / inverse[j, k]
+
+
+@compiled
+def _solve_by_weight(
+    inverse: np.ndarray, share: np.ndarray, lengths: np.ndarray, G: np.ndarray, out: np.ndarray
+) -> None:
+    """Sherman–Morrison for each output, with the part that all outputs have in common passed through unchanged."""
+    width = G.shape[1]
+    along = np.zeros(width)
+    common = np.empty(len(G))
+    for j in range(len(G)):
+        total = 0.0
+        for k in range(width):
+            total += G[j, k]
+        common[j] = mean = total / width
+        for k in range(width):
+            along[k] += share[j, k] * (G[j, k] - mean)
+    along /= lengths
+    for j in range(len(G)):
+        mean = common[j]
+        total = 0.0
+        for k in range(width):
+            step = (G[j, k] - mean) * inverse[j, k] - share[j, k] * along[k]
+            out[j, k] = step
+            total += step
+        shift = out.dtype.type(mean - total / width)
+        for k in range(width):
+            out[j, k] += shift
+
+
+class CurvatureByWeight:
+    """I + Σᵢ hᵢₖ·xᵢxᵢᵀ for each output k, as a diagonal about that output's own weighted mean of the rows.
+
+    h is the loss's second derivative. With many labels, each label's h is 0 on most rows, and the others are unlike the
+    average row. A model for each label then halves the steps. The features must be nearly uncorrelated.
+    """
+
+    def __init__(self, totals: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
+        """From Σᵢ hᵢₖ, Σᵢ hᵢₖ·xᵢⱼ and Σᵢ hᵢₖ·xᵢⱼ²."""
+        # Output k's model is diag(1 + squares − m²) + m·mᵀ, where m = sums/√totals.
+        m = sums / np.sqrt(np.maximum(totals, 1e-30)).astype(sums.dtype)
+        diagonal = np.square(m)
+        np.subtract(squares, diagonal, out=diagonal)
+        np.maximum(diagonal, 0, out=diagonal)
+        diagonal += 1
+        self.inverse = np.reciprocal(diagonal, out=diagonal)
+        self.share = np.multiply(m, self.inverse, out=m)
+        self.lengths = np.ones(len(totals))
+        _add_lengths(self.inverse, self.share, self.lengths)
+
+    def solve(self, G: np.ndarray) -> np.ndarray:
+        if G.shape != self.inverse.shape:  # the compiled loop checks no bounds
+            raise ValueError(f"G must have shape {self.inverse.shape}, got {G.shape}.")
+        step = np.empty(G.shape, G.dtype)
+        _solve_by_weight(self.inverse, self.share, self.lengths, np.ascontiguousarray(G), step)
         return step
 
 

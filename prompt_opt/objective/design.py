@@ -8,16 +8,16 @@ from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
-from prompt_opt.common.matrices import squared_column_norms
+from prompt_opt.common.matrices import is_sparse, squared_column_norms
 from prompt_opt.common.types import Matrix
-from prompt_opt.objective.curvature import Preconditioner
-from prompt_opt.objective.spectrum import Spectrum, outsized_column
+from prompt_opt.objective.curvature import Curvature, Preconditioner
+from prompt_opt.objective.spectrum import LARGEST_DECOMPOSITION, Spectrum, outsized_column
 
 
 class Ridge(Protocol):
     """Minimises ½‖w‖² + Σₖ (ρₖ/2)‖Xₖwₖ − targetₖ‖², for any penalties ρ.
 
-    The solve has three parts, so that shards can share the first and last: `project` the targets, `update`
+    The solve has three parts, so that blocks of rows can share the first and last: `project` the targets, `update`
     the solution from the summed projections, and read its `outputs`.
     """
 
@@ -66,6 +66,10 @@ class Design(ABC):
         """Lay stacked weights out as `outputs` takes them."""
 
     @abstractmethod
+    def zeros(self) -> np.ndarray:
+        """Arranged weights of 0."""
+
+    @abstractmethod
     def stack(self, weights: np.ndarray) -> np.ndarray:
         """Undo `arrange`."""
 
@@ -90,8 +94,14 @@ class Design(ABC):
         """A ridge solver on these features, working in `dtype`."""
 
     @abstractmethod
-    def preconditioner(self, decompose: bool) -> Preconditioner:
-        """Roughly inverts σI + Σₖ ρₖXₖᵀXₖ on arranged weights, with or without the common features' spectrum."""
+    def preconditioner(self) -> Preconditioner:
+        """Roughly inverts σI + Σₖ ρₖXₖᵀXₖ on arranged weights."""
+
+    def _common_curvature(self) -> Curvature:
+        """Dense features tend to be correlated. For sparse ones, the spectrum would cost more than it saves."""
+        largest = 300 if is_sparse(self.common) else LARGEST_DECOMPOSITION // 3
+        is_worth_it = min(self.common.shape) <= largest and not self.derived  # a kernel's are orthogonal already
+        return Curvature.of(self.common, self.spectrum if is_worth_it else None)
 
     @cached_property
     def mean_squared_norm(self) -> float:

@@ -57,10 +57,15 @@ class GradedPairs(Pairs):
         _arrange(self.listed, label_at := np.empty(self.shape, np.uint32))
         return label_at
 
-    def block(self, span: slice) -> "GradedPairs":
+    def part(self, span: slice) -> "GradedPairs":
+        if span == slice(0, self.shape[0]):
+            return self
         start = self.listed.start[span.start : span.stop + 1]
         listed = Listed(start - start[0], *(each[start[0] : start[-1]] for each in self.listed[1:]))
-        return GradedPairs(listed, self.n_labels, *self._runs_of(span))
+        part = GradedPairs(listed, self.n_labels, *self._runs_of(span))
+        if "label_at" in vars(self):
+            vars(part)["label_at"] = self.label_at[span]
+        return part if self.offset is None else part.with_offset(self.offset[span])
 
 
 @compiled_inline

@@ -55,7 +55,7 @@ class Loss(ABC):
     smooth: bool = False
     fill_range: tuple[float, float] = (0.0, np.inf)
     coordinate_step: CoordinateStep | None = None
-    work: float = 400  # of one pair in rough multiply-adds, which also keeps a shard's temporaries small
+    work: float = 400  # of one pair in rough multiply-adds, which also keeps a block's temporaries small
 
     @abstractmethod
     def value(self, z: np.ndarray) -> np.ndarray:
@@ -75,12 +75,12 @@ class Loss(ABC):
 
     def prox(self, z: np.ndarray, step: np.ndarray) -> np.ndarray:
         """argmin ℓ(x) + (x − z)²/(2·step). The default bisects; a loss with a kink is far faster with its own."""
-        reach = -step * self.derivative(z) / 2  # the answer lies between z and z + 2·reach
-        x = z + reach
-        reach = np.abs(reach)
-        for _ in range(45 + int(np.log2(np.clip(reach.max(initial=1), 1, 1e100)))):
-            reach = reach / 2
-            x = x - reach * np.sign(x - z + step * self.derivative(x))
+        radius = -step * self.derivative(z) / 2  # the answer lies between z and z + 2·radius
+        x = z + radius
+        radius = np.abs(radius)
+        for _ in range(45 + int(np.log2(np.clip(radius.max(initial=1), 1, 1e100)))):
+            radius = radius / 2
+            x = x - radius * np.sign(x - z + step * self.derivative(x))
         return x
 
     def expression(self, z: "cp.Expression") -> "cp.Expression":
@@ -105,9 +105,12 @@ class Loss(ABC):
     def shifted_dual_total(self, pairs: Pairs, scaled_dual: np.ndarray, scale: float) -> float:
         """The losses' whole part of the dual at lam 1: `dual_total`, less αᵀb for the rows' shifts b."""
         total = self.dual_total(pairs, scaled_dual, scale)
-        if pairs.shift is None:
-            return total
-        return total - scale * pairs.cost_sum(scaled_dual.clip(*self.fill_range) * pairs.shift)
+        if pairs.shift is not None:
+            total -= scale * pairs.cost_sum(scaled_dual.clip(*self.fill_range) * pairs.shift)
+        if pairs.offset is not None:
+            output_duals = pairs.output_duals(scaled_dual, limits=self.fill_range)
+            total -= scale * float(np.einsum("ik,ik->", output_duals[:, :-1], pairs.offset))
+        return total
 
     def differentiate(self, pairs: Pairs, outputs: np.ndarray, lam: float, scaled_dual: np.ndarray) -> np.ndarray:
         """Set `scaled_dual` to −ℓ′(z), and return minus the gradient of lam·Σ C·ℓ in the outputs."""

@@ -23,12 +23,12 @@ def _slack_total(pairs: PairArrays, outputs: np.ndarray, squared: bool) -> float
         for slot in range(len(s)):
             s[slot] = outputs[i, pairs.label_at[i, slot]] - outputs[i, -1]  # a huge part in common would swallow the 1
         for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
-            reach = 1.0 - s[pairs.slots[run, HIGHER]]
+            margin_left = 1.0 - s[pairs.slots[run, HIGHER]]
             first = np.uint64(pairs.slots[run, FIRST])
             row = np.uint64(pairs.row_start[run])
             run_total = 0.0
             for j in range(np.uint64(pairs.slots[run, END]) - first):
-                slack = reach + s[first + j] - (pairs.shift[row + j] if is_shifted else 0.0)
+                slack = margin_left + s[first + j] - (pairs.shift[row + j] if is_shifted else 0.0)
                 run_total += 0.0 if slack < 0.0 else slack * slack if squared else slack  # lets NaN through
             total += pairs.run_cost[run] * run_total
     return total
@@ -107,7 +107,7 @@ class _SlackLoss(_Compiled):
         return z + step * np.clip((1 - z) / (step + self.coordinate_step.softness), *self.fill_range)
 
     def total(self, pairs: Pairs, outputs: np.ndarray) -> float:
-        return _slack_total(pairs.arrays, pairs.checked_outputs(outputs), self.smooth)
+        return _slack_total(pairs.arrays, pairs.plus_offset(outputs), self.smooth)
 
     def dual_total(self, pairs: Pairs, scaled_dual: np.ndarray, scale: float) -> float:
         return _quadratic_dual_total(pairs.arrays, pairs.checked_dual(scaled_dual), float(scale), self.coordinate_step)
@@ -167,7 +167,7 @@ class SquaredHinge(_SlackLoss):
         return cp.square(slack), margins >= 1 - slack
 
     def differentiate(self, pairs: Pairs, outputs: np.ndarray, lam: float, scaled_dual: np.ndarray) -> np.ndarray:
-        return _differentiated(pairs, outputs, False, lam, scaled_dual)
+        return _differentiated(pairs, pairs.plus_offset(outputs), False, lam, scaled_dual)
 
 
 class Logistic(_Compiled):
@@ -197,9 +197,10 @@ class Logistic(_Compiled):
 
     def differentiate(self, pairs: Pairs, outputs: np.ndarray, lam: float, scaled_dual: np.ndarray) -> np.ndarray:
         # The compiled loop takes exponentials of the outputs, which must stay within double precision.
-        if pairs.shift is not None or not -700 < outputs.min() <= outputs.max() < 700:
+        levels = pairs.plus_offset(outputs)
+        if pairs.shift is not None or not -700 < levels.min() <= levels.max() < 700:
             return super().differentiate(pairs, outputs, lam, scaled_dual)
-        return _differentiated(pairs, np.exp(outputs), True, lam, scaled_dual)
+        return _differentiated(pairs, np.exp(levels), True, lam, scaled_dual)
 
 
 LOSSES: dict[str, Loss] = {"hinge": Hinge(), "squared_hinge": SquaredHinge(), "logistic": Logistic()}

@@ -1,8 +1,9 @@
 """The rows of Eq. 3, (instance, higher, lower, cost), held without one entry per row."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class PairArrays(NamedTuple):
     row_start: np.ndarray
     run_cost: np.ndarray
     shift: np.ndarray  # empty if there is none
+    offset: np.ndarray  # the same
 
 
 HIGHER, FIRST, END = range(3)  # the columns of `slots`
@@ -106,8 +108,7 @@ class Pairs:
     sets slot `slots[j, HIGHER]` above slots `slots[j, FIRST]` to `slots[j, END]`, and its rows begin at
     `row_start[j]`.
 
-    `shift` is a constant b for each row, so that the margins are Aw + b. Offsets and a row's own margin both act
-    through it.
+    The margins are Aw + b. A row's b is its higher label's `offset` less its lower one's, plus its own `shift`.
     """
 
     label_at: np.ndarray
@@ -116,26 +117,44 @@ class Pairs:
     row_start: np.ndarray
     run_cost: np.ndarray
     position: np.ndarray | None = None  # where each of a user's own rows is stored
-    shift: np.ndarray | None = None
+    shift: np.ndarray | None = None  # for each row, from a margin of its own
+    offset: np.ndarray | None = None  # n × q, added to the labels' outputs
 
     @cached_property
     def arrays(self) -> PairArrays:
         """What compiled loops take."""
-        runs = (_plain(getattr(self, name)) for name in PairArrays._fields[:-1])
-        return PairArrays(*runs, _plain(np.empty(0) if self.shift is None else self.shift))  # type: ignore[call-arg]
+        runs = (_plain(getattr(self, name)) for name in PairArrays._fields[:-2])
+        shift = _plain(np.empty(0) if self.shift is None else self.shift)
+        offset = _plain(np.empty((0, 0)) if self.offset is None else self.offset)
+        return PairArrays(*runs, shift, offset)  # type: ignore[call-arg]
 
-    def shifted_by(self, shift: np.ndarray) -> "Pairs":
-        """The same rows, with these constants added to their margins."""
-        total = shift if self.shift is None else self.shift + shift
-        return Pairs(self.label_at, self.run_start, self.slots, self.row_start, self.run_cost, self.position, total)
+    def stored(self) -> Self:
+        """These pairs, with every instance's slots laid out once for all their parts."""
+        _ = self.arrays
+        return self
 
-    def with_offset(self, offset: np.ndarray | None) -> "Pairs":
+    def with_offset(self, offset: np.ndarray | None) -> Self:
         """The same rows, with this n × q matrix added to the labels' outputs."""
-        return self if offset is None else self.shifted_by(self.margins(np.pad(offset, ((0, 0), (0, 1)))))
+        if offset is None:
+            return self
+        shifted = copy.copy(self)
+        vars(shifted).pop("arrays", None)
+        vars(shifted)["offset"] = offset if self.offset is None else self.offset + offset
+        return shifted
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether b may be other than 0."""
+        return self.shift is not None or self.offset is not None
+
+    def plus_offset(self, outputs: np.ndarray) -> np.ndarray:
+        """The outputs with their offset, for a compiled loop."""
+        outputs = self.checked_outputs(outputs)
+        return outputs if self.offset is None else outputs + np.pad(self.offset, ((0, 0), (0, 1)))
 
     def margins_at_zero(self) -> np.ndarray:
-        """The margins at w = 0, as one value for all rows if there is no shift."""
-        return np.zeros(1) if self.shift is None else self.shift
+        """b, in stored order."""
+        return self.margins(np.zeros(self.shape)) if self.is_shifted else np.zeros(len(self))
 
     def rows_of(self, span: slice) -> slice:
         """Where the rows of a span of instances are stored."""
@@ -146,11 +165,8 @@ class Pairs:
         if span == slice(0, self.shape[0]):
             return self
         shift = None if self.shift is None else self.shift[self.rows_of(span)]
-        return Pairs(self.label_at[span], *self._runs_of(span), shift=shift)
-
-    def block(self, span: slice) -> "Pairs":
-        """As `part`, for one visit: it needs nothing that is as large as all the outputs."""
-        return self.part(span)
+        offset = None if self.offset is None else self.offset[span]
+        return Pairs(self.label_at[span], *self._runs_of(span), shift=shift, offset=offset)
 
     def _runs_of(self, span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         starts = self.run_start[span.start : span.stop + 1]
@@ -177,13 +193,16 @@ class Pairs:
             )
         return _plain(scaled_dual, np.float32 if np.asarray(scaled_dual).dtype == np.float32 else np.float64)
 
-    def margins(self, outputs: np.ndarray, lower_sign: float = -1.0) -> np.ndarray:
-        """Each stored row's higher output minus its lower one, plus its shift; or with `lower_sign=1` their sum."""
-        margins = np.empty(len(self))
-        _margins(self.arrays, self.checked_outputs(outputs), float(lower_sign), margins)
-        if self.shift is not None and lower_sign < 0:
-            margins += self.shift
-        return margins
+    def differences(self, outputs: np.ndarray, lower_sign: float = -1.0) -> np.ndarray:
+        """Each stored row's higher output minus its lower one; or with `lower_sign=1` their sum."""
+        differences = np.empty(len(self))
+        _margins(self.arrays, self.checked_outputs(outputs), float(lower_sign), differences)
+        return differences
+
+    def margins(self, outputs: np.ndarray) -> np.ndarray:
+        """`differences` plus b."""
+        margins = self.differences(self.plus_offset(outputs))
+        return margins if self.shift is None else np.add(margins, self.shift, out=margins)
 
     def output_duals(
         self,
@@ -192,7 +211,7 @@ class Pairs:
         limits: tuple[float, float] = (-np.inf, np.inf),
         lower_sign: float = -1.0,
     ) -> np.ndarray:
-        """The transpose of `margins` at α = lam·C·scaled_dual, with scaled_dual clipped to `limits`.
+        """The transpose of `differences` at α = lam·C·scaled_dual, with scaled_dual clipped to `limits`.
 
         G[i, k] is the α of instance i's rows in which output k is the higher, less that in which it is the lower.
         """
@@ -246,11 +265,19 @@ class Pairs:
         """Each row's cost, in stored order."""
         return np.repeat(self.run_cost, np.diff(self.row_start))
 
-    def rows(self) -> Rows:
-        """Every row, in stored order."""
-        run = np.repeat(np.arange(len(self.run_cost)), np.diff(self.row_start))
-        instance = np.repeat(np.arange(len(self.label_at)), np.diff(self.run_start))[run]
-        lower = self.slots[run, FIRST] + np.arange(len(self)) - self.row_start[run]
+    @cached_property
+    def _instance_of_run(self) -> np.ndarray:
+        return np.repeat(np.arange(self.shape[0]), np.diff(self.run_start))
+
+    def rows(self, chosen: np.ndarray | None = None) -> Rows:
+        """Every row in stored order, or those with these numbers."""
+        if chosen is None:
+            chosen = np.arange(len(self))
+            run = np.repeat(np.arange(len(self.run_cost)), np.diff(self.row_start))
+        else:
+            run = np.searchsorted(self.row_start, chosen, "right") - 1
+        instance = self._instance_of_run[run]
+        lower = self.slots[run, FIRST] + chosen - self.row_start[run]
         return Rows(
             instance,
             self.label_at[instance, self.slots[run, HIGHER]].astype(np.int64),

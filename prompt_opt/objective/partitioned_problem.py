@@ -39,5 +39,5 @@ class PartitionedProblem(Problem):
     def is_large(self) -> bool:
         return True
 
-    def pieces(self, workers: Workers | None = None) -> Partitions[RowBlock]:
+    def thread_blocks(self, workers: Workers | None = None) -> Partitions[RowBlock]:
         return self.parts

@@ -10,7 +10,7 @@ from prompt_opt.common.matrices import float_types, is_large, is_sparse
 from prompt_opt.common.products import add_product
 from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.objective.program import Program
+from prompt_opt.objective.problem import Problem
 from prompt_opt.targets import grades_from_scores
 
 _MANY_WEIGHTS = 1_000_000
@@ -41,16 +41,15 @@ class LinearPredictor:
             object.__setattr__(self, "coef", np.asfortranarray(self.coef))
 
     @classmethod
-    def from_weights(cls, problem: Program, w: ArrayLike) -> "LinearPredictor":
+    def from_weights(cls, problem: Problem, w: ArrayLike) -> "LinearPredictor":
         """The predictor for any stacked w of a problem whose labels share their features."""
         if not problem.design.all_common:
             raise ValueError("This problem has per-label blocks, so its scores are not linear in one X.")
         W = problem.check_weights(w).reshape(problem.n_labels + 1, -1)
-        W = W[:-1] - W[-1]
-        has_intercept = problem.design.fit_intercept
-        coef = W[:, :-1].copy() if has_intercept else W
+        d = W.shape[1] - problem.design.fit_intercept
+        coef = np.subtract(W[:-1, :d], W[-1, :d], order="F" if problem.n_labels * d >= _MANY_WEIGHTS else "C")
         coef = problem.penalty.within_bounds(coef) if problem.penalty_ratio else coef
-        return cls(coef, W[:, -1].copy() if has_intercept else np.zeros(len(W)))
+        return cls(coef, (W[:-1, d:] - W[-1, d:]).sum(axis=1))
 
     def embed(self, X: Matrix) -> None:
         return None

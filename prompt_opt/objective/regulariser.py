@@ -8,6 +8,7 @@ import numpy as np
 
 from prompt_opt.objective.design import Design
 from prompt_opt.objective.penalties import L2, Penalty
+from prompt_opt.objective.structured import LabelGraph
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -37,6 +38,25 @@ class Regulariser:
     def is_ridge(self) -> bool:
         """Whether Ω(w) is just ½‖w‖²."""
         return type(self.penalty) is L2 or self.ratio == 0
+
+    @property
+    def label_matrix(self) -> np.ndarray:
+        """The M for which a quadratic Ω(w) is ½‖b‖² + ½ tr(WᵀMW)."""
+        identity = np.eye(len(self.design.widths))
+        if type(self.penalty) is LabelGraph:
+            return (1 - self.ratio) * identity + self.ratio * self.penalty.matrix
+        return identity
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.is_ridge or type(self.penalty) is LabelGraph
+
+    def gradient(self, weights: np.ndarray) -> np.ndarray:
+        """∇Ω(w) for a quadratic Ω. It is also the product of Ω's Hessian with w."""
+        if self.is_ridge:
+            return weights
+        W, b = self.design.split(weights)
+        return self.design.join(self.label_matrix @ W, b)
 
     def value(self, weights: np.ndarray) -> float:
         """Ω(w)."""

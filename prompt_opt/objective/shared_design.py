@@ -7,7 +7,7 @@ import numpy as np
 from prompt_opt.common.matrices import compact, is_large, is_mapped, padded, side_by_side
 from prompt_opt.common.products import product, row_slice, transposed_product
 from prompt_opt.common.types import Matrix
-from prompt_opt.objective.curvature import Curvature, Preconditioner
+from prompt_opt.objective.curvature import Preconditioner
 from prompt_opt.objective.design import Design
 from prompt_opt.objective.spectrum import shrinkage
 
@@ -31,6 +31,11 @@ class SharedDesign(Design):
     def matrix(self) -> Matrix:
         return self.common
 
+    @property
+    def column_groups(self) -> list[Matrix]:
+        """`given` as matrices side by side, each dense or sparse."""
+        return [self.given]
+
     def _keep_rows(self, span: slice | np.ndarray) -> None:
         self.common = self.common[span]
 
@@ -45,8 +50,8 @@ class SharedDesign(Design):
     def join(self, W: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         return np.concatenate([W.T, intercepts.reshape(-1, len(W))])
 
-    def preconditioner(self, decompose: bool) -> Preconditioner:
-        return Curvature.of(self.common, self.spectrum if decompose else None).solve_for_margins
+    def preconditioner(self) -> Preconditioner:
+        return self._common_curvature().solve_for_margins
 
     def ridge(self, dtype: np.dtype) -> "SharedRidge":
         return SharedRidge(self, dtype)
@@ -58,6 +63,9 @@ class SharedDesign(Design):
     def arrange(self, w: np.ndarray) -> np.ndarray:
         """Lay stacked weights out as `outputs` takes them: feature-major."""
         return np.ascontiguousarray(w.reshape(len(self.widths), -1).T)
+
+    def zeros(self) -> np.ndarray:
+        return np.zeros((self.widths[0], len(self.widths)))
 
     def stack(self, weights: np.ndarray) -> np.ndarray:
         """Undo `arrange`."""
@@ -73,22 +81,38 @@ class SharedDesign(Design):
 
 
 class InPlaceDesign(SharedDesign):
-    """A large array of any type, which is copied only for a solver that needs it whole and in float64."""
+    """Matrices of any type, side by side. They are copied only for a solver that needs them whole and in float64."""
 
-    def __init__(self, X: np.ndarray, n_outputs: int, fit_intercept: bool) -> None:
-        self._X = X
-        self.n_instances = len(X)
+    def __init__(self, groups: list[Matrix], n_outputs: int, fit_intercept: bool) -> None:
+        self._groups = groups
+        self.n_instances = groups[0].shape[0]
         self.fit_intercept = fit_intercept
-        self.widths = np.full(n_outputs, X.shape[1] + fit_intercept)
-        self.work = float(len(X) * self.widths.sum())
+        self.widths = np.full(n_outputs, sum(X.shape[1] for X in groups) + fit_intercept)
+        self.work = float((sum(X.size for X in groups) + self.n_instances * fit_intercept) * n_outputs)
+
+    @property
+    def column_groups(self) -> list[Matrix]:
+        return [self.common] if "common" in vars(self) else self._groups
 
     @property
     def given(self) -> Matrix:
-        return vars(self).get("common", self._X)
+        return self.column_groups[0] if len(self.column_groups) == 1 else self.common
 
     @cached_property
     def common(self) -> Matrix:  # type: ignore[override]
-        return side_by_side(compact(self._X), np.ones((len(self._X), int(self.fit_intercept))))
+        return side_by_side(*map(compact, self._groups), np.ones((self.n_instances, int(self.fit_intercept))))
+
+    def _keep_rows(self, span: slice | np.ndarray) -> None:
+        if "common" in vars(self):
+            super()._keep_rows(span)
+        else:
+            self._groups = [X[span] for X in self._groups]
+
+
+def shared_design(X: Matrix, n_outputs: int, fit_intercept: bool) -> SharedDesign:
+    if stays_in_place(X):
+        return InPlaceDesign([X], n_outputs, fit_intercept)
+    return SharedDesign(X, n_outputs, fit_intercept)
 
 
 def stays_in_place(X: Matrix) -> bool:

@@ -18,7 +18,8 @@ _QUICK_DECOMPOSITION = 1_000
 def outsized_column(X: Matrix) -> tuple[int, float] | None:
     """The largest column and its norm over the lower median norm, if that is past 100,000."""
     norms = np.sqrt(squared_column_norms(X))
-    ratio = norms.max() / np.quantile(norms[norms > 0], 0.5, method="lower") if norms.any() else 1
+    sizes = np.sort(norms[norms > 0])
+    ratio = sizes[-1] / sizes[(len(sizes) - 1) // 2] if len(sizes) else 1
     return (int(norms.argmax()), float(ratio)) if ratio > 1e5 else None
 
 

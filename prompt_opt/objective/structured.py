@@ -143,15 +143,15 @@ class LabelGraph(Penalty):
             raise ValueError("edges must be a symmetric q × q matrix of finite numbers, 0 or more.")
         # The penalty is ½ tr(WᵀMW), where M is the identity plus the graph's Laplacian. The threshold has no edge.
         padded_edges = np.pad(self.edges, (0, 1))
-        self._matrix = np.diag(1 + padded_edges.sum(axis=1)) - padded_edges
-        self._eigenvalues, self._axes = np.linalg.eigh(self._matrix)
+        self.matrix = np.diag(1 + padded_edges.sum(axis=1)) - padded_edges
+        self._eigenvalues, self._axes = np.linalg.eigh(self.matrix)
 
     def check_shape(self, n_labels: int, n_features: int) -> None:
         if len(self.edges) != n_labels:
             raise ValueError(f"edges has {len(self.edges)} labels, but the problem has {n_labels}.")
 
     def value(self, W: np.ndarray) -> float:
-        return 0.5 * float(np.vdot(W, self._matrix @ W))
+        return 0.5 * float(np.vdot(W, self.matrix @ W))
 
     def conjugate(self, V: np.ndarray) -> float:
         return 0.5 * float(((self._axes.T @ V) ** 2).sum(axis=1) @ (1 / self._eigenvalues))
@@ -162,7 +162,7 @@ class LabelGraph(Penalty):
     def expression(self, W: "cp.Expression") -> "cp.Expression":
         import cvxpy as cp
 
-        return cp.sum_squares(np.linalg.cholesky(self._matrix).T @ W) / 2
+        return cp.sum_squares(np.linalg.cholesky(self.matrix).T @ W) / 2
 
     def __repr__(self) -> str:
         return f"LabelGraph({len(self.edges)} labels)"

@@ -48,6 +48,6 @@ def attach_encoders(model: BaseEstimator, model_file: Path, given: str | Path | 
                 continue
             found = _located(slot.encoder, model_file, Path(given) if given else None)
             found.check()
-            coder.columns_[column] = replace(slot, encoder=found)
+            coder.columns_ = {**coder.columns_, column: replace(slot, encoder=found)}
             if found.name != slot.encoder.name and Path(str(coder.encoder)).name == Path(slot.encoder.name).name:
                 step.encoder = coder.encoder = found.name  # for a refit

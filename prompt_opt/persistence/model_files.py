@@ -24,7 +24,7 @@ from prompt_opt.persistence.archive import packed, read_archive
 from prompt_opt.persistence.encoder_folders import attach_encoders
 from prompt_opt.persistence.foreign import VersionError, probe_rows
 from prompt_opt.persistence.nodes import KEPT, Node, decode, encode, slots_of
-from prompt_opt.targets.offsets import joined
+from prompt_opt.targets.offsets import with_offset
 
 FORMAT_VERSION = 4
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -105,7 +105,7 @@ def _check_parts(last: BaseEstimator) -> None:
         with warnings.catch_warnings(action="ignore"):
             q = len(last.classes_)
             offset = np.zeros((1, q)) if vars(last).get("takes_offset_") else None
-            probe = last.decision_function(joined(np.zeros((1, width)), offset))
+            probe = last.decision_function(with_offset(np.zeros((1, width)), offset))
     if isinstance(last, BinaryClassifier):  # one score a row, for two classes
         probe = probe[:, None]
         q = 1

@@ -13,7 +13,7 @@ from prompt_opt.cluster.prediction import partitionwise
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.selection.cuts import THRESHOLDS, best_cut
-from prompt_opt.targets.offsets import joined
+from prompt_opt.targets.offsets import with_offset
 from prompt_opt.targets.weights import as_counts, as_sample_weight
 
 
@@ -114,12 +114,12 @@ class Calibrated:
     @partitionwise
     def decision_function(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """n × q scores, above 0 for the labels that `threshold` takes."""
-        scores = self._scores(joined(X, offset))
+        scores = self._scores(with_offset(X, offset))
         return scores if self.calibration_ is None else self.calibration_.rethresholded(scores)
 
     @available_if(lambda self: self.calibration_ is not None or not hasattr(self, "classes_"))
     @partitionwise
     def predict_proba(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """n × q probabilities that a label is relevant. Within a row they are in the order of the scores."""
-        scores = self._scores(joined(X, offset))
+        scores = self._scores(with_offset(X, offset))
         return expit(cast(Calibration, self.calibration_).log_odds(scores))

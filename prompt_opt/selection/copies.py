@@ -12,7 +12,7 @@ from scipy.special import entr
 from prompt_opt.common.matrices import is_sparse, row_digests
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.features.table_encoder import TableEncoder, table_or_matrix
-from prompt_opt.targets.offsets import apart
+from prompt_opt.targets.offsets import split_offset
 
 SAMPLE_CELLS = 100_000  # stored values from which the entropy of a row is estimated
 BY_CHANCE = 0.05  # the chance repeats of a typical row, past which repeats are a property of the features
@@ -46,7 +46,7 @@ def copy_digests(X: Matrix, rows: np.ndarray, n_rows: int) -> np.ndarray | None:
 
 def as_features(X: MatrixLike, **roles: object) -> Matrix:
     """X as numbers. A table is coded, so that rows which differ only in an identifier are copies."""
-    table = table_or_matrix(apart(X)[0])
+    table = table_or_matrix(split_offset(X)[0])
     if is_sparse(table) or isinstance(table, np.ndarray):
         return table
     try:

@@ -25,9 +25,10 @@ from prompt_opt.selection.copies import copy_digests
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.splits import fold_count, make_folds
 from prompt_opt.targets.instances import Instances
-from prompt_opt.targets.offsets import apart
+from prompt_opt.targets.offsets import split_offset
 
 CALIBRATION_CELLS = 2_000_000
+FEWEST_FOR_ONE_FOLD = 600  # rows
 TrainingData: TypeAlias = Instances | PartitionedData
 
 
@@ -42,12 +43,17 @@ def held_out(criterion: Criterion, cells: int, predict: Callable[[Matrix], np.nd
     """Judge the rows that have weight, a block at a time, and keep about `cells` of their scores."""
     taken = np.flatnonzero(rows.weights)
     q = rows.grades.shape[1]
+    every = max(1, -(-len(taken) * q // cells))
+    X = split_offset(rows.X)[0]
     sums = np.zeros(2)
-    for span in row_spans(len(taken), max(q, rows.X.size // rows.X.shape[0])):
+    kept = []
+    for span in row_spans(len(taken), max(q, X.size // X.shape[0])):
         block = taken[span]
-        sums += criterion.sums(rows.grades[block].values, predict(rows.X[block]), rows.weights[block])
-    few = taken[:: max(1, -(-len(taken) * q // cells))]
-    return HeldOut(sums, Instances(predict(rows.X[few]), rows.grades[few], rows.weights[few]))
+        scores = predict(rows.X[block])
+        sums += criterion.sums(rows.grades[block].values, scores, rows.weights[block])
+        kept.append(scores[-span.start % every :: every].copy())
+    few = taken[::every]
+    return HeldOut(sums, Instances(np.vstack(kept), rows.grades[few], rows.weights[few]))
 
 
 def fold_losses(by_fold: list[Partitions[HeldOut]]) -> list[float]:
@@ -84,12 +90,19 @@ def _in_fold(fold: int, count: int, held_out: bool, rows: Instances, keys: np.nd
     return rows.reweighted((keys % count == fold) == held_out)
 
 
+def _plan(cv: Folds | None, n_rows: int, n_labels: int) -> tuple[Folds | None, int | None]:
+    """The folds to make, and how many of them to use if not all. On much data, a third of it tells settings apart."""
+    return (3, 1) if cv is None and n_rows >= FEWEST_FOR_ONE_FOLD and fold_count(n_rows, n_labels) == 2 else (cv, None)
+
+
 def weighted_folds(
     data: TrainingData, cv: Folds | None, random_state: Seed
 ) -> Iterator[tuple[TrainingData, Partitions[Instances]]]:
     """Each fold's training data and held-out rows, which are views of `data` under other weights."""
     if isinstance(data, Instances):
-        for sides in make_folds(cv, apart(data.X)[0], data.grades, random_state, data.groups, data.weights):
+        asked, used = _plan(cv, int(np.count_nonzero(data.weights)), data.grades.shape[1])
+        X = split_offset(data.X)[0]
+        for sides in make_folds(asked, X, data.grades, random_state, data.groups, data.weights)[:used]:
             train, test = (data.reweighted(np.bincount(side, minlength=len(data.grades))) for side in sides)
             if train.weights.any() and test.weights.any():
                 yield train, Partitions([test])
@@ -97,11 +110,12 @@ def weighted_folds(
     if cv is not None and not isinstance(cv, Integral):
         raise ValueError("On partitions, cv must be a number of folds. Groups are kept together if they are given.")
     n_rows = data.parts.total(lambda rows: len(rows.grades))
-    count = fold_count(n_rows, data.extremes.shape[1]) if cv is None else check_count("cv", cv, 2)
+    asked, used = _plan(cv, n_rows, data.extremes.shape[1])
+    count = fold_count(n_rows, data.extremes.shape[1]) if asked is None else check_count("cv", asked, 2)
     numbers = range(len(data.parts.parts))
     (seed,) = draw_seeds(0 if random_state is None else random_state, 1)
     keys = data.parts.map(partial(_fold_keys, seed, n_rows), numbers).parts
-    for fold in range(count):
+    for fold in range(count)[:used]:
         kept = data.parts.map(partial(_in_fold, fold, count, False), keys)
         left_out = data.parts.map(partial(_in_fold, fold, count, True), keys)
         if all(side.total(lambda rows: rows.weights.sum()) for side in (kept, left_out)):

@@ -7,6 +7,7 @@ from prompt_opt.solvers.dcd import DCD
 from prompt_opt.solvers.driver import solve
 from prompt_opt.solvers.ipm import IPM
 from prompt_opt.solvers.lbfgs import LBFGS
+from prompt_opt.solvers.newton import Newton
 from prompt_opt.solvers.paths import default_lams, solve_path
 from prompt_opt.solvers.protocol import Solver
 from prompt_opt.solvers.registry import SOLVERS
@@ -22,6 +23,7 @@ __all__ = [
     "DCD",
     "IPM",
     "LBFGS",
+    "Newton",
     "Progress",
     "SOLVERS",
     "Solution",

@@ -12,12 +12,12 @@ from functools import partial
 
 import numpy as np
 
-from prompt_opt.objective import Problem, Shard
+from prompt_opt.objective import Problem, RowBlock
 from prompt_opt.objective.design import Ridge
 from prompt_opt.objective.spectrum import LARGEST_DECOMPOSITION
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
 from prompt_opt.solvers.splitting import PenaltySplit, first_sigma
-from prompt_opt.solvers.sweeps import admm_pass, scratch
+from prompt_opt.solvers.sweeps import admm_pass, scratch_for
 
 MAX_ITER = 20_000
 # A label whose best weights are 0 has outputs that stop moving, so its ρ would rise until rounding swamps its duals.
@@ -46,26 +46,26 @@ def _rebalanced(penalty: np.ndarray, dual_change: np.ndarray, split_change: np.n
 
 
 class _OutputStep:
-    """One shard's Z and G. Each method returns a sum, whose size does not grow with the instances."""
+    """One block's Z and G. Each method returns a sum, whose size does not grow with the instances."""
 
-    def __init__(self, shard: Shard, ridge: Ridge, penalty: np.ndarray, weights: np.ndarray | None) -> None:
-        self.shard = shard
+    def __init__(self, block: RowBlock, ridge: Ridge, penalty: np.ndarray, weights: np.ndarray | None) -> None:
+        self.block = block
         self.ridge = ridge
         self.penalty = penalty
-        self.room = scratch(shard.pairs)
+        self.scratch = scratch_for(block.pairs)
         if weights is None:
-            self.split, self.output_duals = np.zeros((2, *shard.pairs.shape))
+            self.split, self.output_duals = np.zeros((2, *block.pairs.shape))
         else:
-            self.split = shard.design.outputs(weights)
-            self.output_duals = shard.pairs.output_duals(shard.scaled_dual, shard.lam, shard.loss.fill_range)
+            self.split = block.design.outputs(weights)
+            self.output_duals = block.pairs.output_duals(block.scaled_dual, block.lam, block.loss.fill_range)
         self._earlier = self.output_duals.copy(), self.split.copy()
-        self.offset: np.ndarray | None = None  # the outputs of the ridge's centre, where that is not 0
+        self.centre_outputs: np.ndarray | None = None  # the outputs of the ridge's centre, where that is not 0
 
     def _projected(self, targets: np.ndarray, centre: np.ndarray | None) -> np.ndarray:
         if centre is not None:
-            self.offset = self.shard.design.outputs(centre)
-            targets[:, : len(self.penalty)] -= self.offset
-        return self.ridge.project(targets, self.shard.span)
+            self.centre_outputs = self.block.design.outputs(centre)
+            targets[:, : len(self.penalty)] -= self.centre_outputs
+        return self.ridge.project(targets, self.block.span)
 
     def project(self, centre: np.ndarray | None) -> np.ndarray:
         """The ridge's projection of the target Z + G/ρ."""
@@ -75,31 +75,31 @@ class _OutputStep:
 
     def _step_all_pairs(self, sweeps: int) -> None:
         """For a loss with no compiled step: every multiplier moves at once, so each takes a shorter step."""
-        pairs = self.shard.pairs
-        lam = self.shard.lam
-        scaled_dual = self.shard.scaled_dual
-        steps = np.maximum(pairs.margins(lam * pairs.output_costs / self.penalty, lower_sign=1), 1e-12)
+        pairs = self.block.pairs
+        lam = self.block.lam
+        scaled_dual = self.block.scaled_dual
+        steps = np.maximum(pairs.differences(lam * pairs.output_costs / self.penalty, lower_sign=1), 1e-12)
         for _ in range(sweeps):
             free = pairs.margins(self.split) - steps * scaled_dual
-            scaled_dual[:] = (self.shard.loss.prox(free, steps) - free) / steps
+            scaled_dual[:] = (self.block.loss.prox(free, steps) - free) / steps
             output_duals = pairs.output_duals(scaled_dual, lam)
             self.split += (output_duals - self.output_duals) / self.penalty
             self.output_duals = output_duals
 
     def advance(self, relaxation: float, sweeps: int, centre: np.ndarray | None) -> np.ndarray:
         """Take the proximal step from the ridge's outputs, and `project` the new target."""
-        step = self.shard.loss.coordinate_step
-        outputs = self.ridge.outputs(self.shard.span)
-        shard = self.shard
-        if self.offset is not None:
-            outputs[:, : len(self.penalty)] += self.offset
+        step = self.block.loss.coordinate_step
+        outputs = self.ridge.outputs(self.block.span)
+        block = self.block
+        if self.centre_outputs is not None:
+            outputs[:, : len(self.penalty)] += self.centre_outputs
         if step is None:
             self.split += min(relaxation, 1.6) * (outputs[:, : len(self.penalty)] - self.split)
             self._step_all_pairs(min(sweeps, 3))
             return self.project(centre)
         state = (self.split, self.output_duals, self.penalty)
-        settings = (relaxation, self.room, sweeps, step)
-        admm_pass(shard.pairs.arrays, 0, shard.lam, shard.scaled_dual, outputs, *state, *settings)
+        settings = (relaxation, self.scratch, sweeps, step)
+        admm_pass(block.pairs.arrays, 0, block.lam, block.scaled_dual, outputs, *state, *settings)
         return self._projected(outputs, centre)
 
     def movement(self) -> np.ndarray:
@@ -120,7 +120,7 @@ class ADMM(Solver):
         fastest at first, but can cycle near the optimum.
     sweeps : int
         Sweeps over an instance's pairs at the start. One is added every 20 iterations, up to the number
-        of outputs or 60.
+        of outputs or 60. A smooth loss under l2 takes a quarter as many.
 
     Examples
     --------
@@ -150,14 +150,14 @@ class ADMM(Solver):
         penalty = penalty * (lam / last_lam) ** 0.7
         ceiling = PENALTY_RANGE * _first_penalty(problem)
         task.memory.update(ridge=ridge, penalty=(lam, penalty))
-        copy = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))
-        shards = task.shards(ridge.work + 2 * problem.loss.work * problem.n_constraints)
-        steps = [_OutputStep(shard, ridge, penalty, task.weights) for shard in shards]
+        penalty_split = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))
+        blocks = task.row_blocks(ridge.work + 2 * problem.loss.work * problem.n_constraints)
+        steps = [_OutputStep(block, ridge, penalty, task.weights) for block in blocks.parts]
 
         def reset() -> tuple[np.ndarray | None, np.ndarray]:
             """After a change of penalties: the ridge's centre, and its projection of the targets."""
-            ridge.set_penalty(penalty / copy.sigma if copy else penalty)
-            centre = copy.centre if copy else None
+            ridge.set_penalty(penalty / penalty_split.sigma if penalty_split else penalty)
+            centre = penalty_split.centre if penalty_split else None
             return centre, total(partial(_OutputStep.project, centre=centre), steps)
 
         centre, projection = reset()
@@ -166,23 +166,25 @@ class ADMM(Solver):
         wait = rebalance_at = 5.0
         # Among few labels, further sweeps only shuffle multipliers between tied pairs, at a great cost in time.
         most_sweeps = min(60, problem.pairs.n_outputs)
-        for n_iter in range(1, (task.max_iter or self.max_iter * (5 if copy else 1)) + 1):
+        for n_iter in range(1, (task.max_iter or self.max_iter * (5 if penalty_split else 1)) + 1):
             relaxation = self.relaxation + 0.3 / (1 + n_iter / 2000)
             sweeps = min(self.sweeps + n_iter // 20, max(self.sweeps, most_sweeps))
-            if copy:
+            if problem.loss.smooth and not penalty_split:  # its pairs never settle, and further sweeps save no steps
+                sweeps = -(-sweeps // 4)
+            if penalty_split:
                 relaxation = self.relaxation
-                copy.update(centre + ridge.exact_weights(), relaxation)
-                centre = copy.centre
+                penalty_split.update(centre + ridge.exact_weights(), relaxation)
+                centre = penalty_split.centre
             projection = total(partial(_OutputStep.advance, relaxation=relaxation, sweeps=sweeps, centre=centre), steps)
             if n_iter >= rebalance_at:
                 penalty[:] = np.minimum(_rebalanced(penalty, *np.sqrt(total(_OutputStep.movement, steps))), ceiling)
-                if copy:
-                    copy.rebalance()
+                if penalty_split:
+                    penalty_split.rebalance()
                 centre, projection = reset()
                 wait *= 1.1
                 rebalance_at += wait
             ridge.update(projection)
-            yield CheapIterate(n_iter, copy.weights.copy if copy else ridge.weights, task.scaled_dual)
+            yield CheapIterate(n_iter, penalty_split.weights.copy if penalty_split else ridge.weights, task.scaled_dual)
 
 
 admm = ADMM()

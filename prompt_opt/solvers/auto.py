@@ -11,8 +11,10 @@ import numpy as np
 from prompt_opt.common.matrices import is_sparse, squared_row_norms
 from prompt_opt.objective import L1, Hinge, Problem
 from prompt_opt.objective.certificate import MAX_MULTIPLIERS
+from prompt_opt.objective.grade_pairs import GradedPairs
+from prompt_opt.objective.hessian import factorising_work
 from prompt_opt.objective.loss import Loss
-from prompt_opt.objective.losses import SquaredHinge
+from prompt_opt.objective.losses import Logistic, SquaredHinge
 from prompt_opt.objective.partitioned_problem import PartitionedProblem
 from prompt_opt.objective.penalties import Penalty
 from prompt_opt.solvers.dcd import stiffness
@@ -74,6 +76,13 @@ def _ipm_stage(problem: Problem) -> Stage:
     return Stage("ipm", step, 25 * max(1, np.sqrt(n / 300)) * step)
 
 
+def _newton_stage(problem: Problem) -> Stage:
+    """For the hinge. Its cost is infinite where the Hessian is too large to factorise."""
+    at_margin = min(problem.n_constraints, problem.n_weights + 0.05 * problem.n_constraints)
+    step = factorising_work(problem.design, at_margin) + 20 * problem.n_constraints + problem.design.work + 5e5
+    return Stage("newton", step, np.inf if obstacle(SOLVERS["newton"], problem) else 30 * step)
+
+
 def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
     design = problem.design
     width = problem.pairs.n_outputs
@@ -84,6 +93,8 @@ def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
     sweep = 5e4 + 2.0 * problem.n_constraints + 300 * n + 5 * n * width
     hardness = 1 + (stiffness(problem) if shared else 100)
 
+    # With far more rows than features, a first-order method comes near quickly, and then creeps.
+    creeping = max(1, n / (30 * design.widths.max())) ** 0.4
     stages = []
     if not obstacle(SOLVERS["admm"], problem):
         step = (
@@ -92,21 +103,22 @@ def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
             + (0 if shared else n * (problem.n_weights - X.shape[1] * (width - 1)))
         )
         setup = 0 if decomposed else 0.2 * rank**3 + 0.1 * X.size * rank
-        stages.append(Stage("admm", step, setup + step * min(35 * hardness**0.35, 2000)))
+        stages.append(Stage("admm", step, setup + step * creeping * min(35 * hardness**0.35, 2000)))
     if not obstacle(SOLVERS["dcd"], problem):
         step = sweep + 0.4 * X.size * (width + 16)
         # Dense features tend to be correlated, which coordinate descent pays for and a ridge solve does not.
         passes = 15 + 5 * hardness**0.55 if is_sparse(X) else 45 + 3.6 * hardness**0.8
-        stages.append(Stage("dcd", step, step * passes))
-    if not stages:
-        return []
+        stages.append(Stage("dcd", step, step * creeping * passes))
     stages.sort(key=lambda stage: stage.total_cost)
-    if not obstacle(SOLVERS["ipm"], problem):
-        # It always finishes, so it needs only the likelier of the others before it, and admm.
-        stages = stages[: [stage.solver for stage in stages].index("admm") + 1] + [_ipm_stage(problem)]
-    elif stages[0].solver == "admm":
+    if stages and stages[0].solver == "admm":
         del stages[1:]  # where admm is slow, dcd is slower
-    return stages
+    newton = _newton_stage(problem)
+    if newton.total_cost < np.inf:
+        # It nearly always finishes, so a solver goes before it only if that promises to be faster.
+        stages = [
+            stage for place, stage in enumerate(stages) if (5 if place else 1) * stage.total_cost < newton.total_cost
+        ] + [newton]
+    return stages if obstacle(SOLVERS["ipm"], problem) else [*stages, _ipm_stage(problem)]
 
 
 def plan_for(task: Task) -> list[Stage]:
@@ -117,16 +129,22 @@ def plan_for(task: Task) -> list[Stage]:
 def prefers_stream(problem: Problem) -> bool:
     """Whether to begin with no stored multipliers: because they are too many, or because that is faster.
 
-    Under the squared hinge few pairs ever settle, so with many labels dcd visits them one by one, where `stream`
-    takes them in vector registers. It needs few steps if the rows are short, as TF-IDF's are.
+    Under a smooth loss few pairs ever settle, so dcd and admm visit them one by one, where `stream` takes them in
+    vector registers. Under the squared hinge it needs many steps on nearly separable data, such as 0/1 words.
     """
     design = problem.design
     if problem.is_large:
         return True
-    if not (type(problem.loss) is SquaredHinge and problem.regulariser.is_ridge and design.all_common):
+    is_compiled = type(problem.loss) in (SquaredHinge, Logistic) and isinstance(problem.pairs, GradedPairs)
+    if not (is_compiled and problem.regulariser.is_ridge and design.all_common):
         return False
-    has_many_pairs = problem.n_constraints > 300 * problem.n_instances
-    return has_many_pairs and is_sparse(design.common) and squared_row_norms(design.common).mean() < 4
+    if problem.n_constraints * design.widths.max() <= TINY or design.outsized_column():
+        return False
+    if type(problem.loss) is Logistic:
+        return True
+    if is_sparse(design.common):
+        return bool(squared_row_norms(design.common).mean() < 4)
+    return problem.n_constraints >= 30 * problem.n_instances or problem.n_instances > 20 * design.widths.max()
 
 
 def streamed_stages(problem: Problem) -> list[Stage]:

@@ -1,12 +1,14 @@
 """The best certified point of a solve."""
 
 import time
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.objective.certificate import Bound, ImplicitDuals, UnstoredDuals, dual_bound, relative_gap
-from prompt_opt.objective.shards import Shards
+from prompt_opt.objective.row_blocks import RowBlock, holding
 from prompt_opt.solvers.derived_duals import DerivedDuals
 from prompt_opt.solvers.protocol import Iterate, Task
 from prompt_opt.solvers.solution import Check, Solution
@@ -24,7 +26,7 @@ class Best:
         self.task = task
         self.problem = problem
         self.began = time.perf_counter()
-        self.weights = problem.design.arrange(np.zeros(problem.n_weights))
+        self.weights = problem.design.zeros()
         # Past the limit the multipliers are not copied aside, so only a certificate of them gives a bound.
         self.scaled_dual: np.ndarray | UnstoredDuals = (
             np.zeros_like(task.scaled_dual) if task.scaled_dual.size <= MAX_ROWS_COPIED else task.scaled_dual
@@ -41,12 +43,12 @@ class Best:
         self.trace: list[Check] = []
 
     @cached_property
-    def shards(self) -> Shards:
-        return self.task.shards()
+    def blocks(self) -> Partitions[RowBlock]:
+        return self.task.row_blocks()
 
     @cached_property
     def derived_duals(self) -> DerivedDuals:
-        return DerivedDuals(self.shards, self.problem)
+        return DerivedDuals(self.blocks, self.problem)
 
     @property
     def gap(self) -> float:
@@ -60,18 +62,22 @@ class Best:
         """Compute P and D at the iterate, and keep whichever is an improvement."""
         offered = iterate.weights()
         scaled_dual = iterate.scaled_dual
-        weights = np.array(offered, dtype=np.float64, order="C")
+        if isinstance(scaled_dual, ImplicitDuals) and scaled_dual.weights is None:
+            weights = np.ascontiguousarray(offered, np.float64)
+            scaled_dual = replace(scaled_dual, weights=weights)
+        else:
+            weights = np.array(offered, dtype=np.float64, order="C")  # a solver may go on changing its own
         if weights.shape != self.weights.shape:
             raise ValueError(f"Solver {solver!r} gave weights of shape {weights.shape}, not {self.weights.shape}.")
         if scaled_dual is None:
             scaled_dual = self.derived_duals(weights)
         if isinstance(scaled_dual, UnstoredDuals):
-            objective, bound = scaled_dual.bracket(weights, self.problem.pieces(self.task.workers), offered)
+            objective, bound = scaled_dual.bracket(weights, self.problem.thread_blocks(self.task.workers))
         else:
             scaled_dual = self.problem.pairs.checked_dual(scaled_dual)
-            objective = self.problem.primal_value(weights, self.shards)
+            objective = self.problem.primal_value(weights, self.blocks)
             bound = dual_bound(
-                self.problem, self.shards if scaled_dual is self.task.scaled_dual else self.shards.holding(scaled_dual)
+                self.problem, self.blocks if scaled_dual is self.task.scaled_dual else holding(self.blocks, scaled_dual)
             )
         if (watch := self.task.watch).keeps_trace:
             self.trace.append(Check(solver, n_iter, watch.seconds, objective, bound.value, watch.passes))

@@ -115,7 +115,7 @@ class CD(Solver):
         X = SparseColumns(
             matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data, 1.0 * l1, 1.0 - l1
         )
-        W = design.arrange(np.zeros(problem.n_weights)) if task.weights is None else task.weights
+        W = design.zeros() if task.weights is None else task.weights
         outputs = design.outputs(W)
         output_duals = differentiate(outputs)
         curvature = np.zeros(outputs.shape[::-1])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from prompt_opt.common.workers import interruptible
-from prompt_opt.objective import Group, Logistic, Nuclear, Problem, Shard
+from prompt_opt.objective import Group, Logistic, Nuclear, Problem, RowBlock
 from prompt_opt.objective.backends import check_size, cvxpy_solver, run_backend, size_obstacle
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
@@ -101,7 +101,7 @@ def through_cvxpy(backend: str, task: Task) -> Iterator[Iterate]:
         n_iter += program.solver_stats.num_iters
         scaled_dual = problem.scaled_dual_of(margins.dual_value)
         weights = problem.regulariser.snapped(
-            problem.design.arrange(w.value), problem.shards(scaled_dual).total(Shard.adjoint)
+            problem.design.arrange(w.value), problem.row_blocks(scaled_dual).total(RowBlock.adjoint)
         )
         yield Iterate(n_iter, weights.copy, scaled_dual)
         eps /= 10

@@ -20,10 +20,10 @@ from scipy import sparse
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse, padded
 from prompt_opt.common.types import Matrix
-from prompt_opt.objective import Problem, Shard
+from prompt_opt.objective import Problem, RowBlock
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
 from prompt_opt.solvers.splitting import PenaltySplit
-from prompt_opt.solvers.sweeps import SparseRows, dcd_pass, scratch
+from prompt_opt.solvers.sweeps import SparseRows, dcd_pass, scratch_for
 
 MAX_ITER = 3000
 SWEEPS = 4
@@ -77,7 +77,7 @@ class _Passes:
         self.rows = sparse_rows(X, dtype)
         self.W = np.zeros((X.shape[1], padded(width, 32 if width > 16 else 8)), dtype)
         self.task = task
-        self.settings = (scratch(problem.pairs), sweeps, problem.loss.coordinate_step)
+        self.settings = (scratch_for(problem.pairs), sweeps, problem.loss.coordinate_step)
         self.spans = task.workers.spans(X.shape[0], problem.design.work + 4 * problem.n_constraints)
 
     def run(self, curvature: float) -> None:
@@ -106,7 +106,7 @@ def _under_ridge(task: Task, passes: _Passes, iterations: range) -> Iterator[Ite
     centre = np.zeros_like(W)
     if task.weights is not None:
         centre[:, :width] = task.weights
-        W[:, :width] = (task.shards().total(Shard.adjoint) + kappa * centre[:, :width]) / (1 + kappa)
+        W[:, :width] = (task.row_blocks().total(RowBlock.adjoint) + kappa * centre[:, :width]) / (1 + kappa)
     average = W.copy()
 
     def move_centre(recency: float, rows: slice) -> None:
@@ -121,20 +121,20 @@ def _under_ridge(task: Task, passes: _Passes, iterations: range) -> Iterator[Ite
 
 def _under_any_penalty(task: Task, passes: _Passes, iterations: range) -> Iterator[Iterate]:
     W = passes.W[:, : task.problem.pairs.n_outputs]
-    copy = PenaltySplit(task, 0.15 * stiffness(task.problem) ** 0.85 + 1e-12)
+    split = PenaltySplit(task, 0.15 * stiffness(task.problem) ** 0.85 + 1e-12)
     rebalance_at = 8.0
     for n_iter in iterations:
         if n_iter % 100 == 1:  # also clears the rounding that single precision gathers
-            adjoint = task.shards().total(Shard.adjoint)
-        centre = copy.centre
-        W[:] = centre + adjoint / copy.sigma
-        passes.run(copy.sigma)
-        adjoint = copy.sigma * (W - centre)
-        copy.update(W, 1.3)
+            adjoint = task.row_blocks().total(RowBlock.adjoint)
+        centre = split.centre
+        W[:] = centre + adjoint / split.sigma
+        passes.run(split.sigma)
+        adjoint = split.sigma * (W - centre)
+        split.update(W, 1.3)
         if n_iter >= rebalance_at:
-            copy.rebalance()
+            split.rebalance()
             rebalance_at += 8 + rebalance_at / 20
-        yield CheapIterate(n_iter, copy.weights.copy, task.scaled_dual)
+        yield CheapIterate(n_iter, split.weights.copy, task.scaled_dual)
 
 
 @dataclass(frozen=True)

@@ -7,24 +7,25 @@ they are mixed with the best so far, at the share that gives the highest. Every 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.objective.certificate import dual_bound
 from prompt_opt.objective.implied import implied_dual
 from prompt_opt.objective.problem import Problem
-from prompt_opt.objective.shards import Shard, Shards
+from prompt_opt.objective.row_blocks import RowBlock, holding
 
 
 class DerivedDuals:
     """Keeps the best multipliers so far, and the width at which a kink is best rounded off."""
 
-    def __init__(self, shards: Shards, problem: Problem) -> None:
+    def __init__(self, blocks: Partitions[RowBlock], problem: Problem) -> None:
         self.problem = problem
-        self.shards = shards
+        self.blocks = blocks
         self.width = 1.0
         self.best = np.zeros(problem.n_constraints)
         self.best_adjoint = self._adjoint(self.best)
 
     def _adjoint(self, scaled_dual: np.ndarray) -> np.ndarray:
-        return self.shards.holding(scaled_dual).total(Shard.adjoint)
+        return holding(self.blocks, scaled_dual).total(RowBlock.adjoint)
 
     def _mix_in(self, new: np.ndarray) -> float:
         """Move the best toward `new` as far as raises the bound. Return the bound at `new` itself."""
@@ -35,7 +36,7 @@ class DerivedDuals:
 
         def bound(share: float) -> float:
             scaled_dual, mixed_adjoint = mixture(share)
-            return max(dual_bound(self.problem, self.shards.holding(scaled_dual), mixed_adjoint).value, -1e100)
+            return max(dual_bound(self.problem, holding(self.blocks, scaled_dual), mixed_adjoint).value, -1e100)
 
         # The best share may be tiny, so it is sought by its logarithm.
         found = minimize_scalar(

@@ -14,7 +14,7 @@ from prompt_opt.common.checks import check_choice, check_count, check_positive
 from prompt_opt.common.progress import progress_bar
 from prompt_opt.common.types import Seed
 from prompt_opt.common.workers import Workers, blas_threads, worker_count
-from prompt_opt.objective import Problem, Shard
+from prompt_opt.objective import Problem, RowBlock
 from prompt_opt.objective.certificate import ImplicitDuals, UnstoredDuals
 from prompt_opt.objective.implied import implied_dual
 from prompt_opt.solvers import auto
@@ -125,7 +125,8 @@ def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Soluti
     name, solver = _chosen(choice)
     streams = not task.scaled_dual.size and _streams(problem, choice)  # a path that gave it up does not go back
     if problem.n_weights == 0 or best.objective == 0:  # nothing to choose: every margin stays at 0
-        task.scaled_dual[:] = -problem.loss.derivative(problem.pairs.margins_at_zero()[: len(task.scaled_dual)])
+        if task.scaled_dual.size:
+            task.scaled_dual[:] = -problem.loss.derivative(problem.pairs.margins_at_zero())
         scaled_dual = ImplicitDuals(problem, best.weights, 1.0) if streams else task.scaled_dual
         best.certify(Iterate(0, lambda: best.weights, scaled_dual), name, 0)
         return best.solution(name, task.tol), best.weights
@@ -173,9 +174,9 @@ def _carried_dual(problem: Problem, last: Solution, dtype: type, workers: Worker
     scaled_dual = np.asarray(last.scaled_dual)
     if not problem.regulariser.is_ridge:
         return np.multiply(scaled_dual, min(1, last.lam / problem.lam), dtype=dtype)  # α stays within the dual ball
-    shards = problem.shards(scaled_dual, workers)
-    gain = shards.total(Shard.dual_loss_sum)
-    adjoint = shards.total(Shard.adjoint)
+    blocks = problem.row_blocks(scaled_dual, workers)
+    gain = blocks.total(RowBlock.dual_loss_sum)
+    adjoint = blocks.total(RowBlock.adjoint)
     squared_norm = float(np.vdot(adjoint, adjoint))
     return np.multiply(scaled_dual, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
 
@@ -188,15 +189,15 @@ def _first_point(
         return None, np.zeros(0 if streams else problem.n_constraints, dtype)
     w = problem.check_weights(start.w if isinstance(start, Solution) else start)
     if streams:
-        scaled_dual = np.empty(0)
-    elif isinstance(start, Solution) and len(start.scaled_dual) == problem.n_constraints:
+        return problem.design.arrange(w.astype(dtype)), np.empty(0, dtype)
+    if isinstance(start, Solution) and len(start.scaled_dual) == problem.n_constraints:
         scaled_dual = np.asarray(start.scaled_dual)
     else:
         scaled_dual = implied_dual(problem.loss, problem.pairs.margins(problem.outputs(w)), width=0.5)
     return problem.design.arrange(w).copy(), np.clip(scaled_dual, *problem.loss.fill_range).astype(dtype)
 
 
-def _carried_weights(trail: Sequence[tuple[float, np.ndarray]], lam: float) -> np.ndarray | None:
+def carried_weights(trail: Sequence[tuple[float, np.ndarray]], lam: float) -> np.ndarray | None:
     """The last weights, moved on most of the way that the last two suggest, against log lam."""
     if len(trail) < 2 or trail[0][0] == trail[1][0]:
         return trail[-1][1] if trail else None
@@ -240,10 +241,10 @@ def iterate_path(
             if solution is None:
                 first, scaled_dual = _first_point(problem, start, dtype, streams)
             elif isinstance(solution.scaled_dual, UnstoredDuals):
-                first = _carried_weights(trail, lam)
+                first = carried_weights(trail, lam)
                 scaled_dual = np.empty(0, dtype)
             else:
-                first = _carried_weights(trail, lam)
+                first = carried_weights(trail, lam)
                 scaled_dual = _carried_dual(problem, solution, dtype, workers)
             task = Task(
                 problem,
@@ -256,11 +257,13 @@ def iterate_path(
                 memory,
                 watch=Watch(callback, time_limit, trace),
             )
+            is_resumed = start is not None
+            start = first = None  # they may be large, and the task lets its own go when it can
             # A clearly larger lam seldom takes fewer iterations, so earlier certificates would be wasted.
             harder = solution and lam > 1.5 * solution.lam and problem.regulariser.is_ridge
             if solution and harder and len({check.solver for check in solution.history}) == 1:
                 task.expected_iterations[solution.solver] = solution.n_iter
-            solution, weights = _solve_task(task, solver, resumed=solution is None and start is not None)
+            solution, weights = _solve_task(task, solver, is_resumed)
         trail.append((lam, weights))
         if not solution.converged and task.watch.stopped_by != "callback":
             _warn_of_gap(problem, solution, solver, tol, task.watch.stopped_by == "time_limit")

@@ -1,7 +1,7 @@
 """Mehrotra's interior-point method on Eq. 3, for high accuracy or very large lam with few weights.
 
-With surplus t = Aw + ξ − 1 and room β = lam·C − α, each step solves (I + AᵀDA) Δw = r, where
-D = 1/(t/α + ξ/β). Block (k, l) of AᵀDA is Xₖᵀ diag(Lₖₗ) Xₗ, where L is each instance's Laplacian of D.
+With surplus t = Aw + ξ − 1 and headroom β = lam·C − α, each step solves (I + AᵀDA) Δw = r, where
+D = 1/(t/α + ξ/β).
 
 The l1 penalty joins as further rows, since |w| = w + 2·max(0, −w) is a hinge at a margin of 0.
 """
@@ -15,7 +15,8 @@ from scipy import linalg
 
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.workers import interruptible
-from prompt_opt.objective import L1, Hinge, Problem, Shard
+from prompt_opt.objective import L1, Hinge, Problem, RowBlock
+from prompt_opt.objective.hessian import cholesky, normal_matrix
 from prompt_opt.objective.pairs import Rows
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
@@ -33,22 +34,9 @@ def fits(problem: Problem) -> bool:
 
 
 def _factorise(blocks: list[np.ndarray], rows: Rows, D: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, bool]:
-    n = len(blocks[0])
-    width = len(blocks)
-    joined = np.bincount((rows.higher * width + rows.lower) * n + rows.instance, D, width * width * n)
-    joined = joined.reshape(width, width, n)
-    joined = joined + joined.transpose(1, 0, 2)
-    starts = np.cumsum([0] + [block.shape[1] for block in blocks])
-    normal = np.zeros((starts[-1], starts[-1]), order="F")
-    for k in range(width):
-        for j in range(k + 1):
-            laplacian = joined[k].sum(axis=0) if j == k else -joined[k, j]
-            used = np.flatnonzero(laplacian)
-            part = blocks[k][used].T @ (laplacian[used, None] * blocks[j][used])
-            normal[starts[k] : starts[k + 1], starts[j] : starts[j + 1]] = part
-    # The small relative term keeps the matrix definite when rounding swallows the diagonal.
-    np.fill_diagonal(normal, diagonal + (1 + 1e-14) * normal.diagonal())
-    return linalg.cho_factor(normal, lower=True, overwrite_a=True, check_finite=False)
+    normal = normal_matrix(blocks, rows._replace(cost=D))
+    np.fill_diagonal(normal, diagonal + normal.diagonal())
+    return cholesky(normal)
 
 
 def _longest_step(point: np.ndarray, direction: np.ndarray) -> float:
@@ -79,7 +67,7 @@ def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
     m = len(caps)
     slope = ratio * np.bincount(penalised, minlength=cuts[-1])
     caps = np.r_[caps, np.full(len(penalised), 2 * ratio)]
-    margins = np.r_[1 - problem.pairs.as_stored(problem.shift)[used], np.zeros(len(penalised))]
+    margins = np.r_[1 - problem.pairs.margins_at_zero()[used], np.zeros(len(penalised))]
 
     def times(w: np.ndarray) -> np.ndarray:
         outputs = np.concatenate([X @ part for X, part in zip(blocks, np.split(w, cuts), strict=False)])
@@ -94,7 +82,11 @@ def _interior_points(task: Task, max_iter: int) -> Iterator[Iterate]:
 
     def weights(w: np.ndarray) -> np.ndarray:
         found = design.arrange(np.concatenate([V @ part for V, part in zip(axes, np.split(w, cuts), strict=False)]))
-        return problem.regulariser.snapped(found, problem.shards(scaled_dual).total(Shard.adjoint)) if ratio else found
+        return (
+            problem.regulariser.snapped(found, problem.row_blocks(scaled_dual).total(RowBlock.adjoint))
+            if ratio
+            else found
+        )
 
     def newton(factor: tuple, D: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The step after which α·t and β·ξ equal `targets`, to first order."""

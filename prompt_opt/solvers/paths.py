@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from prompt_opt.common.checks import check_lams
-from prompt_opt.objective import PENALTIES, Norm, Problem, Shard
+from prompt_opt.objective import PENALTIES, Norm, Problem, RowBlock
 from prompt_opt.objective.certificate import MAX_MULTIPLIERS
 from prompt_opt.objective.shared_design import SharedDesign
 from prompt_opt.solvers.driver import SolverChoice, iterate_path, solve
@@ -34,20 +34,20 @@ def first_lam(problem: Problem) -> float | None:
     no_features = SharedDesign(np.empty((design.n_instances, 0)), problem.pairs.n_outputs, design.fit_intercept)
     intercepts = replace(problem, design=no_features, penalty=PENALTIES["l2"])
 
-    def reach(scaled_dual: np.ndarray, lam: float) -> float:
-        adjoint = problem.with_lam(lam).shards(scaled_dual).total(Shard.adjoint)
+    def dual_size(scaled_dual: np.ndarray, lam: float) -> float:
+        adjoint = problem.with_lam(lam).row_blocks(scaled_dual).total(RowBlock.adjoint)
         return penalty.dual_norm(design.split(adjoint)[0]) / problem.penalty_ratio
 
     lam = 1.0
-    scaled_dual = -problem.loss.derivative(problem.pairs.as_stored(problem.shift))
+    scaled_dual = -problem.loss.derivative(problem.pairs.margins_at_zero())
     for _ in range(8):
-        if (size := reach(scaled_dual, lam)) < 1e-9:  # the features explain nothing that the intercepts do not
+        if (size := dual_size(scaled_dual, lam)) < 1e-9:  # the features explain nothing that the intercepts do not
             return None
         if abs(size - 1) < 0.01:
             break
         lam /= size
         scaled_dual = np.asarray(solve(intercepts.with_lam(lam), tol=1e-4).scaled_dual)
-    lam /= max(1, reach(scaled_dual, lam))
+    lam /= max(1, dual_size(scaled_dual, lam))
     if not problem.loss.smooth and ((scaled_dual > 0.01) & (scaled_dual < 0.99)).any():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)

@@ -12,10 +12,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from prompt_opt.common.matrices import padded
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective import Problem
 from prompt_opt.objective.certificate import UnstoredDuals
-from prompt_opt.objective.shards import Shards
+from prompt_opt.objective.row_blocks import RowBlock
 from prompt_opt.solvers.watch import Watch
 
 __all__ = ["CheapIterate", "Iterate", "Solver", "Stage", "Task", "padded"]
@@ -37,9 +38,9 @@ class Task:
     expected_iterations: dict[str, int] = field(default_factory=dict)  # by solver, from the last lam
     watch: Watch = field(default_factory=Watch)
 
-    def shards(self, work: float = 0) -> Shards:
+    def row_blocks(self, work: float = 0) -> Partitions[RowBlock]:
         """The problem's instances in pieces, each viewing its own part of `scaled_dual`."""
-        return self.problem.shards(self.scaled_dual, self.workers, work)
+        return self.problem.row_blocks(self.scaled_dual, self.workers, work)
 
 
 class Iterate(NamedTuple):

@@ -60,15 +60,20 @@ class LBFGSMemory:
         return q
 
 
-def line_search(slope_at: Callable[[float], float], first_slope: float) -> float:
-    """A length at which the slope of a convex function has flattened. It is the last that was tried."""
+def line_search(
+    slope_at: Callable[[float], float], first_slope: float, flat: tuple[float, float] = (0.9, 0.5)
+) -> float:
+    """A length at which the slope of a convex function has flattened. It is the last that was tried.
+
+    `flat` has the steepest slopes that will do, downhill and uphill, as shares of the first.
+    """
     length = 1.0
     low = (0.0, first_slope)
     high = None
     for _ in range(30):
         tried = length
         slope = slope_at(length)
-        if 0.9 * first_slope <= slope <= -0.5 * first_slope:
+        if flat[0] * first_slope <= slope <= -flat[1] * first_slope:
             break
         low, high = ((length, slope), high) if slope < 0 else (low, (length, slope))
         if high is None:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 
 from prompt_opt.objective import Hinge, Problem
-from prompt_opt.solvers import admm, cd, cvxpy_route, dcd, ipm, lbfgs, spread_dcd, stream
+from prompt_opt.solvers import admm, cd, cvxpy_route, dcd, ipm, lbfgs, newton, spread_dcd, stream
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
 SOLVERS: dict[str, Callable[[Task], Iterator[Iterate]]] = {
     "dcd": dcd.dcd,
     "admm": admm.admm,
+    "newton": newton.newton,
     "ipm": ipm.ipm,
     "lbfgs": lbfgs.lbfgs,
     "cd": cd.cd,
@@ -35,7 +36,7 @@ def obstacle(solver: object, problem: Problem) -> str | None:
         return solver.obstacle(problem)
     return (
         None
-        if type(problem.loss) is Hinge and problem.regulariser.is_ridge and problem.pairs.shift is None
+        if type(problem.loss) is Hinge and problem.regulariser.is_ridge and not problem.pairs.is_shifted
         else "solves only Eq. 3 itself"
     )
 

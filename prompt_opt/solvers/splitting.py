@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prompt_opt.objective import Problem, Shard
+from prompt_opt.objective import Problem, RowBlock
 from prompt_opt.solvers.protocol import Task
 
 
@@ -16,9 +16,9 @@ class PenaltySplit:
         self.regulariser = task.problem.regulariser
         self.sigma = sigma
         design = task.problem.design
-        self.weights = self.multiplier = design.arrange(np.zeros(task.problem.n_weights))
+        self.weights = self.multiplier = design.zeros()
         if task.weights is not None:
-            adjoint = task.shards().total(Shard.adjoint) if adjoint is None else adjoint
+            adjoint = task.row_blocks().total(RowBlock.adjoint) if adjoint is None else adjoint
             self.multiplier = self.trial(task.weights + adjoint / sigma)[1]
             self.weights = task.weights
         self._earlier = self.weights, self.multiplier
@@ -31,9 +31,9 @@ class PenaltySplit:
     def trial(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The V and U that these weights would lead to."""
         shifted = weights + self.multiplier / self.sigma
-        copy = self.regulariser.prox(shifted, 1 / self.sigma)
-        shifted -= copy
-        return copy, np.multiply(shifted, self.sigma, out=shifted)
+        proximal_point = self.regulariser.prox(shifted, 1 / self.sigma)
+        shifted -= proximal_point
+        return proximal_point, np.multiply(shifted, self.sigma, out=shifted)
 
     def update(self, weights: np.ndarray, relaxation: float = 1.0) -> None:
         relaxed = weights if relaxation == 1 else self.weights + relaxation * (weights - self.weights)

@@ -5,168 +5,67 @@ Each step is one pass, with the multipliers that the weights imply. Under ½‖w
 have settled. Any other penalty acts on a copy of the weights, as in `lbfgs`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
-from prompt_opt.common.partitions import Partitions
 from prompt_opt.objective import Problem
+from prompt_opt.objective.bases import Basis
 from prompt_opt.objective.certificate import ImplicitDuals
-from prompt_opt.objective.curvature import Curvature
-from prompt_opt.objective.row_blocks import RowBlock
+from prompt_opt.solvers.descent import Descent
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
 from prompt_opt.solvers.quasi_newton import lbfgs_steps
 from prompt_opt.solvers.splitting import PenaltySplit
+from prompt_opt.solvers.streamed_loss import StreamedLoss
 
-FIRST_WIDTH = 4.0
-NARROWING = 0.5  # of the rounding, in margins
-
-
-LARGEST_GRAM = 2000
+NARROWING = 0.5  # the factor by which the rounding of a kink narrows
 
 
-def _curvature(problem: Problem, pieces: Partitions[RowBlock]) -> Curvature:
-    """All of XᵀX where that costs no more than some passes, and otherwise its diagonal and the features' mean."""
-    n = problem.n_instances
-    d = int(problem.design.widths[0])
-    in_a_row = pieces.total(lambda piece: piece.X.size) / n
-    outputs = problem.pairs.n_outputs
-    # Each step multiplies the weights by d × d matrices. With many outputs that soon costs more than the pass itself.
-    is_cheap = d * d <= (50 if outputs < 100 else 3) * n * in_a_row
-    whole = 0 < d <= LARGEST_GRAM and is_cheap and d <= 10 * in_a_row + 3000 / outputs
-    moments = pieces.total(partial(RowBlock.moments, height=d, whole=whole))
-    if not whole:
-        return Curvature.about_mean(moments[0], moments[1], n)
-    eigenvalues, axes = np.linalg.eigh(moments[1:])
-    return Curvature(np.maximum(eigenvalues, 0), axes)
+def _find_width(loss: StreamedLoss, weights: np.ndarray) -> None:
+    """Set the rounding to the one that a warm start was made under, which is where its gap is least."""
+
+    def gap() -> float:
+        loss.visit(weights)
+        return Descent(loss, weights).residual + loss.mismatch
+
+    least = gap()
+    while loss.width > 1e-6:
+        loss.width *= NARROWING
+        if not (narrower := gap()) < least:
+            loss.width /= NARROWING
+            return
+        least = narrower
 
 
-class _Point(NamedTuple):
-    """Weights, with what one pass says of them. No array here is ever changed."""
-
-    weights: np.ndarray
-    offer: np.ndarray  # the weights, or their proximal point
-    gradient: np.ndarray
-    push: np.ndarray  # the penalty's part of the gradient
-    curvature: np.ndarray  # of the loss in each output, as a mean over instances
-    loss: float  # 0 where it would have cost a pass of its own
-    mismatch: float
-
-    @property
-    def residual(self) -> float:
-        return float(np.vdot(self.gradient, self.gradient)) / 2
-
-    @property
-    def objective(self) -> float:
-        """Under ½‖w‖²."""
-        return float(np.vdot(self.weights, self.weights)) / 2 + self.loss
+def _begin(task: Task) -> tuple[StreamedLoss, Descent]:
+    problem = task.problem
+    is_ridge = problem.regulariser.is_ridge
+    dtype = task.scaled_dual.dtype if is_ridge else np.dtype(np.float64)
+    loss = StreamedLoss(problem, task.workers, task.memory)
+    weights = loss.first_weights(dtype) if task.weights is None else loss.basis.project(task.weights).astype(dtype)
+    if task.weights is not None and is_ridge and not problem.loss.smooth:
+        _find_width(loss, weights)
+    loss.begin_at(weights)
+    if is_ridge:
+        task.weights = None  # they may be far larger than in the basis
+        return loss, Descent(loss, weights)
+    features = task.memory["moments"]
+    typical = problem.lam * problem.total_cost / (problem.n_instances * problem.pairs.n_outputs)
+    sigma = np.sqrt(typical * (np.mean(features.spread + features.mean**2) or 1))
+    return loss, Descent(loss, weights, PenaltySplit(task, float(sigma), -loss.gradient()))
 
 
-class _Descent:
-    """The state of one solve, as a `SmoothFunction`."""
+def _lifted(basis: Basis, weights: np.ndarray) -> np.ndarray:
+    return basis.lift(weights.astype(np.float64))
 
-    def __init__(self, task: Task) -> None:
-        problem = task.problem
-        dtype = task.scaled_dual.dtype if problem.regulariser.is_ridge else np.dtype(np.float64)
-        self.problem = problem
-        self.pieces = problem.pieces(task.workers)
-        if "moments" not in task.memory:
-            task.memory["moments"] = _curvature(problem, self.pieces)
-        self.moments = task.memory["moments"]
-        self.width = FIRST_WIDTH
-        self.copy: PenaltySplit | None = None
-        self.gains: list[float] = []
-        self.passes = 0
-        shape = (problem.design.widths[0], problem.pairs.n_outputs)
-        self.point = self._visit(np.zeros(shape, dtype) if task.weights is None else task.weights.astype(dtype))
-        while task.weights is not None and problem.regulariser.is_ridge and self._narrower_is_better():
-            pass
-        typical = problem.lam * problem.total_cost / (problem.n_instances * shape[1])
-        self.floor = 1e-3 * typical
-        self.rho = np.maximum(self.point.curvature, 0.3 * typical)
-        if not problem.regulariser.is_ridge:
-            sigma = np.sqrt(typical * (np.mean(self.moments.spread + self.moments.mean**2) or 1))
-            adjoint = self.point.push - self.point.gradient
-            self.copy = PenaltySplit(task, float(sigma), adjoint)
-            self.most_sigma = 1000 * sigma
-            self.point = self._visit(self.point.weights)
 
-    def _visit(self, weights: np.ndarray) -> _Point:
-        self.passes += 1
-        lam = self.problem.lam
-        loss = self.problem.loss
-        sums = self.pieces.total(partial(RowBlock.sums, weights=weights, loss=loss, width=self.width, exact=False))
-        offer, push = self.copy.trial(weights) if self.copy else (weights, weights)
-        gradient = sums.scaled_adjoint(-lam)
-        gradient += push
-        curvature = lam * sums.curvature / self.problem.n_instances
-        return _Point(weights, offer, gradient, push, curvature, lam * sums.loss, lam * sums.mismatch)
-
-    def _narrower_is_better(self) -> bool:
-        """Find the rounding that a warm start was made under, by its gap."""
-        if self.problem.loss.smooth or self.width < 1e-6:
-            return False
-        self.width *= NARROWING
-        old = self.point
-        new = self._visit(self.point.weights)
-        if better := new.residual + new.mismatch < old.residual + old.mismatch:
-            self.point = new
-        else:
-            self.width /= NARROWING
-        return better
-
-    @property
-    def gradient(self) -> np.ndarray:
-        return self.point.gradient
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.point.weights.dtype
-
-    def precondition(self, gradient: np.ndarray) -> np.ndarray:
-        # A diagonal flatters the loss's curvature where few pairs are near their margin, as when steps are many.
-        trust = 1.0 if self.moments.axes is not None else max(0.95 ** max(len(self.gains) - 30, 0), 0.03)
-        return self.moments.solve_for_margins(gradient, trust * self.rho, self.copy.sigma if self.copy else 1.0)
-
-    def line(self, direction: np.ndarray) -> Callable[[float], float]:
-        old = self.point
-
-        def slope_at(length: float) -> float:
-            self.point = old  # frees the last trial
-            self.point = self._visit(old.weights + length * direction)
-            return float(np.vdot(self.point.gradient, direction))
-
-        return slope_at
-
-    def accept(self, length: float) -> None:
-        self.rho += 0.15 * (np.maximum(self.point.curvature, self.floor) - self.rho)
-
-    def has_settled(self) -> bool:
-        """Whether the rounding costs more than further steps would gain, by the gradient or by the last fifth."""
-        lately = sum(self.gains[-1 - len(self.gains) // 5 :])
-        return self.point.mismatch > min(self.point.residual / 3, 5 * lately)
-
-    def narrow(self) -> None:
-        self.width *= NARROWING
-        self.point = self._visit(self.point.weights)
-
-    def refine(self) -> None:
-        """Go on in double precision."""
-        self.point = self._visit(self.point.weights.astype(np.float64))
-
-    def drift(self) -> float:
-        """What an update of the penalty's multiplier would gain."""
-        return float(np.sum((self.point.push - self.copy.multiplier) ** 2)) / self.copy.sigma if self.copy else 0.0
-
-    def update_multiplier(self, copy: PenaltySplit, steps_taken: int) -> None:
-        old = self.point
-        copy.multiplier = self.point.push
-        copy.sigma *= 1.3 if steps_taken <= 5 and copy.sigma < self.most_sigma else 1 / 1.3 if steps_taken > 30 else 1
-        offer, push = copy.trial(old.weights)
-        self.point = old._replace(offer=offer, push=push, gradient=old.gradient + (push - old.push))
+def _has_settled(loss: StreamedLoss, residual: float, gains: list[float]) -> bool:
+    """Whether the rounding costs more than further steps would gain, by the gradient or by the last fifth of them."""
+    lately = sum(gains[-1 - len(gains) // 5 :])
+    return loss.mismatch > min(residual / 3, 5 * lately)
 
 
 @dataclass(frozen=True)
@@ -177,8 +76,9 @@ class Stream(Solver):
     ----------
     max_iter : int
         Steps, where `solve` sets no limit.
-    memory : int
-        Past steps that shape the next one. Each takes twice the room of the weights.
+    memory : int, optional
+        Past steps that shape the next one. Each takes twice the space of the weights. The default is 10 up to
+        100,000 weights, and then 4.
 
     Examples
     --------
@@ -188,43 +88,46 @@ class Stream(Solver):
     """
 
     max_iter: int = 10_000
-    memory: int = 4
+    memory: int | None = None
     stores_multipliers: ClassVar[bool] = False
-    between_checks: ClassVar[int] = 20
+    between_checks: ClassVar[int] = 50
 
     def obstacle(self, problem: Problem) -> str | None:
         return None if problem.design.all_common else "needs features that all labels share"
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
-        descent = _Descent(task)
-        gains = lbfgs_steps(descent, self.memory)
+        loss, descent = _begin(task)
+        steps = lbfgs_steps(descent, self.memory or (10 if descent.weights.size <= 100_000 else 4))
+        gains: list[float] = []
         steps_taken = 0
         fruitless = 0
         refused = 0
         for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
-            gain = next(gains)
-            descent.gains += [gain] if gain else []
-            steps_taken = steps_taken + 1
-            allowed = task.tol * descent.point.objective
-            point = descent.point
-            done = descent.copy is None and point.residual + point.mismatch <= 0.99 * allowed
-            scaled_dual = ImplicitDuals(task.problem, point.weights, descent.width)
-            yield (Iterate if done else CheapIterate)(
-                n_iter, partial(np.asarray, point.offer), scaled_dual, descent.passes
-            )
+            gain = next(steps)
+            gains += [gain] if gain else []
+            steps_taken += 1
+            allowed = task.tol * (float(np.vdot(descent.weights, descent.weights)) / 2 + loss.value)
+            residual = descent.residual
+            is_done = descent.split is None and residual + loss.mismatch <= 0.99 * allowed
+            duals = ImplicitDuals(task.problem, descent.weights if descent.split else None, loss.width)
+            offered = partial(_lifted, loss.basis, descent.proximal_point)
+            yield (Iterate if is_done else CheapIterate)(n_iter, offered, duals, loss.passes)
             fruitless = 0 if gain > 1e-9 * allowed else fruitless + 1
-            refused = refused + done
-            if point.weights.dtype == np.float32 and (fruitless > 3 or refused > 2):
-                descent.refine()
+            refused += is_done
+            if loss.dtype == np.float32 and (fruitless > 3 or refused > 2):  # go on in double precision
+                descent.weights = descent.weights.astype(np.float64)
+                loss.visit(descent.weights)
+                descent.refresh()
                 fruitless = 0
             elif fruitless > 20 and not gain:
                 return
-            if descent.copy and steps_taken >= 3 and gain < 0.3 * descent.drift():
-                descent.update_multiplier(descent.copy, steps_taken)
+            if descent.split and steps_taken >= 3 and gain < 0.3 * descent.drift():
+                descent.update_multiplier(steps_taken)
                 steps_taken = 0
-            elif point.mismatch > 0.7 * allowed and descent.has_settled():
-                descent.narrow()
-            del point, scaled_dual
+            elif loss.mismatch > 0.7 * allowed and _has_settled(loss, residual, gains):
+                loss.width *= NARROWING
+                loss.visit(descent.weights)
+                descent.refresh()
 
 
 stream = Stream()

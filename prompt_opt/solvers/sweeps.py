@@ -22,7 +22,7 @@ class SparseRows(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for one instance's pairs."""
+    """Space for one instance's pairs."""
 
     flags: np.ndarray  # a byte a pair, set where its multiplier would move
     words: np.ndarray  # the same memory in 64-bit words, to skip eight settled pairs at once
@@ -31,7 +31,7 @@ class Scratch(NamedTuple):
     scales: np.ndarray  # their (lam·C, step size)
 
 
-def scratch(pairs: Pairs) -> Scratch:
+def scratch_for(pairs: Pairs) -> Scratch:
     most = pairs.most_in_an_instance + 8
     words = np.zeros(most // 8 + 1, dtype=np.uint64)
     places = np.empty(most, np.uint32)
@@ -47,13 +47,13 @@ def _flag_unsettled(
     origin = pairs.row_start[pairs.run_start[i]]
     is_shifted = len(pairs.shift) > 0
     for run in range(pairs.run_start[i], pairs.run_start[i + 1]):
-        reach = 1.0 - s[pairs.slots[run, HIGHER]]
+        margin_left = 1.0 - s[pairs.slots[run, HIGHER]]
         first = np.uint64(pairs.slots[run, FIRST])
         row = np.uint64(pairs.row_start[run])
         place = np.uint64(pairs.row_start[run] - origin)
         for j in range(np.uint64(pairs.slots[run, END]) - first):
             dual = scaled_dual[row + j]
-            slack = reach + s[first + j] - step.softness * dual - (pairs.shift[row + j] if is_shifted else 0.0)
+            slack = margin_left + s[first + j] - step.softness * dual - (pairs.shift[row + j] if is_shifted else 0.0)
             flags[place + j] = ((slack > 0.0) & (dual < step.top)) | ((slack < 0.0) & (dual > 0.0))
     count = pairs.row_start[pairs.run_start[i + 1]] - origin
     for padding in range(8):
@@ -69,17 +69,17 @@ def _list_unsettled(
     scaled_dual: np.ndarray,
     s: np.ndarray,
     h: np.ndarray,
-    room: Scratch,
+    scratch: Scratch,
     step: CoordinateStep,
 ) -> np.int64:
     """List (higher, lower, place in the instance) and (cap, step size) for each flagged pair."""
-    flags = room.flags
-    places = room.places
-    listed = room.listed
-    scales = room.scales
+    flags = scratch.flags
+    places = scratch.places
+    listed = scratch.listed
+    scales = scratch.scales
     count = np.uint64(0)
     for word in range((_flag_unsettled(pairs, i, scaled_dual, s, flags, step) + 7) // 8):
-        if room.words[word]:
+        if scratch.words[word]:
             for place in range(8 * word, 8 * word + 8):
                 places[count] = place
                 count += flags[np.uint64(place)]
@@ -108,7 +108,7 @@ def _settle(
     scaled_dual: np.ndarray,
     s: np.ndarray,
     h: np.ndarray,
-    room: Scratch,
+    scratch: Scratch,
     sweeps: int,
     step: CoordinateStep,
 ) -> np.int64:
@@ -117,10 +117,10 @@ def _settle(
     s holds the outputs by slot, and raising a pair's α by δ adds δ·h to the higher one and takes δ·h from
     the lower. Each sweep drops the pairs that did not move.
     """
-    listed = room.listed
-    scales = room.scales
+    listed = scratch.listed
+    scales = scratch.scales
     origin = np.uint64(pairs.row_start[pairs.run_start[i]])
-    count = active = _list_unsettled(pairs, i, lam, scaled_dual, s, h, room, step)
+    count = active = _list_unsettled(pairs, i, lam, scaled_dual, s, h, scratch, step)
     for _ in range(sweeps):
         kept = np.uint64(0)
         for entry in range(active):
@@ -206,7 +206,7 @@ def dcd_pass(
     damping: float,
     scaled_dual: np.ndarray,
     W: np.ndarray,
-    room: Scratch,
+    scratch: Scratch,
     sweeps: int,
     step: CoordinateStep = HINGE_STEP,
 ) -> None:
@@ -221,10 +221,12 @@ def dcd_pass(
     touched = np.empty(W.shape[1], np.uint32)
     for i in instances:
         _row_times(features, i, W, outputs)
+        for k in range(pairs.offset.shape[1]):
+            outputs[k] += pairs.offset[i, k]
         for slot in range(width):
             s[slot] = outputs[label_at[i, slot]]
         h[:] = damping * squared_norms[i]
-        if _settle(pairs, i, lam, scaled_dual, s, h, room, sweeps, step) == 0:
+        if _settle(pairs, i, lam, scaled_dual, s, h, scratch, sweeps, step) == 0:
             continue
         scale = 1.0 / squared_norms[i]
         for slot in range(width):
@@ -244,7 +246,7 @@ def admm_pass(
     output_duals: np.ndarray,
     penalty: np.ndarray,
     relaxation: float,
-    room: Scratch,
+    scratch: Scratch,
     sweeps: int,
     step: CoordinateStep = HINGE_STEP,
 ) -> None:
@@ -258,11 +260,12 @@ def admm_pass(
         for slot in range(len(s)):
             k = label_at[i, slot]
             split[row, k] += relaxation * (outputs[row, k] - split[row, k])
-            s[slot] = split[row, k]
+            s[slot] = split[row, k] + (pairs.offset[i, k] if k < pairs.offset.shape[1] else 0.0)
             h[slot] = inverse[k]
-        _settle(pairs, i, lam, scaled_dual, s, h, room, sweeps, step)
+        _settle(pairs, i, lam, scaled_dual, s, h, scratch, sweeps, step)
         for slot in range(len(s)):
             k = label_at[i, slot]
+            s[slot] -= pairs.offset[i, k] if k < pairs.offset.shape[1] else 0.0
             output_duals[row, k] += (s[slot] - split[row, k]) * penalty[k]
             split[row, k] = s[slot]
             outputs[row, k] = s[slot] + output_duals[row, k] * h[slot]

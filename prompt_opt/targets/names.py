@@ -13,7 +13,7 @@ from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.grades import Grades, GradesLike, grades_by_rows
 from prompt_opt.targets.learners import scores_by_rows
-from prompt_opt.targets.offsets import apart
+from prompt_opt.targets.offsets import split_offset
 from prompt_opt.targets.tags import holds_tags
 
 
@@ -62,7 +62,7 @@ def matched_by_rows(
     Y = model.grades_of(X, Y) if hasattr(model, "grades_of") else as_pandas(Y)  # it may know how Y is written
     if not known and holds_tags(Y):
         raise ValueError("Y holds tags, but the model was fitted without label names. Give Y as a matrix.")
-    grades = Grades.of(Y, mask, X=apart(X)[0], known_names=known or ())
+    grades = Grades.of(Y, mask, X=split_offset(X)[0], known_names=known or ())
     scores = scores_by_rows(model, X, grades.shape[1])
     numbered = [str(k) for k in range(scores.shape[1])]
     names = grades.label_names or numbered

@@ -41,7 +41,7 @@ class WithOffset:
         return WithOffset(_safe_indexing(self.X, rows), _safe_indexing(self.offset, rows))
 
 
-def joined(X: Any, offset: Any) -> Any:
+def with_offset(X: Any, offset: Any) -> Any:
     """X, carrying its offset if it has one."""
     if offset is None:
         return X
@@ -50,6 +50,6 @@ def joined(X: Any, offset: Any) -> Any:
     return WithOffset(X, rows_like(offset, X, "X and offset"))
 
 
-def apart(X: Any) -> tuple[Any, Any]:
-    """Undo `joined`."""
+def split_offset(X: Any) -> tuple[Any, Any]:
+    """Undo `with_offset`."""
     return (X.X, X.offset) if isinstance(X, WithOffset) else (X, None)

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from prompt_opt import Problem, solve
 from prompt_opt.common import workers
-from prompt_opt.objective import Shard
+from prompt_opt.objective import RowBlock
 from prompt_opt.solvers import ADMM, DCD, SOLVERS, admm
 from prompt_opt.solvers.protocol import Iterate
 
@@ -59,20 +59,20 @@ def test_a_refusal_advises_only_solvers_that_would_accept(data, monkeypatch):
         assert advised and all(solve(problem, other).converged for other in advised if other != "ecos")
 
 
-@pytest.mark.parametrize("blocks", [False, True])
-def test_shards_add_up_to_the_whole(data, blocks, monkeypatch):
+@pytest.mark.parametrize("own_blocks", [False, True])
+def test_blocks_add_up_to_the_whole(data, own_blocks, monkeypatch):
     X, Y = data
     problem = (
-        Problem.from_blocks([X[:, :k] for k in range(4)], Y, 3, common=X) if blocks else Problem.from_data(X, Y, 3)
+        Problem.from_blocks([X[:, :k] for k in range(4)], Y, 3, common=X) if own_blocks else Problem.from_data(X, Y, 3)
     )
     monkeypatch.setattr(workers, "LARGEST_PIECE", 500)
     rng, A, C = np.random.default_rng(0), problem.constraint_matrix(), problem.costs
     w, scaled_dual = rng.normal(size=problem.n_weights), rng.random(len(C))
-    shards, weights = problem.shards(scaled_dual), problem.design.arrange(w)
-    assert len(shards.shards) > 3
-    assert shards.total(lambda shard: shard.loss_sum(weights)) == pytest.approx(3 * C @ (1 - A @ w).clip(0))
-    assert problem.design.stack(shards.total(Shard.adjoint)) == pytest.approx(A.T @ (3 * C * scaled_dual))
-    # A shard needs nothing outside itself, so a copy on another machine would answer alike.
-    assert sum(pickle.loads(pickle.dumps(shard)).dual_loss_sum() for shard in shards) == pytest.approx(
+    blocks, weights = problem.row_blocks(scaled_dual), problem.design.arrange(w)
+    assert len(blocks.parts) > 3
+    assert blocks.total(lambda block: block.loss_sum(weights)) == pytest.approx(3 * C @ (1 - A @ w).clip(0))
+    assert problem.design.stack(blocks.total(RowBlock.adjoint)) == pytest.approx(A.T @ (3 * C * scaled_dual))
+    # A block needs nothing outside itself, so a copy on another machine would answer alike.
+    assert sum(pickle.loads(pickle.dumps(block)).dual_loss_sum() for block in blocks.parts) == pytest.approx(
         3 * C @ scaled_dual
     )
