@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from prompt_opt.commands import audit_file, evaluate_file, explain_file, fit_file, predict_file
     from prompt_opt.ensemble.auto_prompt import AutoPROMPT
     from prompt_opt.ensemble.blend import Blend
     from prompt_opt.models import (
@@ -17,13 +18,15 @@ if TYPE_CHECKING:
         ConvexPROMPT,
         TableRanker,
         TunedByPROLoss,
+        audit,
         explain,
+        influence,
+        leave_one_out_scores,
         out_of_fold_scores,
     )
     from prompt_opt.objective import Problem, certify
     from prompt_opt.persistence import load_model, save_model
     from prompt_opt.solvers import Solution, solve, solve_path
-    from prompt_opt.study import evaluate_file, explain_file, fit_file, predict_file
 
 __version__ = "0.4.0"
 __all__ = [
@@ -37,11 +40,15 @@ __all__ = [
     "Solution",
     "TableRanker",
     "TunedByPROLoss",
+    "audit",
+    "audit_file",
     "certify",
     "evaluate_file",
     "explain",
     "explain_file",
     "fit_file",
+    "influence",
+    "leave_one_out_scores",
     "load_model",
     "out_of_fold_scores",
     "predict_file",
@@ -53,7 +60,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for layer in ("objective", "solvers", "models", "ensemble", "persistence", "study"):
+        for layer in ("objective", "solvers", "models", "ensemble", "persistence", "commands"):
             if name in (package := import_module(f"{__name__}.{layer}")).__all__:
                 return globals().setdefault(name, getattr(package, name))
     if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):

@@ -12,6 +12,9 @@ import pandas as pd
 from prompt_opt import study
 from prompt_opt.cli.demo import run_demo
 from prompt_opt.cli.learners import learner_of
+from prompt_opt.commands.applying import evaluate_file, explain_file, predict_file
+from prompt_opt.commands.evaluation import evaluation_tables
+from prompt_opt.commands.fitting import fit_file
 from prompt_opt.datasets.label_files import Ratings
 from prompt_opt.datasets.reading import Reading
 from prompt_opt.datasets.registry import (
@@ -23,15 +26,12 @@ from prompt_opt.datasets.registry import (
     sources,
     why_unavailable,
 )
+from prompt_opt.datasets.sources import is_public, load_coded
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.models.table_ranker import TableRanker
-from prompt_opt.study.applying import evaluate_file, explain_file, predict_file
 from prompt_opt.study.comparison import DEFAULT_METHODS
-from prompt_opt.study.evaluation import evaluation_tables
-from prompt_opt.study.fitting import fit_file
 from prompt_opt.study.methods import named_methods
 from prompt_opt.study.report.tables import Table
-from prompt_opt.study.sources import is_public, load_coded
 
 
 def _reading(args: Namespace) -> dict[str, Any]:

@@ -159,6 +159,16 @@ class PROMPTCV(Calibrated, PROMPT):
             raise ValueError("candidates and gammas must not be empty.")
         return expanded
 
+    def _base(self) -> PROMPT:
+        """The model whose settings the candidates vary."""
+        settings = {name: getattr(self, name) for name in PROMPT().get_params().keys() & self.get_params().keys()}
+        settings["term_weights"] = (1, 1, 1, 1) if self.term_weights is None else self.term_weights
+        return PROMPT(**settings)
+
+    def _chosen(self) -> PROMPT:
+        """A model with the settings that won, not yet fitted."""
+        return with_parameters(self._base(), self.best_params_)
+
     def _reads_partitions(self) -> bool:
         settings = [{"kernel": self.kernel, "features": self.features, **each} for each in self._expanded_candidates()]
         return all(each["kernel"] == "linear" and each["features"] is None for each in settings)
@@ -182,9 +192,7 @@ class PROMPTCV(Calibrated, PROMPT):
             data: TrainingData = X
         else:
             data = Instances(X, grades, as_sample_weight(weights, len(grades)), as_groups(groups))
-        settings = {name: getattr(self, name) for name in PROMPT().get_params().keys() & self.get_params().keys()}
-        settings["term_weights"] = (1, 1, 1, 1) if self.term_weights is None else self.term_weights
-        base = PROMPT(**settings)
+        base = self._base()
         given = self._expanded_candidates()
         if self.lams is None:
             self.lams_ = np.unique(_default_grid([with_parameters(base, each) for each in given], X, grades, weights))
@@ -201,7 +209,7 @@ class PROMPTCV(Calibrated, PROMPT):
         self.lam_ = float(self.lams_[place])
         self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
 
-        best = with_parameters(base, self.best_params_)
+        best = self._chosen()
         # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
         by_row = isinstance(as_penalty(best.penalty), L2 | Norm | LabelGraph)
         self.calibration_ = calibrate_on(search.best_outcomes, cut_measure, by_row)

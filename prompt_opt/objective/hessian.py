@@ -16,23 +16,25 @@ from prompt_opt.objective.curvature import CurvatureByWeight
 from prompt_opt.objective.design import Design
 from prompt_opt.objective.loss import Loss
 from prompt_opt.objective.pairs import Rows
+from prompt_opt.objective.penalties import L2, Penalty
 from prompt_opt.objective.regulariser import Regulariser
+from prompt_opt.objective.structured import LabelGraph
 
 LARGEST_FACTORISED = 4000  # weights
 MAX_CG_STEPS = 2000
 _QUICK_FACTORISATION = 1500
 
 
-def check_differentiable(loss: Loss, regulariser: Regulariser) -> None:
+def check_differentiable(loss: Loss, penalty: Penalty, ratio: float) -> None:
     """Refuse an objective whose solution has no derivative, and name the nearest that has."""
     if not loss.smooth:
         raise ValueError(
             f"{type(loss).__name__} has a kink, so the objective has no second derivative. Use loss='squared_hinge', "
             "which is nearest to the hinge, or 'logistic'."
         )
-    if not regulariser.is_quadratic:
+    if ratio and type(penalty) not in (L2, LabelGraph):
         raise ValueError(
-            f"The penalty {type(regulariser.penalty).__name__} is not quadratic, so the objective has no second "
+            f"The penalty {type(penalty).__name__} is not quadratic, so the objective has no second "
             "derivative that we can compute. Use penalty='l2' or a LabelGraph."
         )
 

@@ -328,7 +328,7 @@ class Problem:
 
         It is ∇²Ω + lam · Aᵀ diag(C·ℓ″(Aw + b)) A. A product touches only the pairs at which ℓ″ is not 0.
         """
-        check_differentiable(self.loss, self.regulariser)
+        check_differentiable(self.loss, self.penalty, self.penalty_ratio)
         return self.hessian_at(self.pairs.margins(self.outputs(w)))
 
     def hessian_at(self, margins: np.ndarray) -> Hessian:

@@ -47,10 +47,6 @@ class Regulariser:
             return (1 - self.ratio) * identity + self.ratio * self.penalty.matrix
         return identity
 
-    @property
-    def is_quadratic(self) -> bool:
-        return self.is_ridge or type(self.penalty) is LabelGraph
-
     def gradient(self, weights: np.ndarray) -> np.ndarray:
         """∇Ω(w) for a quadratic Ω. It is also the product of Ω's Hessian with w."""
         if self.is_ridge:

@@ -29,6 +29,7 @@ from prompt_opt.solvers.watch import Progress, Watch
 SINGLE_PRECISION_TOL = 1e-4
 
 
+MANY_WEIGHTS = 10_000_000  # past which a certificate, with its copies in double precision, costs many steps
 SolverChoice: TypeAlias = str | Solver | PlainSolver
 
 
@@ -62,6 +63,8 @@ def _run_stage(
     first_check = len(best.history)
     earlier = best.n_iter
     fewest = getattr(solver, "between_checks", 3)
+    if task.problem.n_weights > MANY_WEIGHTS and not stores_multipliers(solver):
+        fewest = max(fewest, 50)
     due = max(fewest, int(0.9 * task.expected_iterations.get(stage.solver, 0)))
     unchecked = None
     watch = task.watch

@@ -90,7 +90,7 @@ class Stream(Solver):
     max_iter: int = 10_000
     memory: int | None = None
     stores_multipliers: ClassVar[bool] = False
-    between_checks: ClassVar[int] = 50
+    between_checks: ClassVar[int] = 20
 
     def obstacle(self, problem: Problem) -> str | None:
         return None if problem.design.all_common else "needs features that all labels share"

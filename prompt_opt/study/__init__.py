@@ -1,10 +1,8 @@
 """Comparing methods: a runner that resumes, the field's statistics, and its tables and diagrams."""
 
 from prompt_opt.selection.splits import half_splits, make_splits
-from prompt_opt.study.applying import evaluate_file, explain_file, predict_file
 from prompt_opt.study.benchmark import run_benchmark
 from prompt_opt.study.comparison import compare
-from prompt_opt.study.fitting import fit_file
 from prompt_opt.study.records import compact_study, load_study
 from prompt_opt.study.report.statistics import bonferroni_dunn, corrected_t_test, friedman_test, nemenyi, wilcoxon_test
 from prompt_opt.study.report.summary import Summary, comparison_table, paired_table, wilcoxon_table
@@ -19,16 +17,12 @@ __all__ = [
     "compare",
     "comparison_table",
     "corrected_t_test",
-    "evaluate_file",
-    "explain_file",
-    "fit_file",
     "friedman_test",
     "half_splits",
     "load_study",
     "make_splits",
     "nemenyi",
     "paired_table",
-    "predict_file",
     "run_benchmark",
     "run_study",
     "wilcoxon_table",

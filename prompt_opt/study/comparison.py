@@ -19,6 +19,7 @@ from prompt_opt.common.output import check_output
 from prompt_opt.common.types import Fold
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.reading import Reading
+from prompt_opt.datasets.sources import check_labelled, input_files, load_coded
 from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.selection.splits import make_splits
 from prompt_opt.study import benchmark as ours
@@ -27,7 +28,6 @@ from prompt_opt.study.methods import is_tuned_by_us, named_methods
 from prompt_opt.study.outputs import OUTPUTS, Comparison, write_comparison
 from prompt_opt.study.planning import split_groups
 from prompt_opt.study.run import run_study
-from prompt_opt.study.sources import check_labelled, input_files, load_coded
 from prompt_opt.targets.grades import as_masked
 
 DEFAULT_METHODS = ("PROMPT", "RankSVM", "BSVM", "BSVM-threshold")

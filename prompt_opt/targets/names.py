@@ -24,6 +24,20 @@ def fitted_label_names(model: BaseEstimator) -> list[str] | None:
     return getattr(model, "label_names_", None)
 
 
+def grades_for(model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None) -> Grades:
+    """Y's grades for the model's labels alone, in its order."""
+    known = fitted_label_names(model)
+    grades = Grades.of(as_pandas(Y), mask, X=X, known_names=known or ())
+    if known and grades.label_names and grades.label_names != known:
+        place = {name: k for k, name in enumerate(grades.label_names)}
+        if absent := [name for name in known if name not in place]:
+            raise ValueError(f"Y lacks {len(absent)} of the model's labels, such as {absent[0]!r}.")
+        grades = Grades(grades.values[:, [place[name] for name in known]], known)
+    if grades.shape[1] != len(model.classes_):
+        raise ValueError(f"Y has {grades.shape[1]} labels, but the model has {len(model.classes_)}.")
+    return grades
+
+
 def aligned_by_rows(
     grades: LazyRows, names: Sequence[str], scores: LazyRows, model_names: Sequence[str]
 ) -> tuple[LazyRows, LazyRows]:

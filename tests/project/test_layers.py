@@ -21,6 +21,7 @@ LAYERS = [
     "persistence",
     "plotting",
     "study",
+    "commands",
     "cli",
 ]
 FILES = {

@@ -1,9 +1,10 @@
-"""The convex form of the PRO loss for PyTorch. It needs the `torch` extra."""
+"""The convex form of the PRO loss for PyTorch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
@@ -13,12 +14,6 @@ from prompt_opt.objective.losses import Hinge, Logistic, SquaredHinge, as_loss
 from prompt_opt.targets import as_term_weights
 from prompt_opt.targets.grades import Grades
 from prompt_opt.targets.weights import as_sample_weight
-
-try:
-    import torch
-except ImportError as error:
-    raise ImportError("prompt_opt.torch needs PyTorch: install the 'torch' extra of this package.") from error
-
 
 _LOSSES: dict[type, Callable[[torch.Tensor], torch.Tensor]] = {
     Hinge: lambda z: torch.relu(1 - z),
@@ -45,7 +40,7 @@ class _NumPyLoss(torch.autograd.Function):
         return incoming * _NumPyLoss.apply(*context.saved_tensors, *context.following), None, None
 
 
-def _as_array(values: Any) -> Any:
+def as_array(values: Any) -> Any:
     """A tensor as NumPy's, which has no bfloat16. Anything else stays as it is."""
     if not isinstance(values, torch.Tensor):
         return values
@@ -57,7 +52,7 @@ def _checked_grades(grades: Any, mask: Any, device: torch.device) -> torch.Tenso
     """Grades in the same order on this device, with NaN for unknown. A plain tensor never leaves its device."""
     if isinstance(grades, torch.Tensor) and grades.ndim == 2 and mask is None and bool((grades >= 0).all()):
         return grades.to(device)
-    values = Grades.of(_as_array(grades), _as_array(mask)).values
+    values = Grades.of(as_array(grades), as_array(mask)).values
     # Not every device has double precision. A grade's place in its row is exact in single precision.
     places = np.where(values > 0, rankdata(np.nan_to_num(values), "dense", axis=1), values)
     return torch.as_tensor(places, dtype=torch.float32, device=device)
@@ -132,7 +127,7 @@ class PROLoss(torch.nn.Module):
         # Not as a product of matrices, which autocast would take in half precision.
         losses = (torch.stack(terms, dim=1) * scores.new_tensor(self.term_weights)).sum(dim=1)
         if sample_weight is not None:
-            checked = as_sample_weight(_as_array(sample_weight), n)
+            checked = as_sample_weight(as_array(sample_weight), n)
             is_tensor = isinstance(sample_weight, torch.Tensor)
             losses = losses * torch.as_tensor(sample_weight if is_tensor else checked).to(losses)
         if self.reduction == "none":

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
+from prompt_opt.commands.evaluation import evaluate
 from prompt_opt.common.cells import CellError
 from prompt_opt.common.output import check_output, csv_text, write_atomically
 from prompt_opt.common.tables import brief
@@ -22,6 +23,7 @@ from prompt_opt.common.types import MatrixLike
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.examples import Examples, Layout, located
 from prompt_opt.datasets.reading import Reading
+from prompt_opt.datasets.sources import check_labelled, input_files, load_examples
 from prompt_opt.features.columns import coded, typed_table
 from prompt_opt.features.roles import is_named_as_identifier
 from prompt_opt.features.slots import NUMBER, Verbatim
@@ -30,8 +32,6 @@ from prompt_opt.models.explanation import explain
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.persistence.model_files import load_model
 from prompt_opt.persistence.nodes import KEPT
-from prompt_opt.study.evaluation import evaluate
-from prompt_opt.study.sources import check_labelled, input_files, load_examples
 from prompt_opt.targets.grades import grades_from_scores
 from prompt_opt.targets.learners import scores_by_rows, top_labels
 from prompt_opt.targets.names import fitted_label_names

@@ -19,6 +19,7 @@ from prompt_opt.datasets.examples import Examples, located
 from prompt_opt.datasets.label_files import read_descriptions
 from prompt_opt.datasets.multi_file import expanded_patterns, read_partitions, stacked
 from prompt_opt.datasets.reading import Reading
+from prompt_opt.datasets.sources import check_labelled, input_files, is_public, load_examples
 from prompt_opt.metrics.pro import pro_loss
 from prompt_opt.models.predictors import KernelPredictor
 from prompt_opt.models.prompt import PROMPT
@@ -26,7 +27,6 @@ from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.persistence.model_files import load_model, save_model
 from prompt_opt.selection.criteria import Criterion, label_balance
-from prompt_opt.study.sources import check_labelled, input_files, is_public, load_examples
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_term_weights
 
