@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from benchmark import Benchmark, parser
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
@@ -19,6 +18,7 @@ from prompt_opt.models import PROMPT, Standardiser
 from prompt_opt.selection.cuts import best_cut
 from prompt_opt.study import Table, half_splits
 from prompt_opt.study.report.tables import save_tables
+from support.benchmark import Benchmark, parser
 
 SETS = ("emotions", "scene", "yeast", "enron")
 SPLITS = 3

@@ -1,7 +1,6 @@
 """Why LIFT's one-error on corel16k differs from its paper's: each part of the method is changed in turn."""
 
 import numpy as np
-from harness import EVERY_SPLIT, dataset, parser, publish, study
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -12,6 +11,7 @@ from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Summary, Table, half_splits
 from prompt_opt.study.records import read_record, write_record
 from prompt_opt.study.report.summary import paired_differences
+from support.harness import EVERY_SPLIT, dataset, parser, publish, study
 
 SPLITS = {"corel16k-s2": 3}
 SHOWN = ("one_error", "average_precision", "ranking_loss")

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from benchmark import Benchmark, Result, parser
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
-from text_sets import BRIGHTER, SPLITS_NOTE, text_split
 
 from prompt_opt import AutoPROMPT, TableRanker
 from prompt_opt.datasets import load_dataset, make_tickets
@@ -23,6 +21,8 @@ from prompt_opt.metrics import f1, kendall_tau, ndcg, precision_at_k
 from prompt_opt.selection.cuts import best_cut
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import save_tables
+from support.benchmark import Benchmark, Result, parser
+from support.text_sets import BRIGHTER, SPLITS_NOTE, text_split
 
 TEXT_SETS = ("goemotions", "cooking", *BRIGHTER)
 GROWTH = {"tickets": 5000, "goemotions": 4300}

@@ -3,26 +3,16 @@
 import os
 import tempfile
 import time
-from typing import Any
 
-import numpy as np
-from benchmark import Benchmark, Result, parser
-from text_sets import SPLITS_NOTE, text_split
-
-from prompt_opt import PROMPTCV, TableRanker
-from prompt_opt.features.pretrained import ENGLISH, MULTILINGUAL, Encoder
-from prompt_opt.metrics import NAMED_METRICS
+from prompt_opt import TableRanker
+from prompt_opt.features.pretrained import Encoder
 from prompt_opt.metrics.registry import metric_title
-from prompt_opt.models.table_ranker import default_learner
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import save_tables
+from support.benchmark import Benchmark, Result, parser
+from support.text_models import ENCODERS, MEASURES, learner_for, measures
+from support.text_sets import SPLITS_NOTE, text_split
 
-ENCODERS = {
-    "words": None,
-    "MiniLM": "sentence-transformers/all-MiniLM-L6-v2",
-    "mpnet": ENGLISH,
-    "multilingual MiniLM": MULTILINGUAL,
-}
 FROZEN = {
     "brighter-eng": ("pro_loss", ("words", "MiniLM", "mpnet")),
     "brighter-deu": ("pro_loss", ("words", "multilingual MiniLM")),
@@ -30,17 +20,6 @@ FROZEN = {
     "semeval2007": ("pro_loss", ("words", "MiniLM", "mpnet")),
     "cooking": ("precision_at_1", ("words", "MiniLM")),
 }
-MEASURES = ("pro_loss", "ndcg", "precision_at_1")
-
-
-def learner_for(metric: str, seed: int = 0) -> PROMPTCV:
-    """The default learner, tuned for the metric."""
-    return default_learner(metric=metric, random_state=seed)
-
-
-def measures(model: TableRanker, X: Any, Y: np.ndarray) -> Result:
-    scores = np.asarray(model.decision_function(X))
-    return {metric: NAMED_METRICS[metric](Y, scores) for metric in MEASURES}
 
 
 def frozen(name: str, features: str, metric: str) -> Result:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import product
 
 import pandas as pd
-from harness import parser, publish, study
-from protocol import leak_note, orders_note
 
 from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.study import Summary, Table
 from prompt_opt.study.methods import TUNING_NOTE, tuned_prompt
 from prompt_opt.study.report.tables import save_tables
+from support.harness import parser, publish, study
+from support.protocol import leak_note, orders_note
 
 SETS = ("emotion6", "painting", "emotions", "scene", "yeast")
 SPLITS = 3

@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from benchmark import Benchmark, Result, parser
-from encoders import ENCODERS, MEASURES, learner_for, measures
-from text_sets import text_split
 
 from prompt_opt import TableRanker
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import save_tables
 from prompt_opt.targets import Grades
+from support.benchmark import Benchmark, Result, parser
+from support.text_models import ENCODERS, MEASURES, learner_for, measures
+from support.text_sets import text_split
 
 TUNED_SETS = ("brighter-eng", "semeval2007")
 SEEDS = (0, 1, 2)

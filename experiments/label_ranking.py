@@ -1,11 +1,7 @@
 """The 16 standard label-ranking sets under ten-fold cross-validation, beside the published results."""
 
 import pandas as pd
-from drawing import rule_differences
-from harness import EVERY_SPLIT, parser, publish, study
 from matplotlib.figure import Figure
-from missing_labels import WithMissingLabels
-from protocol import PUBLISHED
 from sklearn.model_selection import RepeatedKFold
 
 from prompt_opt import AutoPROMPT
@@ -16,6 +12,10 @@ from prompt_opt.study.methods import tuned_prompt
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.report.summary import Summary
 from prompt_opt.study.report.tables import Bold, Table, save_tables
+from support.drawing import rule_differences
+from support.harness import EVERY_SPLIT, parser, publish, study
+from support.missing_labels import WithMissingLabels
+from support.protocol import PUBLISHED
 
 FOLDS = RepeatedKFold(n_splits=10, n_repeats=5, random_state=0)
 SETS = [name for name in dataset_names() if name.startswith("kebi-")]

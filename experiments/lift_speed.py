@@ -5,7 +5,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from benchmark import Benchmark, parser
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.metrics import euclidean_distances
@@ -19,6 +18,7 @@ from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import LIFT_METRICS
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Table, half_splits
+from support.benchmark import Benchmark, parser
 
 
 def plain_scores(X: Matrix, Y: np.ndarray, X_test: Matrix) -> np.ndarray:

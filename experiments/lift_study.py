@@ -4,17 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
-from harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
-from protocol import (
-    LARGE_SETS,
-    PUBLISHED,
-    REGULAR_SETS,
-    absent_note,
-    lift_data_note,
-    published_cell,
-    published_lift,
-    published_values,
-)
 
 from lift import LIFT, BinaryLIFT, InformationGainFeatures, LinearSVM, MetaLevelFeatures
 from prompt_opt import TunedByPROLoss
@@ -27,6 +16,17 @@ from prompt_opt.study.methods import INNER_FOLDS
 from prompt_opt.study.plots import cd_figure
 from prompt_opt.study.records import read_plan
 from prompt_opt.study.report.tables import save_tables
+from support.harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
+from support.protocol import (
+    LARGE_SETS,
+    PUBLISHED,
+    REGULAR_SETS,
+    absent_note,
+    lift_data_note,
+    published_cell,
+    published_lift,
+    published_values,
+)
 
 SPLITS = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS)
 # On the large sets, every method but LIFT and BR gets one split of the two sets of Table 8, and none of the others.

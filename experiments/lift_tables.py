@@ -1,8 +1,6 @@
 """LIFT on 14 of its paper's 17 sets: Table 2, and its column of Tables 3 and 4."""
 
 import pandas as pd
-from harness import PAPER_SPLITS, dataset, parser, publish, study
-from protocol import LARGE_SETS, PUBLISHED, REGULAR_SETS, absent_note, lift_data_note, published_cell, published_values
 
 from lift import LIFT
 from prompt_opt.metrics import LIFT_METRICS
@@ -10,6 +8,16 @@ from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Summary, Table
 from prompt_opt.study.records import read_record, write_record
 from prompt_opt.study.report.tables import Bold, save_tables
+from support.harness import PAPER_SPLITS, dataset, parser, publish, study
+from support.protocol import (
+    LARGE_SETS,
+    PUBLISHED,
+    REGULAR_SETS,
+    absent_note,
+    lift_data_note,
+    published_cell,
+    published_values,
+)
 
 SPLITS = dict.fromkeys(REGULAR_SETS + LARGE_SETS, PAPER_SPLITS)
 MARGIN = 0.015

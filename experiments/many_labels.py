@@ -7,12 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from benchmark import Benchmark, Result, parser
-from generated import tagged_texts
 from scipy import sparse
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from sklearn.svm import LinearSVC
-from speed_problems import SHARED
 
 from prompt_opt import TableRanker
 from prompt_opt.datasets import load_dataset
@@ -20,6 +17,9 @@ from prompt_opt.metrics import precision_at_k
 from prompt_opt.models import TableEncoder
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import save_tables
+from support.benchmark import Benchmark, Result, parser
+from support.generated import tagged_texts
+from support.speed_problems import SHARED
 
 SETS = ("codiesp", "delicious")
 PLACES = (1, 3, 5)

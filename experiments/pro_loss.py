@@ -1,9 +1,6 @@
 """Table 1 of the PROMPT paper, with controls and variants, and each loss split into its four terms."""
 
 import pandas as pd
-from drawing import lead_figure
-from harness import PAPER_SPLITS, parser, publish, study
-from protocol import PUBLISHED, by_orders, orders_note
 
 from lift import LIFTFeatures
 from prompt_opt import PROMPT
@@ -15,6 +12,9 @@ from prompt_opt.study.benchmark import DATASETS
 from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
 from prompt_opt.study.plots import loss_terms_figure
 from prompt_opt.study.report.tables import save_tables
+from support.drawing import lead_figure
+from support.harness import PAPER_SPLITS, parser, publish, study
+from support.protocol import PUBLISHED, by_orders, orders_note
 
 METHODS = {
     "PROMPT": tuned_prompt(),

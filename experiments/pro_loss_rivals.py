@@ -3,9 +3,6 @@
 from collections import Counter
 
 import pandas as pd
-from drawing import lead_figure
-from harness import PAPER_SPLITS, parser, publish, study
-from protocol import by_orders, leak_note, orders_note
 
 from prompt_opt.metrics import NAMED_METRICS
 from prompt_opt.metrics.registry import metric_title
@@ -15,6 +12,9 @@ from prompt_opt.study.benchmark import DATASETS, SPLITS
 from prompt_opt.study.methods import ABLATIONS, BLENDS, named_methods
 from prompt_opt.study.report.summary import wilcoxon_table
 from prompt_opt.study.report.tables import Bold, save_tables
+from support.drawing import lead_figure
+from support.harness import PAPER_SPLITS, parser, publish, study
+from support.protocol import by_orders, leak_note, orders_note
 
 METHODS = named_methods(BLENDS)
 MAIN = [name for name in METHODS if name not in ABLATIONS]

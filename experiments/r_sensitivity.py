@@ -3,11 +3,8 @@
 from argparse import Namespace
 
 import pandas as pd
-from drawing import style
-from harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from protocol import LARGE_SETS, lift_data_note, orders_note
 from sklearn.pipeline import make_pipeline
 
 from lift import LIFT, LIFTFeatures
@@ -20,6 +17,9 @@ from prompt_opt.study import Summary, comparison_table
 from prompt_opt.study.methods import tuned_prompt
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.report.tables import save_tables
+from support.drawing import style
+from support.harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
+from support.protocol import LARGE_SETS, lift_data_note, orders_note
 
 RATIOS = {f"r = {ratio}": ratio for ratio in (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)}
 SPLITS = {"image": PAPER_SPLITS, "yeast": PAPER_SPLITS, "rcv1-s2": 3, "corel16k-s2": 3}

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
 
@@ -13,6 +12,7 @@ from prompt_opt.metrics import LIFT_METRICS
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.study import Table, corrected_t_test
 from prompt_opt.study.report.summary import paired_differences
+from support.harness import EVERY_SPLIT, PAPER_SPLITS, parser, publish, study
 
 METHODS = {"LIFT": LIFT(progress=False), "BR": BinaryRelevance(LinearSVM())}
 

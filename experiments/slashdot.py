@@ -1,14 +1,14 @@
 """Why ridge regression beats linear PROMPT on slashdot: the threshold, and the weight of the few relevant labels."""
 
 import numpy as np
-from harness import parser, publish, study
-from protocol import leak_note
 from sklearn.linear_model import Ridge
 
 from prompt_opt import PROMPT
 from prompt_opt.baselines import GradeRegression
 from prompt_opt.study import Summary, comparison_table
 from prompt_opt.study.methods import TUNING_NOTE, tuned
+from support.harness import parser, publish, study
+from support.protocol import leak_note
 
 LAMS = np.logspace(-2, 0.5, 6).tolist()
 METHODS = {

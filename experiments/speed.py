@@ -10,14 +10,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-from benchmark import Benchmark, Result, parser
-from drawing import style
 from matplotlib.figure import Figure
-from speed_duel import TOL, by_liblinear, duel_tables
-from speed_family import family_tables
-from speed_problems import CASES, MAIN_SETS, timed_solve, training_half, warm_up
-from speed_smooth import smooth_tables
-from speed_structured import structured_tables
 
 from prompt_opt.plotting import save_figure
 from prompt_opt.solvers import SOLVERS
@@ -25,6 +18,13 @@ from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.report.tables import save_tables
+from support.benchmark import Benchmark, Result, parser
+from support.drawing import style
+from support.speed_duel import TOL, by_liblinear, duel_tables
+from support.speed_family import family_tables
+from support.speed_problems import CASES, MAIN_SETS, timed_solve, training_half, warm_up
+from support.speed_smooth import smooth_tables
+from support.speed_structured import structured_tables
 
 PEERS = ("LIBLINEAR", "osqp", "ecos", "clarabel")
 NAMES = {"auto": "PROMPT", "osqp": "OSQP", "ecos": "ECOS", "clarabel": "Clarabel"}

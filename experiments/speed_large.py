@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmark import Benchmark, Result, parser
-from generated import measurements, tagged_texts
 from sklearn.svm import LinearSVC
 
 from lift import LIFT, LIFTFeatures
@@ -17,6 +15,8 @@ from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import NAMED_METRICS, average_precision, pro_loss
 from prompt_opt.study import Table, half_splits
 from prompt_opt.study.report.tables import save_tables
+from support.benchmark import Benchmark, Result, parser
+from support.generated import measurements, tagged_texts
 
 TEXTS = ((15_000, 5_000, 4_000), (10_000, 2_000, 10_000), (100_000, 2_000, 10_000))
 TALL = (1_000_000, 100, 50)

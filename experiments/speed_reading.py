@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from benchmark import Benchmark, in_turn, parser
 
 from prompt_opt.datasets import read_dataset
 from prompt_opt.datasets.reading import Reading, read_examples
 from prompt_opt.models import TableEncoder
 from prompt_opt.study import Table
+from support.benchmark import Benchmark, in_turn, parser
 
 ROWS = 100_000
 

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from benchmark import Benchmark, Result, parser
-from speed_problems import MAIN_SETS, SHARED, generated, timed_solve, training_half, warm_up
 
 from prompt_opt import Problem, solve, solve_path
 from prompt_opt.common.matrices import dense
@@ -17,6 +15,8 @@ from prompt_opt.datasets import read_dataset
 from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import save_tables
+from support.benchmark import Benchmark, Result, parser
+from support.speed_problems import MAIN_SETS, SHARED, generated, timed_solve, training_half, warm_up
 
 SMALL = ("emotions", "scene", "yeast")
 CHANGES = {"as given": (1, 0), "× 1e-3": (1e-3, 0), "× 1e3": (1e3, 0), "+ 100": (1, 100)}

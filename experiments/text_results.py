@@ -6,17 +6,17 @@ import time
 
 import numpy as np
 import pandas as pd
-from benchmark import Benchmark, Result, parser
-from encoders import ENCODERS
-from intensities import mean_pearson
-from protocol import PUBLISHED
-from text_sets import BRIGHTER, text_split
 
 from prompt_opt import TableRanker, out_of_fold_scores
 from prompt_opt.features.networks import model_folder, new_text_network
 from prompt_opt.metrics import f1
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import Bold, save_tables
+from support.benchmark import Benchmark, Result, parser
+from support.intensities import mean_pearson
+from support.protocol import PUBLISHED
+from support.text_models import ENCODERS
+from support.text_sets import BRIGHTER, text_split
 
 # Each BRIGHTER set has the encoder that `auto` picks. GoEmotions has a smaller one, for its 54,000 texts.
 FROZEN = dict.fromkeys(BRIGHTER, "multilingual MiniLM") | {"brighter-eng": "mpnet", "goemotions": "MiniLM"}

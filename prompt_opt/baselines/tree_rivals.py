@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 from scipy.stats import rankdata
-from sklearn.ensemble import ExtraTreesRegressor
 
 from prompt_opt.common.extras import extra
 from prompt_opt.common.matrices import dense, is_sparse, side_by_side
 from prompt_opt.common.types import Matrix
 from prompt_opt.common.workers import worker_count
 from prompt_opt.ensemble.context import FoldContext, KernelFeatures, Member
+from prompt_opt.ensemble.forest import grow_forest
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -33,27 +33,14 @@ def _where_held_out(model: Scores, X: Matrix, weights: np.ndarray) -> np.ndarray
     return scores
 
 
-@dataclass(frozen=True)
-class _Forest:
-    forest: ExtraTreesRegressor
-
-    def __call__(self, X: Matrix) -> np.ndarray:
-        return self.forest.predict(X).reshape(X.shape[0], -1)
-
-
 def forest_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     """For each target, forests with leaves of 1 and of 5 rows: 100 trees a fold, and 300 in the end."""
     X = view.problem.design.common[:, :-1]
 
-    def grown(targets: np.ndarray, leaf: int, weights: np.ndarray, trees: int) -> Scores:
-        rows = np.flatnonzero(weights)
-        options = {"n_jobs": training.n_jobs, "random_state": training.seed}
-        forest = ExtraTreesRegressor(trees, min_samples_leaf=leaf, max_features="sqrt", **options)
-        return _Forest(forest.fit(X[rows], targets[rows] if targets.shape[1] > 1 else targets[rows, 0], weights[rows]))
-
     for (name, targets), leaf in product(training.regression_targets().items(), (1, 5)):
-        scores = training.held_out_by(partial(grown, targets, leaf, trees=100), X)
-        yield Member(f"extra trees on {name}", leaf, scores, partial(grown, targets, leaf, training.sample_weight, 300))
+        grow = partial(grow_forest, X, targets, training=training, min_samples_leaf=leaf, max_features="sqrt")
+        scores = training.held_out_by(partial(grow, n_estimators=100), X)
+        yield Member(f"extra trees on {name}", leaf, scores, partial(grow, training.sample_weight, n_estimators=300))
 
 
 def _with_labels(X: Matrix, q: int) -> Matrix:

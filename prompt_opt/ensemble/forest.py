@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
@@ -81,20 +82,28 @@ def _min_split(n_rows: int, n_labels: int) -> int:
     return max(MIN_SPLIT, n_rows * max(n_labels, 10) // 20_000)
 
 
+def grow_forest(X: Matrix, targets: np.ndarray, weights: np.ndarray, training: FoldContext, **settings: Any) -> Forest:
+    """Extra trees on the rows of positive weight. `settings` are those of `ExtraTreesRegressor`."""
+    rows = np.flatnonzero(weights)
+    forest = ExtraTreesRegressor(n_jobs=training.n_jobs, random_state=training.seed, **settings)
+    y = targets[rows] if targets.shape[1] > 1 else targets[rows, 0]
+    return Forest.of(forest.fit(X[rows], y, weights[rows]))
+
+
 def _grown(X: np.ndarray, targets: np.ndarray, weights: np.ndarray, training: FoldContext) -> Forest:
     """Unknown targets take their label's mean. Equal rows are merged, so that a weight acts as repeated rows do."""
     n_features = X.shape[1]
     targets = np.where(np.isnan(targets), label_means(targets, weights), targets)
     rows, places = np.unique(np.c_[X, targets][weights > 0].astype(np.float32), axis=0, return_inverse=True)
-    forest = ExtraTreesRegressor(
-        TREES,
+    return grow_forest(
+        rows[:, :n_features],
+        rows[:, n_features:],
+        np.bincount(places.ravel(), weights[weights > 0]),
+        training,
+        n_estimators=TREES,
         min_samples_split=_min_split(len(rows), targets.shape[1]),
         max_features=min(n_features, MAX_FEATURES),
-        n_jobs=training.n_jobs,
-        random_state=training.seed,
     )
-    y = rows[:, n_features:] if targets.shape[1] > 1 else rows[:, -1]
-    return Forest.of(forest.fit(rows[:, :n_features], y, np.bincount(places.ravel(), weights[weights > 0])))
 
 
 def tree_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:

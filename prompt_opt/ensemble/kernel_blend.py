@@ -22,6 +22,7 @@ from prompt_opt.models.predictors import KernelPredictor
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.selection.calibration import score_deviation
 from prompt_opt.selection.criteria import Criterion, label_balance, term_weight_candidates
+from prompt_opt.selection.search import Tried, climb
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_term_weights
 
@@ -62,15 +63,13 @@ def _with_best_term_weights(X: Matrix, context: FoldContext) -> FoldContext:
     candidates = term_weight_candidates(context.criterion, *balance)
     if len(candidates) == 1:
         return context
-    least = np.inf
-    for term_weights in candidates:
-        tried = context.under(as_term_weights(term_weights).tolist())
-        (member,) = margin_members(linear_view(X, tried), tried)
-        if (loss := tried.loss(member.held_out)) > least:
-            break
-        least = loss
-        context = tried
-    return context
+
+    def vary(_: Tried | None, term_weights: Sequence[float] | None) -> Tried:
+        varied = context.under(as_term_weights(term_weights).tolist())
+        (member,) = margin_members(linear_view(X, varied), varied)
+        return Tried(varied, varied.loss(member.held_out))
+
+    return climb(vary(None, candidates[0]), candidates[1:], vary).settings
 
 
 def _described(member: Mapping[str, Any]) -> str:

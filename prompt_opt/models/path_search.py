@@ -18,7 +18,7 @@ from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import L2, as_penalty
 from prompt_opt.selection.criteria import NEARLY_PERFECT, Criterion, label_balance, term_weight_candidates
 from prompt_opt.selection.held_out import CALIBRATION_CELLS, HeldOut, TrainingData, fold_losses, weighted_folds
-from prompt_opt.selection.search import NEGLIGIBLE, cross_validate, has_turned
+from prompt_opt.selection.search import NEGLIGIBLE, Tried, climb, cross_validate, has_turned
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.offsets import split_offset
 
@@ -135,8 +135,8 @@ class PathSearch:
         is_smooth_ridge = as_loss(model.loss).smooth and isinstance(as_penalty(model.penalty), L2)
         return min(place, self._useful_range(model)[1] + 1) if self.may_skip and is_smooth_ridge else place
 
-    def _try(self, base: PROMPT, candidate: dict[str, object], place: int | None, gain: float) -> tuple[float, int]:
-        """Walk one path, from near the lam at `place` if that is given. Return its least loss, and the place of that.
+    def _try(self, base: PROMPT, candidate: dict[str, object], place: int | None, gain: float) -> Tried:
+        """Walk one path, from near the lam at `place` if that is given.
 
         It becomes the winner if it lowers the best loss so far by more than the share `gain`.
         """
@@ -170,7 +170,7 @@ class PathSearch:
             self.starts = [outcome.weights for outcome in found.outcomes]
         self.candidates.append(candidate)
         self.losses.append(np.pad(found.losses, ((first, 0), (0, 0)), constant_values=np.inf))
-        return found.least_loss, first + found.best
+        return Tried(candidate, found.least_loss, first + found.best)
 
     def _is_blind(self) -> bool:
         """Whether the measure was the same for all the settings, or nearly perfect even for the weakest."""
@@ -195,14 +195,11 @@ class PathSearch:
         if len(self.term_weights) > 1:
             axes = {"term_weights": self.term_weights, **axes}
         axes = {name: values for name, values in axes.items() if len(values) and name not in candidate}
-        best = {**candidate, **{name: values[0] for name, values in axes.items()}}
-        least, place = self._try(base, best, None, 0)
+        best = self._try(base, {**candidate, **{name: values[0] for name, values in axes.items()}}, None, 0)
+
+        def vary(name: str, tried: Tried, value: object) -> Tried:
+            # The best lam moves little from one value to the next.
+            return self._try(base, {**tried.settings, name: value}, tried.place, self.noise)
+
         for name, values in axes.items():
-            for value in values[1:]:
-                # The best lam moves little from one value to the next.
-                loss, new_place = self._try(base, {**best, name: value}, place, self.noise)
-                if loss >= (1 - self.noise) * least:
-                    break
-                best = {**best, name: value}
-                least = loss
-                place = new_place
+            best = climb(best, values[1:], partial(vary, name), self.noise)

@@ -5,9 +5,9 @@ something about its held-out rows. The loop advances all the folds together, so 
 held-out loss has turned.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +17,17 @@ from prompt_opt.common.progress import progress_bar
 from prompt_opt.common.workers import blas_threads, worker_count
 
 Outcome = TypeVar("Outcome")
+Value = TypeVar("Value")
 
 NEGLIGIBLE = 5e-4  # a gain in a loss that would not show in three decimals
+
+
+class Tried(NamedTuple):
+    """Some settings with their held-out loss, and the place of their best lam if they have a path."""
+
+    settings: Any
+    loss: float
+    place: int = 0
 
 
 class Search(NamedTuple, Generic[Outcome]):
@@ -80,3 +89,14 @@ def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool
     # Near its lowest point, each gain is about the same share of the one before.
     next_gain = max(last_gain, 0) ** 2 / earlier_gain if earlier_gain > max(last_gain, 0) else last_gain
     return bool(next_gain < margin and last_gain < earlier_gain + margin / 4)
+
+
+def climb(start: Tried, values: Iterable[Value], vary: Callable[[Tried, Value], Tried], gain: float = 0) -> Tried:
+    """Search one setting. Vary the best so far by each value, while that lowers its loss by over the share `gain`."""
+    best = start
+    for value in values:
+        tried = vary(best, value)
+        if tried.loss >= (1 - gain) * best.loss:
+            break
+        best = tried
+    return best

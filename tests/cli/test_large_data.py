@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from generated import tagged_texts
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
@@ -16,6 +15,7 @@ from prompt_opt import load_model
 from prompt_opt.cli import main
 from prompt_opt.datasets import make_tickets, read_dataset
 from prompt_opt.solvers.best import Best
+from support.generated import tagged_texts
 
 X, Y = tagged_texts(80, 30, 210)
 

@@ -230,7 +230,7 @@ def test_meta_level_l2_distances_ignore_a_column_far_from_zero():
 
 
 def test_yeast_is_near_table_3(shared):
-    from protocol import published_values
+    from support.protocol import published_values
 
     yeast = load_dataset("yeast")
     ((train, test),) = half_splits(len(yeast.Y), 1)

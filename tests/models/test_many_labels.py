@@ -5,7 +5,6 @@ from functools import partial
 import literal
 import numpy as np
 import pytest
-from generated import tagged_texts
 from hypothesis import given, settings
 from scipy import sparse
 from scipy.stats import rankdata
@@ -14,6 +13,7 @@ from prompt_opt import PROMPT, PROMPTCV, metrics
 from prompt_opt.common import row_blocks
 from prompt_opt.targets import Grades, grades_from_scores
 from prompt_opt.targets.grades import best_labels
+from support.generated import tagged_texts
 
 MEASURES = [
     *metrics.NAMED_METRICS.values(),

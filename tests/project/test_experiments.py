@@ -8,10 +8,10 @@ from pathlib import Path
 import literal
 import numpy as np
 import pytest
-from gallery import gallery
 
 from prompt_opt import PROMPT
 from prompt_opt.study import half_splits, load_study, run_study
+from support.gallery import gallery
 
 COMMITTED = Path(__file__).parents[2] / "paper_figs"
 MANIFEST = json.loads((COMMITTED / "manifest.json").read_bytes())
@@ -95,14 +95,14 @@ def test_the_quick_version_has_every_script():
 
 
 def test_a_spent_budget_marks_a_case_and_stores_nothing(tmp_path):
-    from benchmark import Benchmark, parser
+    from support.benchmark import Benchmark, parser
 
     bench = Benchmark(parser("").parse_args(["--out", str(tmp_path), "--budget", "0.3"]), "waiting")
     assert bench.result(time.sleep, 600) == {"failure": "not run"} and not bench.path.exists()
 
 
 def test_a_benchmark_marks_a_child_that_overruns_or_fails():
-    from benchmark import measure
+    from support.benchmark import measure
 
     assert measure(time.sleep, (600,), seconds=0.5)["failure"] == "time cap"
     assert measure(int, ("x",), seconds=300)["failure"] == "failed: ValueError"

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from intensities import best_cuts, intensity, mean_pearson
-from missing_labels import WithMissingLabels, incomplete
 from scipy.stats import pearsonr
 
 from prompt_opt import PROMPT
 from prompt_opt.study.methods import tuned_prompt
+from support.intensities import best_cuts, intensity, mean_pearson
+from support.missing_labels import WithMissingLabels, incomplete
 
 
 def rankings(seed, n=400, q=5):

@@ -10,7 +10,6 @@ from functools import partial
 import literal
 import numpy as np
 import pytest
-from generated import tagged_texts
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -22,6 +21,7 @@ from prompt_opt.common import matrices
 from prompt_opt.common.products import add_product
 from prompt_opt.objective import certificate
 from prompt_opt.solvers import Stream, auto
+from support.generated import tagged_texts
 
 
 @settings(max_examples=40)

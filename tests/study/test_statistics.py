@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 import scikit_posthocs
 from matplotlib.figure import Figure
-from protocol import published_lift
 from scipy import stats
 
 from prompt_opt.metrics import LIFT_METRICS
 from prompt_opt.study import bonferroni_dunn, friedman_test, nemenyi, wilcoxon_test
 from prompt_opt.study.plots import plot_cd_diagram
 from prompt_opt.study.report.statistics import PostHocResult, rank_methods
+from support.protocol import published_lift
 
 TABLE_5 = dict(zip(LIFT_METRICS, [9.0555, 52.1503, 256.8024, 256.8024, 115.3636, 77.6981], strict=True))
 RANDOM = np.random.default_rng(0).normal(size=(12, 4)) + [0, 0.3, 1.2, 2]

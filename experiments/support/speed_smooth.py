@@ -3,18 +3,18 @@
 from statistics import geometric_mean
 
 import numpy as np
-from benchmark import Benchmark, Result, in_turn
-from protocol import words
 from scipy import sparse
 from scipy.optimize import OptimizeResult, minimize
 from scipy.special import expit
-from speed_family import SMOOTH, TOL
-from speed_problems import MAIN_SETS, training_half, warm_up
 
 from prompt_opt import Problem, solve
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.types import Matrix
 from prompt_opt.study import Table
+from support.benchmark import Benchmark, Result, in_turn
+from support.protocol import words
+from support.speed_family import SMOOTH, TOL
+from support.speed_problems import MAIN_SETS, training_half, warm_up
 
 TYPICAL_CURVATURE = {"logistic": 0.1, "squared_hinge": 0.7}
 

@@ -3,12 +3,12 @@
 from itertools import product
 
 import numpy as np
-from benchmark import Benchmark, Result
-from speed_family import TOL
-from speed_problems import timed_solve, training_half, warm_up
 
 from prompt_opt.objective import Bounds, LabelGraph, Penalty
 from prompt_opt.study import Table
+from support.benchmark import Benchmark, Result
+from support.speed_family import TOL
+from support.speed_problems import timed_solve, training_half, warm_up
 
 BACKENDS = {"clarabel": "Clarabel", "ecos": "ECOS", "osqp": "OSQP", "scs": "SCS"}
 CAP = 30

@@ -6,17 +6,17 @@ from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-from benchmark import Benchmark, Result
-from protocol import words
 from sklearn.preprocessing import StandardScaler
-from speed_peers import race
-from speed_problems import MAIN_SETS, timed_solve, training_half, warm_up
 
 from prompt_opt import Problem, solve
 from prompt_opt.common.matrices import dense
 from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.solvers.timing import fastest
 from prompt_opt.study import Table
+from support.benchmark import Benchmark, Result
+from support.protocol import words
+from support.speed_peers import race
+from support.speed_problems import MAIN_SETS, timed_solve, training_half, warm_up
 
 TOL = 1e-3
 SMOOTH = ("squared_hinge", "logistic")

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from speed_problems import SHARED
 
 from prompt_opt.common.matrices import dense
 from prompt_opt.datasets import load_dataset, read_dataset
+from support.speed_problems import SHARED
 
 BRIGHTER = tuple(f"brighter-{language}" for language in ("eng", "deu", "esp", "chn", "arq"))
 # Sets with no official split train on their first rows.

@@ -6,15 +6,15 @@ from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-from benchmark import Benchmark, Result, in_turn
 from sklearn.svm import LinearSVC
-from speed_peers import signed_rows
-from speed_problems import MAIN_SETS, training_half, warm_up
 
 from prompt_opt import Problem, solve
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.datasets import load_dataset
 from prompt_opt.study import Table, half_splits
+from support.benchmark import Benchmark, Result, in_turn
+from support.speed_peers import signed_rows
+from support.speed_problems import MAIN_SETS, training_half, warm_up
 
 TOL = 1e-3
 SPARSE_CASES = (("enron", 100), ("enron", 1000), ("slashdot", 100), ("slashdot", 1000), ("langlog", 100))

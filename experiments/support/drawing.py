@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from protocol import SIMULATED, orders
 
 from prompt_opt.plotting import literal
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.report.summary import paired_differences
+from support.protocol import SIMULATED, orders
 
 # Methods that share a figure differ in marker too, which is what tells them apart in greyscale.
 STYLES = {

@@ -18,7 +18,7 @@ from prompt_opt.solvers.registry import obstacle
 from prompt_opt.solvers.timing import timed_solution
 from prompt_opt.study import half_splits
 
-SHARED = Path(os.environ.get("PROMPT_OPT_SHARED") or Path(__file__).resolve().parents[2] / "shared")
+SHARED = Path(os.environ.get("PROMPT_OPT_SHARED") or Path(__file__).resolve().parents[3] / "shared")
 MAIN_SETS = ("emotions", "scene", "yeast", "enron", "cal500", "bibtex", "corel5k")
 CASES = [
     *((name, 1) for name in (*MAIN_SETS, "emotions-unscaled")),

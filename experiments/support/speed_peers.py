@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
-from speed_problems import generated
 
 from prompt_opt import Problem
 from prompt_opt.solvers.timing import fastest
+from support.speed_problems import generated
 
 Fit = Callable[[sparse.csr_matrix, np.ndarray, float], np.ndarray]  # from A, signed costs and a tolerance to w
 

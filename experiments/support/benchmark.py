@@ -13,11 +13,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import harness
 import psutil
 
 from prompt_opt.common.workers import blas_threads
 from prompt_opt.study.records import library_versions, read_record, write_record
+from support import harness
 
 Result = dict[str, Any]
 MAX_MB = 12_000

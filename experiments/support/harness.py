@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-from gallery import gallery
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import RepeatedKFold
 
@@ -20,6 +19,7 @@ from prompt_opt.study import compact_study, half_splits, load_study, run_study
 from prompt_opt.study.benchmark import text_features
 from prompt_opt.study.planning import DataSource
 from prompt_opt.study.records import read_record, write_record
+from support.gallery import gallery
 
 PAPER_SPLITS = 10
 EVERY_SPLIT = sys.maxsize
@@ -28,7 +28,7 @@ EVERY_SPLIT = sys.maxsize
 def parser(description: str | None, study: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
-    add("--out", type=Path, default=Path(__file__).parents[1] / "paper_figs", help="folder for records and outputs")
+    add("--out", type=Path, default=Path(__file__).parents[2] / "paper_figs", help="folder for records and outputs")
     add("--draw-only", action="store_true", help="redraw from the records, with no data")
     add("--datasets", nargs="+", metavar="NAME", help="run these data sets only")
     if study:

@@ -1,0 +1,1 @@
+"""What the experiment scripts import. Nothing here is run by itself."""
