@@ -18,6 +18,8 @@ from prompt_opt.models.representations import KernelRepresentation
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.objective import Problem
 from prompt_opt.objective.hessian import check_differentiable
+from prompt_opt.objective.losses import as_loss
+from prompt_opt.objective.penalties import as_penalty
 from prompt_opt.solvers import solve
 from prompt_opt.solvers.leave_one_out import left_out_outputs
 from prompt_opt.solvers.sensitivity import Optimum, Sensitivity
@@ -72,6 +74,17 @@ def chosen_settings(learner: BaseEstimator) -> PROMPT:
             "loss, or out_of_fold_scores."
         )
     return learner._chosen() if isinstance(learner, PROMPTCV) else learner
+
+
+def can_leave_out(learner: BaseEstimator) -> bool:
+    """Whether `left_out_scores` takes this learner."""
+    if not isinstance(learner, PROMPT) or (settings := chosen_settings(learner)).features is not None:
+        return False
+    try:
+        check_differentiable(as_loss(settings.loss), as_penalty(settings.penalty), settings.penalty_ratio)
+    except ValueError:
+        return False
+    return True
 
 
 class _Fit(NamedTuple):

@@ -363,6 +363,11 @@ class TableRanker(LabelRanker):
         return self.encoder_.describe()
 
     @property
+    def identifiers_(self) -> list[str]:
+        """The columns that name a row."""
+        return self.encoder_.identifiers_
+
+    @property
     def term_weights(self) -> Sequence[float] | None:
         return getattr(self.learner, "term_weights", None)
 
