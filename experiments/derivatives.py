@@ -12,14 +12,16 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from prompt_opt import PROMPT, Problem, TableRanker, audit, leave_one_out_scores, out_of_fold_scores
 from prompt_opt.common.matrices import dense
-from prompt_opt.datasets import load_dataset, load_ranked_digits
+from prompt_opt.datasets import load_dataset
 from prompt_opt.models.auditing import surprise
 from prompt_opt.selection.calibration import calibrate
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import save_tables
 from support.benchmark import Benchmark, Result, in_turn, parser
+from support.protocol import words
+from support.speed_problems import generated
 
-LAYERS = (("digits", 25, 5), ("digits", 100, 10), ("bibtex", 4880, 159))
+LAYERS = (("generated", 25, 5), ("generated", 100, 10), ("bibtex", 4880, 159))
 LEFT_OUT = ("emotions", "yeast", "enron")
 LOSSES = ("logistic", "squared_hinge")
 REFITS = 20
@@ -28,8 +30,11 @@ PLANTINGS = 3
 WRONG_SHARE = 0.05
 
 
-def _by_cvxpylayers(X: np.ndarray, Y: np.ndarray) -> Callable[[Any], Any]:
-    """A function from X to the coefficients. The problem is compiled here, off the clock."""
+def _by_cvxpylayers(X: np.ndarray, Y: np.ndarray, loss: str, with_outputs: bool) -> Callable[[Any], Any]:
+    """A function from X to the coefficients. The problem is compiled here, off the clock.
+
+    `with_outputs` makes the outputs variables, which keeps the constraints sparse.
+    """
     import cvxpy as cp
     import torch
     from cvxpylayers.torch import CvxpyLayer
@@ -37,10 +42,14 @@ def _by_cvxpylayers(X: np.ndarray, Y: np.ndarray) -> Callable[[Any], Any]:
     rows = Problem.from_data(X, Y).rows()
     features = cp.Parameter((len(X), X.shape[1] + 1))
     W = cp.Variable((X.shape[1] + 1, Y.shape[1] + 1))
-    outputs = cp.Variable((len(X), Y.shape[1] + 1))  # as variables, they keep the constraints sparse
+    outputs = cp.Variable((len(X), Y.shape[1] + 1)) if with_outputs else features @ W
     margins = outputs[rows.instance, rows.higher] - outputs[rows.instance, rows.lower]
-    objective = cp.Minimize(cp.sum_squares(W) / 2 + rows.cost @ cp.logistic(-margins))
-    layer = CvxpyLayer(cp.Problem(objective, [outputs == features @ W]), [features], [W])
+    if loss == "logistic":
+        total = rows.cost @ cp.logistic(-margins)
+    else:
+        total = cp.sum_squares(cp.multiply(np.sqrt(rows.cost), cp.pos(1 - margins)))
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(W) / 2 + total), [outputs == features @ W] * with_outputs)
+    layer = CvxpyLayer(problem, [features], [W])
 
     def coefficients(X: Any) -> Any:
         (W,) = layer(torch.cat([X, torch.ones(len(X), 1, dtype=X.dtype)], dim=1))
@@ -49,26 +58,29 @@ def _by_cvxpylayers(X: np.ndarray, Y: np.ndarray) -> Callable[[Any], Any]:
     return coefficients
 
 
-def layer(name: str, n: int, q: int) -> Result:
+def layer(name: str, n: int, q: int, loss: str) -> Result:
     """Forward, and back to X, in double precision."""
     import torch
 
     from prompt_opt.torch import PROMPTLayer
 
     torch.set_num_threads(1)
-    data = load_ranked_digits(n) if name == "digits" else load_dataset(name)
-    X, Y = dense(data.X if name == "digits" else normalize(data.X))[:n], np.asarray(data.Y)[:n, :q]
+    if name == "generated":
+        X, Y = generated(n, 64, q, 3)
+    else:
+        data = load_dataset(name)
+        X, Y = dense(normalize(data.X[:n])), np.asarray(data.Y[:n])
 
     def gradient(coefficients: Callable[[Any], Any]) -> np.ndarray:
         features = torch.tensor(X, requires_grad=True)
         coefficients(features).square().sum().backward()
         return np.asarray(features.grad)
 
-    methods = [lambda features: PROMPTLayer()(features, Y[: len(features)])[0]]
-    for size in (20, 400):  # loads the compiled loops
+    methods = [lambda features: PROMPTLayer(loss)(features, Y[: len(features)])[0]]
+    for size in (10, 400):  # loads the compiled loops
         methods[0](torch.tensor(X[:size], requires_grad=True)).sum().backward()
-    if name == "digits":
-        methods.append(_by_cvxpylayers(X, Y))
+    if name == "generated":
+        methods += [_by_cvxpylayers(X, Y, loss, with_outputs) for with_outputs in (True, False)]
     seconds, (ours, *theirs) = in_turn(*(lambda each=each: gradient(each) for each in methods))  # type: ignore[misc]
     difference = [float(np.linalg.norm(ours - each) / np.linalg.norm(ours)) for each in theirs]
     return {"seconds": seconds[0], "peer": seconds[1:], "difference": difference, "features": X.shape[1]}
@@ -135,14 +147,19 @@ def layer_table(bench: Benchmark) -> Table:
         ours = [str(found["features"]), f"{found['seconds']:.3g}"]
         if not found["peer"]:
             return [*ours, "not tried", "", ""]
-        (peer,) = found["peer"]
-        return [*ours, f"{peer:.3g}", f"{peer / found['seconds']:.0f}", f"{found['difference'][0]:.0e}"]
+        peer = min(found["peer"])
+        return [*ours, f"{peer:.3g}", f"{peer / found['seconds']:.0f}", f"{max(found['difference']):.0e}"]
 
-    header = ["Data", "Rows", "Labels", "Features", "Seconds", "cvxpylayers'", "Ratio", "Gradients differ by"]
-    rows = [_row(list(map(str, case)), bench.result(layer, *case), len(header), cells) for case in LAYERS]
+    header = ["Data", "Rows", "Labels", "Loss", "Features", "Seconds", "cvxpylayers'", "Ratio", "Gradients differ by"]
+    rows = [
+        _row([*map(str, case), words(loss)], bench.result(layer, *case, loss), len(header), cells)
+        for case in LAYERS
+        for loss in LOSSES
+    ]
     note = (
-        "The logistic loss at λ = 1, forward and back to X, in double precision. Median CPU time on one thread. "
-        "cvxpylayers has its default solver and tolerance, and its compilation is not counted."
+        "At λ = 1, forward and back to X, in double precision. Median CPU time on one thread. "
+        "cvxpylayers has the faster of two formulations, and its default solver. Its compilation is not counted. "
+        "Where a pair is near the squared hinge's kink, its looser solution can put that pair on the other side."
     )
     return Table("PROMPTLayer beside cvxpylayers", header, rows, [note, bench.note])
 
@@ -154,7 +171,7 @@ def left_out_table(bench: Benchmark) -> Table:
 
     header = ["Data set", "Loss", "λ", "Weights", "Error", "Seconds", "In fits"]
     rows = [
-        _row([name, loss.replace("_", " ")], bench.result(left_out, name, loss), len(header), cells)
+        _row([name, words(loss)], bench.result(left_out, name, loss), len(header), cells)
         for name in LEFT_OUT
         for loss in LOSSES
     ]

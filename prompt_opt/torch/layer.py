@@ -65,8 +65,11 @@ class _Solve(torch.autograd.Function):
             penalty_ratio=layer.penalty_ratio,
             offset=as_array(given.offset),
         )
+        # On a tiny problem Newton's method is as quick as any, and leaves little to refine.
+        is_tiny = problem.n_weights <= 500 and problem.n_constraints <= 1000 and problem.regulariser.is_ridge
         with blas_threads(1):
-            optimum = Optimum(problem, problem.design.arrange(solve(problem, tol=layer.tol).w))
+            found = solve(problem, "newton" if is_tiny else "auto", tol=layer.tol)
+            optimum = Optimum(problem, problem.design.arrange(found.w))
             is_double = like.dtype == torch.float64
             optimum = optimum.refined() if is_double and layer.refine else optimum
         context.state = optimum, grades, row_weights, term_weights, min(layer.tol, 1e-8 if is_double else 1e-5)
