@@ -47,10 +47,12 @@ class Optimum:
         for _ in range(8):
             if (length := np.linalg.norm(best.gradient)) <= small:
                 break
-            step = best.hessian.solve(best.gradient, max(0.3 * small / length, 1e-5))
+            step = best.hessian.solve(best.gradient, max(0.3 * small / length, 1e-8))
             following = Optimum(self.problem, best.weights - step)
             if not np.linalg.norm(following.gradient) < length:
                 break
+            if all(map(np.array_equal, following.hessian.rows, best.hessian.rows)):
+                following.hessian = best.hessian  # the squared hinge kept its active pairs, so the factor serves again
             best = following
         return best
 
