@@ -42,7 +42,7 @@ def reading(kind: str, reader: str) -> dict[str, Any]:
         def ours() -> int:
             if reader == "read_dataset":
                 return read_dataset(path).X.shape[1]
-            return TableEncoder().fit_transform(read_examples(path, Reading()).X).shape[1]
+            return TableEncoder().fit_transform(read_examples(path, Reading.of()).X).shape[1]
 
         (seconds, plain), (width, _) = in_turn(ours, lambda: pd.read_csv(path).shape)
         return {"seconds": seconds, "pandas": plain, "file_mb": round(path.stat().st_size / 1e6), "width": width}

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import signal
 import sys
 import threading
@@ -51,6 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), _stop_signals_as_interrupts():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             getattr(importlib.import_module("prompt_opt.cli.commands"), args.command)(args)
+    except BrokenPipeError:  # as `head` leaves it. Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + 13
     except (ValueError, OSError, ImportError, MemoryError) as error:
         _say("error", str(error) or "out of memory")
         return 1

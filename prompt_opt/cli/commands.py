@@ -1,9 +1,10 @@
 """Each command: its flags become one Python call, whose result is printed."""
 
+import io
 import json
 import sys
 from argparse import Namespace
-from dataclasses import fields
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ import pandas as pd
 from prompt_opt import study
 from prompt_opt.cli.demo import run_demo
 from prompt_opt.cli.learners import learner_of
-from prompt_opt.commands.applying import evaluate_file, explain_file, predict_file
+from prompt_opt.commands.applying import audit_file, evaluate_file, explain_file
 from prompt_opt.commands.evaluation import evaluation_tables
 from prompt_opt.commands.fitting import fit_file
+from prompt_opt.commands.predicting import as_text, predicted_blocks
+from prompt_opt.common.output import write_atomically
 from prompt_opt.datasets.label_files import Ratings
-from prompt_opt.datasets.reading import Reading
+from prompt_opt.datasets.reading import OPTIONS, Reading
 from prompt_opt.datasets.registry import (
     UNAVAILABLE,
     cache_folder,
@@ -36,7 +39,7 @@ from prompt_opt.study.report.tables import Table
 
 def _reading(args: Namespace) -> dict[str, Any]:
     """The flags that are arguments of `read_dataset`."""
-    options = {each.name: getattr(args, each.name) for each in fields(Reading) if hasattr(args, each.name)}
+    options = {name: value for name, value in vars(args).items() if name in OPTIONS}
     columns = {role: getattr(args, role) for role in ("item", "label", "rating", "rater")}
     if args.ratings:
         return options | {"labels_file": Ratings(args.ratings, **columns, combine=args.combine)}
@@ -55,12 +58,38 @@ def fit(args: Namespace) -> None:
     print(f"wrote {args.out}")
 
 
+def _write(tables: Iterator[pd.DataFrame], out: Path | None) -> None:
+    """To the file, or else to standard output."""
+    counts = []
+
+    def counted() -> Iterator[pd.DataFrame]:
+        for table in tables:
+            if "top_score_1" in table and not counts:
+                print("note: only a cross-validated model has confidences, so these are scores", file=sys.stderr)
+            counts.append(len(table))
+            yield table
+
+    if out is not None and str(out) != "-":
+        write_atomically(out, as_text(counted(), out))
+        print(f"wrote {sum(counts)} rows to {out}")
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.writelines(as_text(counted(), None))
+    sys.stdout.flush()
+
+
 def predict(args: Namespace) -> None:
     options = {"top": args.top, "scores": args.scores, "add_tags": args.add_tags, "part": args.part, "verbose": True}
-    table = predict_file(args.model, args.data, args.out, **options, **_reading(args))
-    if "top_score_1" in table:
-        print("note: only a cross-validated model has confidences, so these are scores", file=sys.stderr)
-    print(f"wrote {len(table)} rows to {args.out}")
+    _write(predicted_blocks(args.model, args.data, args.out, **options, **_reading(args)), args.out)
+
+
+def audit(args: Namespace) -> None:
+    table = audit_file(args.model, args.data, args.out, top=args.top, part=args.part, verbose=True, **_reading(args))
+    if args.out is None:
+        _write(iter([table.round({"score": 3})]), None)
+    else:
+        print(f"wrote {len(table)} rows to {args.out}")
 
 
 def evaluate(args: Namespace) -> None:
@@ -120,7 +149,7 @@ def datasets(args: Namespace) -> None:
     if args.data:
         found = []
         for source in args.data:
-            data = load_coded(source, Reading(**_reading(args)), args.part, sparse_labels=True)
+            data = load_coded(source, Reading.of(**_reading(args)), args.part, sparse_labels=True)
             print(data.describe(), file=sys.stderr)
             found.append((source, data.statistics()))
         rows = [[Path(name).name, *(f"{round(value, 3):.10g}" for value in values.values())] for name, values in found]

@@ -15,9 +15,10 @@ from prompt_opt.selection.criteria import SEARCH_METRICS
 from prompt_opt.selection.cuts import THRESHOLDS
 from prompt_opt.solvers import SOLVERS
 from prompt_opt.study.methods import NAMED_METHODS
+from prompt_opt.targets.columns import BLANKS
 from prompt_opt.targets.ratings import COMBINATIONS
 
-_DATA = "a data file, or the name of a public set"
+_DATA = "a data file, - for standard input, or the name of a public set"
 
 _ENCODER = "a pretrained model for text or images: auto, a name on the Hugging Face hub, or a folder"
 
@@ -39,10 +40,6 @@ class _Numbers(argparse.Action):
             parser.error(f"{option_string} takes numbers, got {' '.join(values)!r}")
 
 
-def _mark(word: str) -> str:
-    return " " if word == "space" else word
-
-
 def _reading_flags(parser: argparse.ArgumentParser, training: bool, common: Any = None) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     (common or parser).add_argument(
@@ -50,8 +47,14 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool, common: Any 
     )
     add("--ranks", action="store_true", default=None, help="the labels are ranks, where 1 is best")
     add("--grades", dest="ranks", action="store_false", default=None, help="they are grades, where larger is better")
-    add("--tag-separator", type=_mark, metavar="MARK", help="what stands between a cell's tags, such as / or space")
-    add("--ordered-tags", action="store_true", help="a cell lists its tags best first, even without '>'")
+    add("--tag-separator", metavar="MARK", help="what stands between a cell's tags, such as / or space")
+    add("--ordered-tags", action="store_true", default=None, help="a cell lists its tags best first, even without '>'")
+    add(
+        "--unordered-tags", dest="ordered_tags", action="store_false", default=None, help="columns of tags are no order"
+    )
+    add("--blank", choices=BLANKS, help="what an empty label means")
+    add("--separator", metavar="MARK", help="what stands between a row's cells, such as ; or tab")
+    add("--header-rows", type=int, metavar="N", help="the rows above the data, with any titles")
     add(
         "--no-header",
         dest="header",
@@ -64,6 +67,7 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool, common: Any 
     if training:
         add("--nominal", metavar="SPEC", help="columns that are categories, whatever they look like")
         add("--text", metavar="SPEC", help="columns of free text, whatever they look like")
+        add("--dates", metavar="SPEC", help="dates that are written as numbers; '' for none")
         add("--drop", metavar="SPEC", help="columns to leave out")
         add("--groups", metavar="COLUMN", help="rows with one value here stay in one fold or split")
         add("--weights", metavar="COLUMN", help="each row's weight in training")
@@ -76,7 +80,7 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool, common: Any 
     )
     add("--encoding", default="utf-8", help="of a text file, such as cp1252 (default: utf-8)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
-    add("--thousands", type=_mark, choices=list(THOUSANDS), metavar="MARK", help="the thousands mark: , . ' or space")
+    add("--thousands", choices=[*THOUSANDS, "space"], metavar="MARK", help="the thousands mark: , . ' or space")
     add("--sheet", help="the sheet of an xlsx file")
     add("--part", choices=["train", "test"], help="use one part of a file that has both")
     second = parser.add_argument_group("labels in a second file")
@@ -203,7 +207,11 @@ def build_parser() -> argparse.ArgumentParser:
     predict = command("predict", "write each row's ordered tags")
     evaluate = command("evaluate", "print a model's metrics beside those of no features, and a line for each tag")
     explain = command("explain", "show the features or words that put a tag where it is")
-    for sub in (predict, evaluate, explain):
+    audit = command("audit", "list the training rows whose tags are most likely wrong")
+    audit.add_argument("--top", type=int, metavar="K", help="the most rows to list (default: all)")
+    for sub in (predict, audit):
+        sub.add_argument("--out", type=Path, metavar="FILE", help="CSV, or .jsonl (default: CSV on standard output)")
+    for sub in (predict, evaluate, explain, audit):
         sub.add_argument("model", type=Path, help="a file written by fit or by save_model")
         sub.add_argument("data", nargs="?" if sub is explain else None, help=_DATA)
         sub.add_argument("--encoder", metavar="DIR", help="the folder of the model's encoder, if it has moved")
@@ -215,7 +223,6 @@ def build_parser() -> argparse.ArgumentParser:
     explain.add_argument("--json", action="store_true", help="print JSON in place of a table")
     predict.add_argument("--top", type=int, metavar="K", help="each row's k best tags, with their confidences")
     evaluate.add_argument("--top", type=int, default=3, metavar="K", help="the k of precision at k (default: 3)")
-    predict.add_argument("--out", required=True, type=Path, metavar="FILE", help="the table to write: CSV, or .jsonl")
     predict.add_argument("--add-tags", nargs="+", default=(), metavar="TAG", help="new tags, ranked by their names")
     explain.add_argument("--training", metavar="FILE", help="the training table, to show the most similar rows in it")
     predict.add_argument("--scores", action="store_true", help="add a column of scores for each label")
@@ -226,6 +233,6 @@ def build_parser() -> argparse.ArgumentParser:
         _objective_flags(sub)
     datasets = command("datasets", "list the public sets, or print the statistics of files")
     datasets.add_argument("data", nargs="*", help="data files, or names of public sets")
-    for sub in (fit, predict, evaluate, explain, compare, datasets):
-        _reading_flags(sub, sub not in (predict, evaluate, explain), common if sub is fit else None)
+    for sub in (fit, predict, evaluate, explain, audit, compare, datasets):
+        _reading_flags(sub, sub in (fit, compare, datasets), common if sub is fit else None)
     return parser

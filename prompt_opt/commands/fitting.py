@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,12 @@ from prompt_opt.cluster.partitions import ClusterPartitions, connect
 from prompt_opt.common.cells import CellError
 from prompt_opt.common.output import check_output
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.datasets.examples import Examples, located
 from prompt_opt.datasets.label_files import read_descriptions
 from prompt_opt.datasets.multi_file import expanded_patterns, read_partitions, stacked
-from prompt_opt.datasets.reading import Reading
+from prompt_opt.datasets.readers.files import located
+from prompt_opt.datasets.reading import OPTIONS, Reading
 from prompt_opt.datasets.sources import check_labelled, input_files, is_public, load_examples
+from prompt_opt.features.examples import Examples
 from prompt_opt.metrics.pro import pro_loss
 from prompt_opt.models.predictors import KernelPredictor
 from prompt_opt.models.prompt import PROMPT
@@ -116,8 +116,10 @@ def fit_file(
     if isinstance(model.descriptions, str | Path):
         model.descriptions = read_descriptions(model.descriptions)
     settings = model.get_params(deep=False)
-    given = {each.name: settings[each.name] for each in fields(Reading) if settings.get(each.name) not in (None, ())}
-    how = Reading(**given | reading)
+    given = {name: settings[name] for name in OPTIONS & settings.keys() if settings[name] not in (None, ())}
+    given |= {name: value for name, value in reading.items() if value is not None}
+    how = Reading.of(**given)
+    model.set_params(**{name: given[name] for name in given.keys() & settings.keys()})  # so that a refit does the same
     files = expanded_patterns([data] if isinstance(data, str | Path) else data)
     if out is not None:
         check_output(out, *input_files(how, *files))
@@ -138,33 +140,27 @@ def fit_file(
             check_labelled(files[0], whole.grades)
         if not rows.total(label_balance)[1]:
             raise ValueError(f"{files[0]} has no relevant label in any row, so there is nothing to learn.")
-        style = how.style
-        model.set_params(
-            **{"text": (), "nominal": (), "drop": (), "ids": None} | whole.roles, groups=None, weights=None
-        )
-        model.set_params(ranks=style.ranks, tag_separator=style.tag_separator, ordered_tags=style.ordered_tags)
-        model.set_params(relevant_from=style.relevant_from, verbose=verbose)
+        model.verbose = verbose
         try:
             with located(whole.name if len(files) > 1 else files[0], whole.X if client is None else None, CellError):
-                model.fit_parts(rows, matrix_columns=whole.layout.columns)
+                model.fit_examples(parts, whole)
         finally:
-            # The reader has taken these columns out. A refit to a table that has them must do so too.
-            model.set_params(drop=whole.dropped, groups=how.groups, weights=how.weights, verbose=settings["verbose"])
+            model.verbose = settings["verbose"]
+            model.set_params(
+                **{
+                    role: whole.roles[role]
+                    for role in ("text", "drop")
+                    if whole.roles.get(role) and not given.get(role)
+                }
+            )
             if vars(model).get("learner_") is not earlier:  # it has finished, or was interrupted under `resume`
-                _finish(model, whole, out)
+                if out is not None:
+                    save_model(model, out)
                 if verbose:
                     terms = as_term_weights(model.term_weights).tolist()
                     loss, weight = rows.total(partial(_constant_loss, model.featureless_, terms))
                     print(describe_fit(model.learner_), f"PRO loss with no features {loss / weight:.4f}", sep="\n")
     return model
-
-
-def _finish(model: TableRanker, whole: Examples, out: str | Path | None) -> None:
-    identifiers = (*model.encoder_.identifiers_, *whole.roles.get("drop", ()))
-    model.tags_column_ = whole.layout.tags_column
-    model.layout_ = replace(whole.layout, columns=model.encoder_.columns_, identifiers=identifiers)
-    if out is not None:
-        save_model(model, out)
 
 
 def describe_fit(learner: BaseEstimator) -> str:

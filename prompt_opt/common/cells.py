@@ -10,6 +10,7 @@ import pandas as pd
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
 _TRUTH = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0, "n": 0.0, "y": 1.0, "f": 0.0, "t": 1.0}
+_MARKS = {"space": " ", "tab": "\t", "\\t": "\t", "newline": "\n", "comma": ",", "semicolon": ";", "bar": "|"}
 
 
 class CellError(ValueError):
@@ -28,13 +29,18 @@ class CellError(ValueError):
 def refuse_first(cells: pd.Series, wrong: np.ndarray, problem: str) -> None:
     """Raise for the first cell that is `wrong`, if any."""
     for row in np.flatnonzero(wrong)[:1]:
-        raise CellError(cells.name, row, f"{str(cells.iloc[row])[:60]!r} {problem}")
+        raise CellError(cells.name, row, f"{by_text(cells.iloc[[row]], str, object)[0][:60]!r} {problem}")
+
+
+def mark_named(word: str | None) -> str | None:
+    """A separator, given as itself or by a name that is easier to type."""
+    return _MARKS.get(word or "", word)
 
 
 def plain_number(word: str) -> float | None:
-    """The one syntax of numbers: Python's, with a true minus sign allowed and with no underscore or NaN."""
+    """The one syntax of numbers: Python's, with a true minus sign or a percent sign, and with no underscore or NaN."""
     try:
-        value = float(word.replace("\u2212", "-"))
+        value = float(word.replace("\u2212", "-").removesuffix("%")) / (100 if word.endswith("%") else 1)
     except ValueError:
         return None
     return None if "_" in word or math.isnan(value) else value
@@ -59,7 +65,9 @@ def cell_text(value: object) -> str:
         return json.dumps(value, default=str, ensure_ascii=False)
     if isinstance(value, list | tuple | np.ndarray):
         return ", ".join(map(cell_text, value))
-    return unicodedata.normalize("NFC", str(value)).strip()
+    text = str(value).strip()
+    # Half of a character, as in a text that was cut to length, becomes "?".
+    return text if text.isascii() else unicodedata.normalize("NFC", text).encode(errors="replace").decode()
 
 
 def distinct(cells: pd.Series) -> tuple[list[str], np.ndarray]:
@@ -81,6 +89,11 @@ def by_text(cells: pd.Series, function: Callable[[str], object], dtype: type = f
 
 def is_missing(cells: pd.Series) -> np.ndarray:
     return by_text(cells, MISSING.__contains__, bool)
+
+
+def is_blank(cells: pd.Series) -> np.ndarray:
+    """Empty cells, as against those that say `?` or `NA`."""
+    return cells.isna().to_numpy() if is_numeric(cells) else by_text(cells, "".__eq__, bool)
 
 
 def is_numeric(cells: pd.Series) -> bool:

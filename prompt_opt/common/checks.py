@@ -1,9 +1,13 @@
 """Checks of parameters."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import fields
 from numbers import Integral, Real
+from typing import Any, TypeVar
 
 import numpy as np
+
+Settings = TypeVar("Settings")
 
 
 def check_positive(name: str, value: object) -> float:
@@ -33,3 +37,8 @@ def check_lams(lams: object, name: str = "lams") -> list[float]:
     if not values:
         raise ValueError(f"{name} must be a non-empty sequence of numbers above 0, got {lams!r}.")
     return [check_positive(f"Each of {name}", value) for value in values]
+
+
+def settings_of(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """A dataclass from those of the values that are named as its fields are."""
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 
@@ -39,14 +40,14 @@ def _naming(path: Path) -> Iterator[None]:
         raise type(error)(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def _replace(target: Path, content: bytes) -> None:
+def _replace(target: Path, pieces: Iterable[bytes]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with open(draft, "xb") as stream:
             if target.exists():
                 shutil.copymode(target, draft)
-            stream.write(content)
+            stream.writelines(pieces)
             stream.flush()
             os.fsync(stream.fileno())
         os.replace(draft, target)
@@ -54,17 +55,19 @@ def _replace(target: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write_atomically(path: str | Path, content: str | bytes) -> Path:
+def write_atomically(path: str | Path, content: str | bytes | Iterator[str]) -> Path:
     """Replace the file in one step, so that no reader and no crash meets half of it.
 
     The file keeps its mode, a link keeps pointing at it, and a pipe or a device is simply written to.
     """
     path = Path(path)
-    data = content.encode() if isinstance(content, str) else content
+    pieces = [content] if isinstance(content, str | bytes) else chain([next(content, "")], content)
+    data = (piece.encode() if isinstance(piece, str) else piece for piece in pieces)
     check_output(path)
     with _naming(path):
         if _is_stream(path):
-            path.write_bytes(data)
+            with open(path, "wb") as stream:
+                stream.writelines(data)
         else:
             _replace(Path(os.path.realpath(path)), data)
     return path

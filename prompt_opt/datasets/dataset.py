@@ -12,13 +12,14 @@ from prompt_opt.common.cells import CellError
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import Matrix
-from prompt_opt.datasets.examples import Examples, Layout, describe_labels, place_of
-from prompt_opt.datasets.readers.files import check_shape
+from prompt_opt.datasets.readers.files import check_shape, place_of
 from prompt_opt.features.columns import coded, describe_features, feature_names, other_slots, typed_table
+from prompt_opt.features.examples import Examples, Layout, describe_labels
 from prompt_opt.features.pretrained import EmbeddedText, Picture
 from prompt_opt.features.slots import NUMBER, Category, Columns, NewValueWarning, Pooled, Words
 from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.targets import Grades
+from prompt_opt.targets.columns import LabelStyle
 from prompt_opt.targets.grades import SparseGrades, has_orders
 
 
@@ -57,10 +58,8 @@ class Dataset:
     # The file's own feature columns, each with its slot, in X's order.
     columns: Columns = field(default_factory=dict)
     identifiers: dict[str, list[str]] = field(default_factory=dict)
-    tags_column: str | None = None
     n_train: int | None = None  # if the file has a training part, its rows come first
     notes: list[str] = field(default_factory=list)
-    labels_are_listed: bool = False  # rows list their labels, so one that no row has gets no column
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     table: pd.DataFrame | None = None
@@ -96,10 +95,8 @@ class Dataset:
             examples.name,
             columns,
             identifiers,
-            examples.layout.tags_column,
             examples.n_train,
             notes,
-            examples.labels_are_listed,
             examples.weights,
             examples.groups,
             table,
@@ -110,9 +107,9 @@ class Dataset:
         """A public set as a table of its texts, or else as a matrix."""
         X = pd.DataFrame({self.feature_names[0]: self.X}) if self.X.ndim == 1 else self.X
         columns = {} if self.X.ndim == 1 else dict.fromkeys(self.feature_names, NUMBER)
-        layout = Layout(columns, self.label_names, ranks=False)
+        layout = Layout(columns, self.label_names, style=LabelStyle(ranks=False))
         roles = {"text": self.feature_names} if self.X.ndim == 1 else {}
-        return Examples(X, self.grades, layout, self.name, roles, n_train=self.n_train, notes=list(self.notes))
+        return Examples(X, self.grades, layout, roles, name=self.name, n_train=self.n_train, notes=list(self.notes))
 
     @property
     def mask(self) -> np.ndarray:
@@ -159,7 +156,7 @@ class Dataset:
     def describe(self) -> str:
         """Say what was taken as labels, features and identifiers."""
         columns = self.columns or dict.fromkeys(self.feature_names, NUMBER)
-        lines = describe_labels(self.name, self.grades, self.tags_column) + describe_features(
+        lines = describe_labels(self.name, self.grades, self.layout and self.layout.tags_column) + describe_features(
             columns, list(self.identifiers)
         )
         return "\n  ".join([*lines, *(f"note: {note}" for note in self.notes)])

@@ -1,25 +1,23 @@
 """Labels in a file of their own: a table with a row for each item, a matrix, or a long table of ratings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from prompt_opt.common.cells import CellError, by_text, numbers, refuse_first
 from prompt_opt.common.output import without_guard
-from prompt_opt.common.tables import ColumnSpec, brief, column_list
-from prompt_opt.datasets.examples import located
+from prompt_opt.common.tables import ColumnSpec, brief, column_list, present_columns
 from prompt_opt.datasets.readers.arrays import LABEL_NAMES
-from prompt_opt.datasets.readers.files import DataError, check_shape
-from prompt_opt.datasets.readers.formats import File, Writing
-from prompt_opt.datasets.table_files import TableFile, matrix_grades
+from prompt_opt.datasets.readers.files import DataError, Writing, check_shape, located
+from prompt_opt.datasets.readers.formats import File, Wanted
 from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.roles import is_named_as_identifier
-from prompt_opt.targets.columns import LabelStyle
-from prompt_opt.targets.grades import Grades, SparseGrades
+from prompt_opt.targets.columns import Labels, LabelStyle, matrix_grades, read_labels
+from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN, Grades, SparseGrades
 from prompt_opt.targets.ratings import grades_from_ratings
 from prompt_opt.targets.tags import with_unknown_rows
 
@@ -55,54 +53,80 @@ class Ratings:
 
 
 class LabelFile(NamedTuple):
-    """Grades, and the items that they belong to if the file names them in a column `key`."""
+    """Labels, and the items that they belong to if those are in the features' column `key`."""
 
-    grades: Grades
+    labels: Labels
     key: str | None = None
     items: Sequence[str] = ()
-    tags_column: str | None = None
-    notes: Sequence[str] = ()
+    columns: Sequence[str] = ()
 
 
 def _texts(cells: pd.Series) -> np.ndarray:
     return by_text(cells, without_guard, object)
 
 
-def _read_ratings(file: File, how: Ratings, shared: list[str], style: LabelStyle) -> LabelFile:
+def _key(features: pd.DataFrame, table: pd.DataFrame) -> tuple[str, str] | None:
+    """The columns by which two tables are joined: those of one name, or else those that hold the same items."""
+    pairs = [(name, name) for name in table if name in features]
+    if not pairs:
+        items = {
+            name: set(_texts(cells))
+            for name, cells in table.iloc[:, :5].items()
+            if cells.dtype.kind != "f" or not (cells % 1).any()
+        }
+        for name, cells in features.iloc[:, :50].items() if items else ():
+            own = set(_texts(cells))
+            least = 0.5 * len(own) if len(own) == len(cells) > 2 else np.inf
+            pairs += [
+                (name, other)
+                for other, theirs in items.items()
+                if len(theirs) == len(table) and len(own & theirs) > least
+            ]
+    pairs = [pair for pair in pairs if any(map(is_named_as_identifier, pair))] or pairs
+    if len(pairs) > 1:
+        raise ValueError(
+            f"it shares several columns with the features: {brief([name for _, name in pairs])}. Rename one"
+        )
+    return pairs[0] if pairs else None
+
+
+def _read_ratings(file: File, how: Ratings, shared: list[str], style: LabelStyle, known: Sequence[str]) -> LabelFile:
     """`shared` has the names of the features' columns."""
     numeric = {"rating", "rank", (how.rating or "").lower()}
-    source = TableFile(file, [], lambda names: [name for name in names if name.lower() not in numeric])
+    table, _ = file.table(Wanted(typed=lambda names: [name for name in names if name.lower() not in numeric]))
+    names = list(table.columns)
 
     def column(role: str, *usual: str) -> str:
-        given = source.one_column(getattr(how, role), role)
-        found = [given] if given else [name for name in source.names if name.lower() in usual]
+        given = getattr(how, role)
+        found = column_list([given], names, role) if given else [name for name in names if name.lower() in usual]
         if len(found) != 1:
-            raise ValueError(f"name its column of each {role} with --{role}. The columns are {brief(source.names, 12)}")
+            raise ValueError(f"name its column of each {role} with --{role}. The columns are {brief(names, 12)}")
         return found[0]
 
-    with source.located():
-        common = [name.lower() for name in source.names if name in shared]
-        columns = {
-            "item": column("item", common[0] if len(common) == 1 else "item"),
-            "label": column("label", "label", "tag"),
-        }
-        if how.rater or "rater" in map(str.lower, source.names):
+    with located(file.path, table):
+        common = [name.lower() for name in names if name in shared]
+        columns = {"item": column("item", common[0] if len(common) == 1 else "item")}
+        columns["label"] = column("label", "label", "tag")
+        if how.rater or "rater" in map(str.lower, names):
             columns["rater"] = column("rater", "rater")
         if columns["item"] not in shared:
             raise ValueError(f"its items are in {columns['item']!r}, and the features have no column of that name")
         rating = column("rating", "rating", "rank")
-        long = pd.DataFrame({role: _texts(source.table[name]) for role, name in columns.items()})
+        long = pd.DataFrame({role: _texts(table[name]) for role, name in columns.items()})
         for role, name in columns.items():
-            refuse_first(source.table[name], (long[role] == "").to_numpy(), f"is no {role}")
-        long["rating"] = numbers(source.table[rating])
+            refuse_first(table[name], (long[role] == "").to_numpy(), f"is no {role}")
+        long["rating"] = numbers(table[rating])
         check_shape(long["item"].nunique(), long["label"].nunique())
         ranks = bool(style.ranks) or rating.lower() == "rank"
         rater = "rater" if "rater" in columns else None
         grades = grades_from_ratings(
             long, rater=rater, combine=how.combine, relevant_from=style.relevant_from, ranks=ranks
         )
+    grades = grades.reindex(columns=list(dict.fromkeys([*grades.columns, *known])))  # what nobody rated is unknown
     note = f"{len(long)} {'ranks' if ranks else 'ratings'} in {file.path.name} are combined by {how.combine}"
-    return LabelFile(Grades(grades.to_numpy(), list(grades.columns)), columns["item"], list(grades.index), notes=[note])
+    return LabelFile(
+        Labels(Grades(grades.to_numpy(), list(grades.columns)), style, [note]), columns["item"], list(grades.index)
+    )
 
 
 def _read_label_matrix(file: File, style: LabelStyle) -> LabelFile:
@@ -112,77 +136,93 @@ def _read_label_matrix(file: File, style: LabelStyle) -> LabelFile:
         if len(found) != 1:
             raise DataError(f"it must hold one matrix, or one called Y; it has {brief(list(variables))}")
     with located(file.path, None):
-        return LabelFile(matrix_grades(found[0], list(NumberedColumns(found[0].shape[1], "label")), style))
+        return LabelFile(
+            Labels(matrix_grades(found[0], list(NumberedColumns(found[0].shape[1], "label")), style), style)
+        )
 
 
 def _read_label_table(
-    file: File, spec: ColumnSpec | None, shared: list[str], style: LabelStyle, known: Sequence[str]
+    file: File, spec: ColumnSpec | None, features: pd.DataFrame, style: LabelStyle, known: Sequence[str]
 ) -> LabelFile:
-    """Without `spec`, every column is a label but for an identifier and any that the features have too."""
-    shared = shared if file.writing.header else []
-    source = TableFile(file, spec, lambda _: shared, may_be_one_column=True)
-    if not source.label_columns and spec is None:
-        spec = [name for name in source.names if name not in shared and not is_named_as_identifier(name)]
-        source = TableFile(file, spec, lambda _: shared, may_be_one_column=True)
-    with source.located():
-        labels = source.label_columns or column_list(spec, source.names, "labels")
-        if not labels:
+    """Without `spec`, the labels are a column called `tags` or `labels`, or else all but the key and identifiers."""
+    features = features if file.writing.header_rows != 0 else features.iloc[:, :0]
+
+    def labels_among(names: list[str]) -> list[str]:
+        others = [name for name in names if name not in features and not is_named_as_identifier(name)]
+        return (usual_labels(names) or others) if spec is None else present_columns(spec, names)
+
+    table, declared = file.table(
+        Wanted(labels_among, lambda _: features.columns, bool(style.holds_tags), may_be_one_column=True)
+    )
+    with located(file.path, table):
+        names = list(table.columns)
+        columns = labels_among(names) or column_list(spec, names, "labels")
+        is_named = spec is not None or len(columns) == 1
+        key = _key(features, table.drop(columns=columns if is_named else []))
+        if not (columns := [name for name in columns if not key or name != key[1]]):
             raise ValueError("it has no labels")
-        keys = [name for name in source.names if name in shared and name not in labels]
-        keys = list(filter(is_named_as_identifier, keys)) if len(keys) > 1 else keys
-        if len(keys) > 1:
-            raise ValueError(f"it shares several identifiers with the features: {brief(keys)}")
-        grades, listed = source.grades(labels, style, known)
-        items = _texts(source.table[keys[0]]).tolist() if keys else []
+        labels = read_labels(declared_labels(table, columns, declared), style, known)
+        items = _texts(table[key[1]]).tolist() if key else []
         for row in np.flatnonzero(pd.Index(items).duplicated())[:1]:
-            raise CellError(keys[0], row, "this item has a row already. For a line a rating, use --ratings")
-    return LabelFile(grades, keys[0] if keys else None, items, labels[0] if listed else None, source.notes)
+            raise CellError(key and key[1], row, "this item has a row already. For a line a rating, use --ratings")
+    return LabelFile(labels._replace(notes=[*declared["notes"], *labels.notes]), key and key[0], items, columns)
+
+
+def usual_labels(names: list[str]) -> list[str]:
+    """The column that is called `labels` or `tags`, with its repeats, if there is just one such name."""
+    found = [name for name in names if name.lower() in ("labels", "tags")]
+    return present_columns(found, names) if len(found) == 1 else []
+
+
+def declared_labels(table: pd.DataFrame, columns: list[str], declared: Mapping[Any, Any]) -> pd.DataFrame:
+    """These columns, with what their file says of them."""
+    labels = table[columns]
+    labels.attrs = {key: declared.get(key) for key in (NAN_IS_UNKNOWN, HOLDS_GRADES)}
+    return labels
 
 
 def read_label_file(
     source: str | Path | Ratings,
     writing: Writing,
     spec: ColumnSpec | None,
-    shared: list[str],
+    features: pd.DataFrame,
     style: LabelStyle,
     known: Sequence[str],
 ) -> LabelFile:
-    """`shared` has the names of the features' columns, and `known` those of a model's labels."""
-    file = File.open(source.path if isinstance(source, Ratings) else source, None, writing._replace(sheet=None))
+    """The labels in the order of the features' rows: by a column that the files share, or else by position."""
+    own = Writing(
+        None, writing.encoding, None, 0 if writing.header_rows == 0 else None, writing.decimal, writing.thousands
+    )
+    file = File.open(source.path if isinstance(source, Ratings) else source, own)
     if file.holds_matrices:
-        return _read_label_matrix(file, style)
-    if not isinstance(source, Ratings):
-        return _read_label_table(file, spec, shared, style, known)
-    found = _read_ratings(file, source, shared, style)
-    # Nobody rated the model's other labels, so they are unknown.
-    names = list(dict.fromkeys([*(found.grades.label_names or ()), *known]))
-    padding = ((0, 0), (0, len(names) - found.grades.shape[1]))
-    return found._replace(grades=Grades(np.pad(found.grades.values, padding, constant_values=np.nan), names))
-
-
-def matched_rows(labels: LabelFile, n_rows: int, keys: pd.Series | None, notes: list[str]) -> Grades:
-    """The grades in the order of the features' rows: by their `keys` if the files share a column, or by position."""
-    notes += labels.notes
-    if keys is None:
-        if len(labels.grades) != n_rows:
-            counts = f"it has {n_rows} rows and its labels have {len(labels.grades)}"
-            raise ValueError(f"{counts}, and they share no column to match by")
+        found = _read_label_matrix(file, style)
+    elif isinstance(source, Ratings):
+        found = _read_ratings(file, source, list(features.columns), style, known)
+    else:
+        found = _read_label_table(file, spec, features, style, known)
+    grades = found.labels.grades
+    notes = list(found.labels.notes)
+    if found.key is None:
+        if len(grades) != len(features):
+            counts = f"the data has {len(features)} rows and its labels have {len(grades)}"
+            raise DataError(f"{file.path}: {counts}, and they share no column to match by.")
         notes.append("labels and features are matched by position, since the files share no column")
-        return labels.grades
-    rows = pd.Index(labels.items).get_indexer(_texts(keys))
+        return found._replace(labels=found.labels._replace(notes=notes))
+    rows = pd.Index(found.items).get_indexer(_texts(features[found.key]))
     if (rows < 0).all():
-        raise ValueError(f"no item in its column {labels.key!r} is in the labels' file")
-    notes.append(f"labels and features are matched by {labels.key!r}")
+        raise DataError(f"{file.path}: it has no item of the data's column {found.key!r}.")
+    notes.append(f"labels and features are matched by {found.key!r}")
     if unlabelled := int((rows < 0).sum()):
         notes.append(f"{unlabelled} rows are not in the labels' file, so their labels are unknown")
-    if unused := len(labels.grades) - len(np.unique(rows[rows >= 0])):
+    if unused := len(grades) - len(np.unique(rows[rows >= 0])):
         notes.append(f"{unused} items of the labels' file have no features, and are left out")
-    return SparseGrades(with_unknown_rows(labels.grades.as_csr()[rows], rows < 0), labels.grades.label_names)
+    grades = SparseGrades(with_unknown_rows(grades.as_csr()[rows], rows < 0), grades.label_names)
+    return found._replace(labels=Labels(grades, found.labels.style, notes))
 
 
 def read_descriptions(path: str | Path) -> dict[str, str]:
     """A table whose first two columns have each tag and words that describe it."""
-    source = TableFile(File.open(path, None, Writing()), [], list)
-    if len(source.names) < 2:
+    table, _ = File.open(path, Writing()).table(Wanted())
+    if table.shape[1] < 2:
         raise DataError(f"{path}: it needs a column of tags and a column of their descriptions.")
-    return dict(zip(*(_texts(source.table[name]) for name in source.names[:2]), strict=True))
+    return dict(zip(_texts(table.iloc[:, 0]), _texts(table.iloc[:, 1]), strict=True))

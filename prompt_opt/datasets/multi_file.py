@@ -14,9 +14,9 @@ from scipy import sparse
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.tables import brief
-from prompt_opt.datasets.examples import Examples, Layout
 from prompt_opt.datasets.reading import Reading, read_examples
 from prompt_opt.features.columns import NumberedColumns
+from prompt_opt.features.examples import Examples, Layout
 from prompt_opt.features.slots import Columns
 from prompt_opt.targets.grades import SparseGrades
 
@@ -41,17 +41,15 @@ def _outline(examples: Examples) -> Examples:
 
 def _shared_labels(outlines: Sequence[Examples]) -> list[str]:
     first = outlines[0]
+    is_listed = first.layout.style.holds_tags
     labels = list(dict.fromkeys(name for each in outlines for name in each.layout.label_names))
     for each in outlines:
-        is_alike = (each.labels_are_listed, each.layout.tags_column) == (
-            first.labels_are_listed,
-            first.layout.tags_column,
-        )
-        if not (is_alike and (each.labels_are_listed or set(each.layout.label_names) == set(labels))):
+        is_alike = (each.layout.style.holds_tags, each.layout.tags_column) == (is_listed, first.layout.tags_column)
+        if not (is_alike and (is_listed or set(each.layout.label_names) == set(labels))):
             raise ValueError(
                 f"The files differ in their label columns: {each.name} has {brief(each.layout.label_names)}."
             )
-    if not first.labels_are_listed:
+    if not is_listed:
         return labels
     return sorted(labels) if isinstance(first.X, pd.DataFrame) else sorted(labels, key=int)
 

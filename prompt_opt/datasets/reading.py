@@ -1,115 +1,116 @@
 """`read_dataset`: one entry for every file format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from prompt_opt.common.cells import CellError, by_text, texts
+from prompt_opt.common.cells import CellError, texts
+from prompt_opt.common.checks import settings_of
 from prompt_opt.common.matrices import is_sparse
-from prompt_opt.common.tables import ColumnSpec, OptionalColumns, brief, column_list, expected_labels
+from prompt_opt.common.tables import ColumnSpec, brief, column_list, present_columns
 from prompt_opt.datasets.dataset import Dataset
-from prompt_opt.datasets.examples import Examples, Layout, located
-from prompt_opt.datasets.label_files import LabelFile, Ratings, matched_rows, read_label_file
+from prompt_opt.datasets.label_files import LabelFile, Ratings, declared_labels, read_label_file, usual_labels
 from prompt_opt.datasets.readers.arrays import from_variables
-from prompt_opt.datasets.readers.files import DataError, plain_name
-from prompt_opt.datasets.readers.formats import File, Writing
-from prompt_opt.datasets.readers.number_marks import Marks
+from prompt_opt.datasets.readers.blocks import blocks
+from prompt_opt.datasets.readers.files import DataError, Writing, located, plain_name
+from prompt_opt.datasets.readers.formats import File, Wanted
 from prompt_opt.datasets.readers.svmlight import read_svmlight
-from prompt_opt.datasets.table_files import TableFile, matrix_grades
-from prompt_opt.features.columns import NumberedColumns, lookalikes, other_slots
+from prompt_opt.features.columns import NumberedColumns, other_slots
+from prompt_opt.features.examples import Examples, Layout, Roles
 from prompt_opt.features.pretrained import Picture
 from prompt_opt.features.roles import holds_image_paths
-from prompt_opt.features.slots import Columns, Verbatim
-from prompt_opt.targets.columns import LabelStyle
+from prompt_opt.features.slots import Verbatim
+from prompt_opt.targets.columns import Labels, LabelStyle, matrix_grades
 from prompt_opt.targets.grades import Grades
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read a file. The fields are the arguments of `read_dataset`."""
+    """The arguments of `read_dataset`, each with the step that needs it."""
 
+    writing: Writing = Writing()
+    roles: Roles = Roles()
+    style: LabelStyle = LabelStyle(ordered_lists=False)
     labels: ColumnSpec | None = None
-    ids: ColumnSpec | None = None
-    nominal: ColumnSpec | None = None
-    text: ColumnSpec | None = None
-    drop: ColumnSpec | None = None
-    groups: str | None = None
-    weights: str | None = None
-    date_order: str | None = None
-    encoder: str | None = None
-    ranks: bool | None = None
-    tag_separator: str | None = None
-    ordered_tags: bool = False
-    relevant_from: float | None = None
     labels_file: str | Path | Ratings | None = None
-    features: str | Sequence[str] | None = None
-    orientation: str | None = None
-    format: str | None = None
-    encoding: str = "utf-8"
-    decimal: str | None = None
-    thousands: str | None = None
-    sheet: str | None = None
-    header: bool | None = None
     layout: Layout | None = None
 
-    @property
-    def style(self) -> LabelStyle:
-        """What the user says of the labels, and for the rest what the model remembers."""
-        earlier = self.layout or Layout({}, [])
-        return LabelStyle(
-            earlier.ranks if self.ranks is None else self.ranks,
-            self.tag_separator or earlier.tag_separator,
-            self.ordered_tags or earlier.ordered_tags,
-            earlier.relevant_from if self.relevant_from is None else self.relevant_from,
-            bool(earlier.tags_column) or None,
-        )
+    @classmethod
+    def of(cls, header: bool | None = None, **options: Any) -> "Reading":
+        if strangers := options.keys() - OPTIONS:
+            raise TypeError(f"Reading a file takes no argument {min(strangers)!r}.")
+        if header is not None and options.get("header_rows") is None:
+            options["header_rows"] = None if header else 0
+        if not (options.get("header_rows") or 0) >= 0:
+            raise ValueError("header_rows must be 0 or more.")
+        style = replace(settings_of(LabelStyle, options), ordered_lists=False)
+        parts = {"writing": settings_of(Writing, options), "roles": settings_of(Roles, options), "style": style}
+        found = settings_of(cls, options | parts).like(options.get("layout"))
+        return replace(found, writing=replace(found.writing, usual_header_rows=None)) if header else found
+
+    def like(self, layout: Layout | None) -> "Reading":
+        """For new rows of a model. What the user has not said is as in its training file."""
+        if layout is None:
+            return self
+        writing = replace(self.writing, usual_header_rows=layout.header_rows)
+        return replace(self, writing=writing, style=self.style.over(layout.style), layout=layout)
 
     @property
-    def writing(self) -> Writing:
-        header = (self.layout.header if self.layout else True) if self.header is None else self.header
-        return Writing(self.encoding, Marks(self.decimal, self.thousands), self.sheet, header)
+    def may_be_one_column(self) -> bool:
+        return self.layout is not None and len(self.layout.columns) == 1
 
-    @property
-    def known_labels(self) -> list[str]:
-        return self.layout.label_names if self.layout else []
-
-    def label_file(self, shared: list[str]) -> LabelFile | None:
+    def label_file(self, features: pd.DataFrame) -> LabelFile | None:
         if self.labels_file is None:
             return None
-        return read_label_file(self.labels_file, self.writing, self.labels, shared, self.style, self.known_labels)
+        known = self.layout.label_names if self.layout else []
+        return read_label_file(self.labels_file, self.writing, self.labels, features, self.style, known)
 
-    def layout_of(self, columns: Columns, grades: Grades, tags_column: str | None) -> Layout:
-        style = self.style
-        written = (style.ranks, style.tag_separator, style.ordered_tags, style.relevant_from, self.writing.header)
-        return Layout(columns, grades.label_names or [], tags_column, (), *written)
+    def label_columns(self, names: list[str]) -> list[str]:
+        """Those that the user names, or else those of the model's training file, as far as they are there."""
+        if self.labels_file or self.labels is not None:
+            return present_columns(None if self.labels_file else self.labels, names)
+        if self.layout is None:
+            return usual_labels(names)
+        wanted = {*self.layout.label_columns} or {*self.layout.label_names}
+        return present_columns([name for name in names if name in wanted], names) or usual_labels(names)
+
+    def typed_columns(self, names: list[str]) -> set[str]:
+        """Those whose cells must stay as they were typed."""
+        specs = (self.roles.ids, self.roles.nominal, self.roles.text, [self.roles.groups or ""])
+        typed = {name for spec in specs for name in present_columns(spec, names)}
+        if self.layout:
+            slots = other_slots(self.layout.columns)
+            typed |= {*self.layout.identifiers, *(name for name in slots if type(slots[name]) is not Verbatim)}
+        return typed
+
+
+OPTIONS = {each.name for kind in (Writing, Roles, LabelStyle) for each in fields(kind)} | {
+    "labels",
+    "labels_file",
+    "layout",
+    "header",
+}
 
 
 def _from_matrices(file: File, how: Reading) -> Examples:
     expected = how.layout.columns if how.layout else None
-    second = how.label_file([])
     with file.named_in_errors():
-        if given := [role for role in ("text", "drop", "groups", "weights", "encoder") if getattr(how, role)]:
+        if given := [role for role in ("text", "drop", "groups", "weights", "encoder") if getattr(how.roles, role)]:
             raise DataError(f"--{given[0]} names a table's column, and this is a {file.kind} file")
         if file.kind == "svmlight":
             found = read_svmlight(file.text, expected)
         else:
-            width = len(expected) if expected else 0 if second else None
-            found = from_variables(
-                file.variables(), how.features, None if second else how.labels or None, how.orientation, width
-            )
+            width = len(expected) if expected else 0 if how.labels_file else None
+            variable = None if how.labels_file else how.labels or None
+            found = from_variables(file.variables(), how.writing.features, variable, how.writing.orientation, width)
     X = found.X
-    notes = list(found.notes)
-    listed = found.first_index is not None
-    columns = (
-        NumberedColumns(X.shape[1])
-        if found.first_index is None
-        else NumberedColumns(X.shape[1], "f", found.first_index)
-    )
+    second = how.label_file(pd.DataFrame(index=range(X.shape[0])))
+    first = found.first_index
+    columns = NumberedColumns(X.shape[1]) if first is None else NumberedColumns(X.shape[1], "f", first)
     with located(file.path, None):
         if not all(X.shape):
             raise ValueError("it has no data")
@@ -119,119 +120,56 @@ def _from_matrices(file: File, how: Reading) -> Examples:
             rows, places = (abs(X) == np.inf).nonzero()
             raise CellError(list(columns)[places[0]], rows[0], "the value is infinite")
         if second:
-            grades = matched_rows(second, X.shape[0], None, notes)
-        else:
-            names = (
-                found.label_names if found.label_names is not None else list(NumberedColumns(found.Y.shape[1], "label"))
-            )
-            grades = matrix_grades(found.Y, names, LabelStyle() if listed else how.style)
-    if listed and how.layout and not second:
-        grades = grades.with_labels(list(dict.fromkeys([*how.known_labels, *(grades.label_names or ())])))
-    layout = how.layout_of(columns, grades, second.tags_column if second else None)
-    return Examples(
-        X, grades, layout, labels_are_listed=listed or bool(layout.tags_column), n_train=found.n_train, notes=notes
-    )
-
-
-def _opened(file: File, how: Reading) -> TableFile:
-    """The table, with the label columns that the user names, or else those of the model's training file."""
-    layout = how.layout
-    labels = [] if how.labels_file else how.labels
-
-    def as_typed(names: list[str]) -> set[str]:
-        specs = (how.ids, how.nominal, how.text, how.groups and [how.groups])
-        typed = {name for spec in specs if spec for name in expected_labels(names, spec)}
-        if layout:
-            coded_as_text = (name for name, slot in other_slots(layout.columns).items() if type(slot) is not Verbatim)
-            typed |= {*layout.identifiers, *coded_as_text}
-        return typed
-
-    if layout is None or labels is not None:
-        return TableFile(file, labels, as_typed, bool(layout) and len(cast(Layout, layout).columns) == 1)
-    wanted = layout.label_columns or ([layout.tags_column] if layout.tags_column else layout.label_names)
-    return TableFile(file, OptionalColumns(wanted), as_typed, len(layout.columns) == 1)
-
-
-def _picture_columns(table: pd.DataFrame, how: Reading) -> list[str]:
-    if how.layout:
-        return [
-            name
-            for name, slot in other_slots(how.layout.columns).items()
-            if isinstance(slot, Picture) and name in table
-        ]
-    return [name for name, cells in table.items() if holds_image_paths(cells)] if how.encoder else []
+            grades, style, notes = second.labels
+        elif found.label_names is None:
+            grades = matrix_grades(found.Y, list(NumberedColumns(found.Y.shape[1], "label")), how.style)
+            style, notes = how.style, []
+        else:  # each row lists its labels
+            names = list(dict.fromkeys([*(how.layout.label_names if how.layout else ()), *found.label_names]))
+            grades = matrix_grades(found.Y, found.label_names, LabelStyle()).with_labels(names)
+            style, notes = replace(how.style, holds_tags=True), []
+    layout = Layout(columns, grades.label_names or [], tuple(second.columns if second else ()), style=style)
+    return Examples(X, grades, layout, n_train=found.n_train, notes=[*found.notes, *notes])
 
 
 def _from_table(file: File, how: Reading) -> Examples:
-    source = _opened(file, how)
-    names = source.names
-    notes = source.notes
-    second = how.label_file(names)
-    with source.located():
-        if second:
-            labels = []
-            keys = source.typed[second.key] if second.key else None
-            grades = matched_rows(second, len(source.table), keys, notes)
-            tags_column = second.tags_column
-            listed = tags_column is not None
-        else:
-            spec = source.declared.get("labels") if how.labels is None and not how.layout else how.labels
-            labels = source.label_columns if spec is None else column_list(spec, names, "labels")
-            if spec is None and not how.layout and len(labels) != 1:
-                raise ValueError(
-                    "it does not say which columns are labels. Give --labels (labels= in Python), such as 'last:5', "
-                    f"'a,b,c' or one column of tags. The columns are {brief(names, 12)}"
-                )
-            grades, listed = source.grades(labels, how.style, how.known_labels)
-            tags_column = labels[0] if listed and len(labels) == 1 else None
-        groups = source.one_column(how.groups, "groups")
-        weights = source.one_column(how.weights, "weights")
-        dropped = column_list(how.drop, names, "drop")
-        taken = {*labels, *dropped, groups, weights}
-        roles: dict[str, Any] = {"date_order": how.date_order, "encoder": how.encoder}
-        for role, spec in (
-            ("text", how.text or source.declared.get("text")),
-            ("nominal", how.nominal),
-            ("ids", how.ids),
-        ):
-            if spec is not None:
-                roles[role] = [name for name in column_list(spec, names, role) if name not in taken]
-        table = source.table.drop(columns=[name for name in names if name in taken])
-        if second and second.key:
-            table[second.key] = source.typed[second.key]
-            roles["drop"] = [second.key]  # it is an identifier, whichever others are found
-        for name in _picture_columns(table, how):  # their paths are relative to the table's own file
-            table[name] = [text and str(file.path.parent / text) for text in texts(table[name])]
-        row_weights = source.weights(weights)
-    for role, columns in (
-        ("dropped", dropped),
-        ("the rows' groups", [groups] * bool(groups)),
-        ("the rows' weights", [weights] * bool(weights)),
-    ):
-        notes += [f"{role}: {brief(columns)}"] * bool(columns)
-    notes += islice(lookalikes(grades.label_names or ()), 3)
-    layout = how.layout_of(how.layout.columns if how.layout else {}, grades, tags_column)
-    layout = replace(layout, label_columns=tuple(labels if listed else ()))
-    row_groups = by_text(source.table[groups], str, object) if groups else None
-    return Examples(
-        table,
-        grades,
-        layout,
-        "",
-        roles,
-        listed,
-        row_weights,
-        row_groups,
-        notes=notes,
-        dropped=dropped + roles.get("drop", []),
+    is_tags = bool(how.style.holds_tags or how.style.tag_separator or how.style.ordered_tags)
+    finds_labels = how.labels is None and not how.layout and not how.labels_file
+    table, declared = file.table(
+        Wanted(how.label_columns, how.typed_columns, is_tags, finds_labels, how.may_be_one_column)
     )
+    names = list(table.columns)
+    second = how.label_file(table)
+    with located(file.path, table):
+        spec = declared.get("labels") if finds_labels else None if second else how.labels
+        columns = how.label_columns(names) if spec is None else column_list(spec, names, "labels")
+        if finds_labels and not columns:
+            raise ValueError(
+                "it does not say which columns are labels. Give --labels (labels= in Python), such as 'last:5', "
+                f"'a,b,c' or one column of tags. The columns are {brief(names, 12)}"
+            )
+        nothing = Labels(Grades(np.zeros((len(table), 0)), []), how.style)
+        y = second.labels if second else declared_labels(table, columns, declared) if columns else nothing
+        roles = replace(how.roles, text=how.roles.text or declared.get("text"))
+        # An ARFF file declares its attributes, and some of the field's own sets have one that equals a label.
+        examples = Examples.of(table, y, roles, how.style, how.layout, may_copy_labels=file.kind == "arff")
+    layout = replace(examples.layout, header_rows=declared.get("header_rows"))
+    if second:
+        keys = [second.key] if second.key else []
+        layout = replace(layout, label_columns=tuple(second.columns), identifiers=tuple(keys))
+        examples.roles["drop"] = [key for key in keys if key in examples.X]  # an identifier, whichever others are found
+    pictures = [name for name, slot in other_slots(layout.columns).items() if isinstance(slot, Picture)]
+    for name, cells in examples.X.items() if pictures or roles.encoder else ():
+        if name in pictures or (not how.layout and holds_image_paths(cells)):  # they are relative to the table's file
+            examples.paths[name] = cells.copy()
+            examples.X[name] = [text and str(file.path.parent / text) for text in texts(cells)]
+    weights = declared.get("weights") if examples.weights is None else examples.weights
+    return replace(examples, layout=layout, weights=weights, notes=[*declared["notes"], *examples.notes])
 
 
-def read_examples(path: str | Path, how: Reading) -> Examples:
-    """Read any file, and leave its features as they are."""
-    file = File.open(path, how.format, how.writing)
+def _examples_in(file: File, how: Reading) -> Examples:
     examples = (_from_matrices if file.holds_matrices or file.kind == "svmlight" else _from_table)(file, how)
-    examples.name = plain_name(Path(path)).stem
+    examples.name = plain_name(file.path).stem
     grades = examples.grades
     cells = len(grades) * grades.shape[1]
     if unknown := np.isnan(grades.listed().grade).sum():
@@ -242,34 +180,23 @@ def read_examples(path: str | Path, how: Reading) -> Examples:
     return examples
 
 
+def read_examples(path: str | Path, how: Reading) -> Examples:
+    """Read any file, and leave its features as they are."""
+    return _examples_in(File.open(path, how.writing), how)
+
+
+def read_in_blocks(path: str | Path, how: Reading) -> Iterator[Examples]:
+    """`read_examples`, a block of rows at a time."""
+    return (_examples_in(file, how) for file in blocks(path, how.writing, how.may_be_one_column))
+
+
 def read_dataset(
     path: str | Path,
     labels: ColumnSpec | None = None,
     *,
-    ids: ColumnSpec | None = None,
-    nominal: ColumnSpec | None = None,
-    ranks: bool | None = None,
-    features: str | Sequence[str] | None = None,
-    orientation: str | None = None,
-    format: str | None = None,
-    encoding: str = "utf-8",
-    decimal: str | None = None,
-    sheet: str | None = None,
-    header: bool | None = None,
-    tag_separator: str | None = None,
-    ordered_tags: bool = False,
-    text: ColumnSpec | None = None,
-    drop: ColumnSpec | None = None,
-    groups: str | None = None,
-    weights: str | None = None,
-    date_order: str | None = None,
-    encoder: str | None = None,
-    thousands: str | None = None,
-    relevant_from: float | None = None,
-    labels_file: str | Path | Ratings | None = None,
     sparse_labels: bool = False,
-    layout: Layout | None = None,
     verbose: bool = False,
+    **options: Any,
 ) -> Dataset:
     """Read a table, or a file in one of the field's formats, plain or compressed. docs/formats.md has the rules.
 
@@ -279,33 +206,44 @@ def read_dataset(
     labels : int, str or sequence, optional
         The label columns, as a count (negative from the end), "last:5", names, a pattern like "tag_*", or one
         column of tags. For .mat and .npz, the variable.
-    ids, nominal, text, drop : optional
-        Columns that are identifiers, categories or free text, or are left out, named as for `labels`.
+    sparse_labels : bool
+        Keep Y sparse if the file lists tags or labels, or holds a sparse matrix of them.
+    verbose : bool
+        Print `describe()`, which says what was taken as labels, features and identifiers.
+
+    Other Parameters
+    ----------------
+    ids, nominal, text, dates, drop : optional
+        Columns that are identifiers, categories, free text or dates, or are left out, named as for `labels`.
     groups, weights : str, optional
         The columns of the rows' groups and weights.
     labels_file : str, Path or Ratings, optional
         A second file, which has the labels. `labels` then names its columns.
+    ranks : bool, optional
+        True if the labels are ranks, where 1 is best, and False if they are grades. It must be given if the rows of a
+        table's labels count up from 1.
     relevant_from : float, optional
         The least grade that is relevant, or with `ranks` the worst rank.
-    ranks : bool, optional
-        True if the labels are ranks, where 1 is best, and False if they are grades. It must be given if every row of a
-        table's labels holds the numbers 1 to q once.
+    tag_separator : str, optional
+        What stands between a cell's tags, such as "|" or "space".
+    ordered_tags : bool, optional
+        True if cells or columns list their tags best first, and False if several columns of tags are in no order.
+    blank : str, optional
+        What an empty label means: "unknown" or "irrelevant".
+    separator : str, optional
+        What stands between the cells of a CSV file, such as ";" or "tab".
+    header_rows : int, optional
+        The rows above the data, titles included and empty ones not. With 0, the columns are x1, x2 and so on.
+    header : bool, optional
+        False is `header_rows=0`.
     features, orientation : str, optional
         For .mat and .npz, the features' variable and where the instances are.
     format, encoding, decimal, thousands, date_order, sheet : str, optional
         Where the suffix, UTF-8, the numbers, the dates or the workbook leave them open.
-    header : bool
-        False if a table has none. Its columns are then x1, x2 and so on.
-    tag_separator, ordered_tags
-        As in `grades_from_tags`.
     encoder : str, optional
         As in `TableEncoder`. Paths of images are relative to the file.
-    sparse_labels : bool
-        Keep Y sparse if the file lists tags or labels, or holds a sparse matrix of them.
     layout : Layout, optional
         Read the features as a model's training file was read. Labels may then be absent.
-    verbose : bool
-        Print `describe()`, which says what was taken as labels, features and identifiers.
 
     Returns
     -------
@@ -317,11 +255,10 @@ def read_dataset(
     >>> read_dataset("trees.csv").label_names
     ['elm', 'oak']
     """
-    arguments = locals()
-    how = Reading(**{each.name: arguments[each.name] for each in fields(Reading)})
+    how = Reading.of(labels=labels, **options)
     examples = read_examples(path, how)
     with located(path, examples.X):
-        data = Dataset.of(examples, layout, sparse_labels)
+        data = Dataset.of(examples, how.layout, sparse_labels)
     if verbose:
         print(data.describe())
     return data

@@ -1,5 +1,6 @@
 """All the slots of a table together: their features, their names and their description."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,11 +8,10 @@ from itertools import groupby
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from prompt_opt.common.cells import CellError, by_text, is_missing, is_numeric, numbers, texts
+from prompt_opt.common.cells import by_text, is_missing, is_numeric, numbers, texts
 from prompt_opt.common.matrices import side_by_side
-from prompt_opt.common.tables import brief
+from prompt_opt.common.tables import brief, is_sparse_column, sparse_columns
 from prompt_opt.common.types import Matrix
 from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.dates import dates
@@ -56,27 +56,14 @@ def feature_count(columns: Columns) -> int:
     return len(columns) + sum(len(slot.names(name)) - 1 for name, slot in other_slots(columns).items())
 
 
-def sparse_columns(table: pd.DataFrame) -> sparse.csr_matrix:
-    """A table of pandas' sparse columns, whose fill value is 0, as a matrix."""
-    arrays = [cells.array for _, cells in table.items()]
-    starts = np.cumsum([0, *(each.npoints for each in arrays)])
-    values = np.concatenate([each.sp_values for each in arrays], dtype=np.float64)
-    rows = np.concatenate([each.sp_index.indices for each in arrays])
-    for entry in np.flatnonzero(np.isinf(values))[:1]:
-        raise CellError(
-            table.columns[np.searchsorted(starts, entry, "right") - 1], rows[entry], "the value is infinite"
-        )
-    return sparse.csc_matrix((values, rows, starts), table.shape).tocsr()
-
-
-def is_sparse_column(kind: object) -> bool:
-    return isinstance(kind, pd.SparseDtype) and kind.fill_value == 0
-
-
 def coded(table: pd.DataFrame, columns: Columns) -> Matrix:
     """The features of all these columns, not yet scaled. They are sparse if any column's are."""
     if absent := [name for name in columns if name not in table.columns]:
-        raise ValueError(f"it lacks {len(absent)} of the model's feature columns: {brief(absent)}")
+        # A column of vectors or objects that is empty in all these rows could not be unnested.
+        stems = {name for name, cells in table.items() if is_missing(cells).all()}
+        if absent := [name for name in absent if re.split(r"[.[]", name)[0] not in stems]:
+            raise ValueError(f"it lacks {len(absent)} of the model's feature columns: {brief(absent)}")
+        table = table.reindex(columns=list(columns))
     kinds = table.dtypes.to_dict()
     parts: list[Matrix] = []
     # Sparse numbers are taken a run at a time, since there may be 50,000 columns of them.

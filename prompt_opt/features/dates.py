@@ -1,22 +1,37 @@
 """Dates as people write them."""
 
 import re
-import warnings
 
+import numpy as np
 import pandas as pd
 
-from prompt_opt.common.cells import by_text, distinct, is_missing, refuse_first
+from prompt_opt.common.cells import (
+    are_numbers,
+    by_text,
+    distinct,
+    is_missing,
+    is_numeric,
+    numbers,
+    plain_number,
+    refuse_first,
+    texts,
+)
 
 DATE_ORDERS = ("dmy", "mdy")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_TIME = r"(?:[T ,]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+_ZONE = r" ?(?:Z|UTC|GMT)?([-+]\d\d?(?::?\d\d)?)?"
+_TIME = rf"(?:(?:[T ,]+| at )(\d{{1,2}}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s?([ap]m)?{_ZONE})?"
 _YEAR_LAST = r"(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)"
 _DATE = re.compile(
-    rf"(?:\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$){_YEAR_LAST}|(?:[a-z]{{3,9}},? )?"
-    rf"(?:\d{{1,2}}(?:st|nd|rd|th|\.)?[- ]{_MONTH},?[- ]|{_MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? )"
+    rf"(\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$){_YEAR_LAST}|(?:[a-z]{{3,9}},? )?"
+    rf"(?:\d{{1,2}}(?:st|nd|rd|th|\.)?[-/ ]{_MONTH},?[-/ ]|{_MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? )"
     rf"(?:\d{{4}}|\d\d)){_TIME}",
     re.IGNORECASE,
 )
+_TIME_NAME = re.compile(r"(?i)date|datum|fecha|time|when|day|created|updated|opened|closed|posted|[_ ](at|on)$")
+# Ways to count time: the count at the start of 1970, and the count in a day. They are Excel's, and Unix's two.
+_CLOCKS = ((25_569, 1), (0, 86_400), (0, 86_400_000))
 
 
 def looks_like_date(word: str) -> bool:
@@ -39,25 +54,53 @@ def find_date_order(cells: pd.Series) -> str | None:
     return None
 
 
+def _days_counted(counts: np.ndarray, first_year: int, last_year: int) -> np.ndarray:
+    """Days since 1970, by the clock under which a count falls within these years, and NaN where there is none."""
+    days = np.full(len(counts), np.nan)
+    for start, in_a_day in _CLOCKS[::-1]:
+        found = (counts - start) / in_a_day
+        earliest = first_year if start else 1980  # a small count of seconds is no date
+        days = np.where((found >= (earliest - 1970) * 365) & (found <= (last_year - 1970) * 365), found, days)
+    return days
+
+
+def counts_time(cells: pd.Series) -> bool:
+    """Whether a column of numbers is named as a time is, and all its values are recent dates by some clock."""
+    if not (_TIME_NAME.search(str(cells.name)) and (is_numeric(cells) or are_numbers(set(texts(cells)) - {""}))):
+        return False
+    counts = numbers(cells)
+    counts = counts[~np.isnan(counts)]
+    return bool(len(counts)) and not np.isnan(_days_counted(counts, 1990, 2070)).any()
+
+
+def _as_iso(word: str, order: str | None) -> str | None:
+    """The date in the one form that pandas reads quickly and without a guess."""
+    if not (match := _DATE.fullmatch(word)):
+        return None
+    date, *_, hour, minute, second, half, zone = match.groups()
+    parts = re.findall(r"\d+", date)
+    if named := re.findall(_MONTH, date.lower()):
+        (day, year), month = parts, _MONTHS.index(named[-1][:3]) + 1
+    elif len(parts[0]) == 4:
+        year, month, day = parts
+    else:
+        day, month, year = parts if order == "dmy" else (parts[1], parts[0], parts[2])
+    century = "" if len(year) == 4 else "20" if int(year) < 69 else "19"
+    hours = int(hour or 0) % 12 + 12 * (half.lower() == "pm") if half else int(hour or 0)
+    offset = re.sub(r"^([-+])(\d)(?!\d)", r"\g<1>0\2", zone or "")
+    time = f"{hours:02}:{minute or '00'}:{(second or '00').replace(',', '.')}"
+    return f"{century}{year}-{month:0>2}-{day:0>2}T{time}{offset}"
+
+
 def dates(cells: pd.Series, order: str | None) -> pd.Series:
     """The column as times with no zone. One that names its zone is taken in UTC."""
     if cells.dtype.kind == "M":
         return pd.to_datetime(cells, utc=True).dt.tz_localize(None)
     words, places = distinct(cells)
     order = order or find_date_order(cells)
-
-    def year_first(match: re.Match) -> str:
-        day, month, year = match.group(1, 3, 4) if order == "dmy" else match.group(3, 1, 4)
-        century = "" if len(year) == 4 else "20" if int(year) < 69 else "19"
-        return f"{century}{year}-{month:0>2}-{day:0>2}" if int(month) <= 12 else "no date"
-
-    texts = pd.Series(
-        [re.sub(f"^{_YEAR_LAST}", year_first, w) if looks_like_date(w) else None for w in words], dtype=object
-    )
-    times = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
-    worded = times.isna() & texts.str.contains("[A-Za-z]{2}", na=False)  # the slow parser, only where it is needed
-    with warnings.catch_warnings(action="ignore"):
-        times[worded] = pd.to_datetime(texts[worded], format="mixed", errors="coerce", utc=True).dt.as_unit("us")
-    times = times.dt.tz_localize(None).iloc[places]
+    written = pd.Series([_as_iso(word, order) for word in words], dtype=object)
+    times = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None).dt.as_unit("us")
+    days = _days_counted(np.array(list(map(plain_number, words)), dtype=float), 1910, 2200)
+    times = times.fillna(pd.Series((days * 86_400).round().astype("datetime64[s]"))).iloc[places]
     refuse_first(cells, times.isna().to_numpy() & ~is_missing(cells), "is no date, though the column holds dates")
     return times

@@ -4,7 +4,6 @@ import operator
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial, reduce
 from itertools import islice
 from typing import Any, Self, TypeAlias
@@ -12,6 +11,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import infer_dtype
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -20,11 +20,12 @@ from sklearn.utils.validation import check_is_fitted
 from prompt_opt.common.cells import CellError
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.estimator import atomic_fit
-from prompt_opt.common.frames import as_in_training, as_pandas, check_same_order, column_names, weights_like
-from prompt_opt.common.matrices import canonical, dense, is_sparse, side_by_side
+from prompt_opt.common.frames import as_in_training, check_same_order, weights_like
+from prompt_opt.common.matrices import dense, side_by_side
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.common.tables import ColumnSpec, as_table, column_list, unnested
+from prompt_opt.common.tables import ColumnSpec, column_list, table_or_matrix, unnested
 from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.column_stats import ColumnStats
 from prompt_opt.features.columns import (
     NumberedColumns,
@@ -35,7 +36,7 @@ from prompt_opt.features.columns import (
     lookalikes,
     other_slots,
 )
-from prompt_opt.features.dates import DATE_ORDERS
+from prompt_opt.features.dates import DATE_ORDERS, counts_time, find_date_order
 from prompt_opt.features.pretrained import EmbeddedText, Picture, encoded_slot
 from prompt_opt.features.roles import find_slot, holds_image_paths, is_named_as_identifier
 from prompt_opt.features.scaling import Standardiser
@@ -46,16 +47,6 @@ from prompt_opt.targets.weights import as_counts, as_sample_weight
 Names: TypeAlias = ColumnSpec
 WeightedTable: TypeAlias = tuple[Any, np.ndarray]  # a table or a matrix, and its rows' weights
 SAMPLE_ROWS = 20_000  # of several partitions together, from which the roles are found
-
-
-def table_or_matrix(X: MatrixLike) -> Any:
-    """A matrix of numbers as it is, and anything else as a DataFrame with no nested cells."""
-    X = as_pandas(X)
-    if is_sparse(X):
-        return canonical(sparse.csr_matrix(X))
-    if column_names(X) is None and (values := np.asarray(X)).dtype.kind in "biuf" and values.ndim == 2:
-        return values
-    return unnested(as_table(X))
 
 
 def _sampled_rows(most: int | None, part: WeightedTable) -> np.ndarray:
@@ -84,6 +75,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Columns of free text, categories, and columns to leave out. The others' roles are found by their look.
     ids : str or sequence of str, optional
         The identifiers, which are no features. By default they are found too.
+    dates : str or sequence of str, optional
+        Dates that are written as numbers, as Excel's days or Unix times are. By default they are found by their names.
     date_order : str, optional
         "dmy" or "mdy", for dates such as 01/02/2024.
     scale : bool
@@ -112,6 +105,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         nominal: Names = (),
         drop: Names = (),
         ids: Names | None = None,
+        dates: Names | None = None,
         date_order: str | None = None,
         scale: bool = True,
         encoder: str | None = None,
@@ -120,6 +114,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.nominal = nominal
         self.drop = drop
         self.ids = ids
+        self.dates = dates
         self.date_order = date_order
         self.scale = scale
         self.encoder = encoder
@@ -127,8 +122,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _find_slots(self, table: pd.DataFrame) -> tuple[dict[str, Slot], list[str]]:
         """Each feature column's slot, not yet fitted, and the identifiers."""
         names = list(table.columns)
-        text, nominal, dropped, identifiers = (
-            set(column_list(getattr(self, role), names, role)) for role in ("text", "nominal", "drop", "ids")
+        text, nominal, dropped, identifiers, dates = (
+            set(column_list(getattr(self, role), names, role)) for role in ("text", "nominal", "drop", "ids", "dates")
         )
         order = self.date_order and check_choice("date_order", self.date_order, DATE_ORDERS)
         slots = {}
@@ -140,8 +135,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 slot = Words()
             elif name in nominal:  # here `NA` is a value
                 slot = Category(missing=("", "?"))
+            elif name in dates or (self.dates is None and counts_time(cells)):
+                slot = Calendar(order or find_date_order(cells))
             else:
-                slot = find_slot(cells.infer_objects() if cells.dtype == object else cells, order, self.ids is None)
+                slot = find_slot(
+                    cells if infer_dtype(cells) == "string" else cells.infer_objects(), order, self.ids is None
+                )
             if self.encoder and name not in nominal:
                 slot = encoded_slot(slot, cells, str(self.encoder))
             if slot is None:
@@ -191,7 +190,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit_scaling(self, parts: Partitions[WeightedTable]) -> Partitions[Matrix]:
         """After `fit_slots`, learn the scaling. Return each partition's features where it lies."""
-        unscaled = parts.map(lambda part: (self.unscaled(part[0], quietly=True), part[1]))
+        with warnings.catch_warnings(action="ignore", category=NewValueWarning):  # in rows of no weight
+            unscaled = parts.map(lambda part: (self._coded(part[0]), part[1]))
         places = self._unscaled_places()
         self.scaler_: Standardiser | None = None
         if places is None:
@@ -201,17 +201,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.scaler_ = self._beside_words(stats, places)
         return unscaled.map(lambda part: self._scaled(part[0]))
 
-    def unscaled(self, X: MatrixLike, quietly: bool = False) -> Matrix:
-        """The coded features, as `read_dataset` gives them. `quietly` gives no warning of new values."""
+    def _coded(self, table: Any) -> Matrix:
+        return coded(table, self.columns_) if isinstance(table, pd.DataFrame) else table
+
+    def unscaled(self, X: MatrixLike) -> Matrix:
+        """The coded features of new rows, as `read_dataset` gives them."""
         X = table_or_matrix(X)
         if not isinstance(X, pd.DataFrame):
             return X
-        if not other_slots(self.columns_) and not any(name in self.columns_ for name in X.columns):
+        X = unnested(X, self.columns_)
+        if not other_slots(self.columns_) and not any(
+            name in self.columns_ or f"{name}[0]" in self.columns_ for name in X
+        ):
             return np.asarray(as_in_training(self, X), dtype=np.float64)
         if not set(self.columns_) <= set(X.columns) and set(self.column_names_) <= set(X.columns):
             return X[self.column_names_].to_numpy(np.float64)  # it is coded already
-        with warnings.catch_warnings(action="ignore", category=NewValueWarning) if quietly else nullcontext():
-            return coded(X, self.columns_)
+        return coded(X, self.columns_)
 
     @property
     def column_names_(self) -> list[str]:
@@ -256,6 +261,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ) -> Matrix:
         check_same_order(X, y)
         table = table_or_matrix(X)
+        table = unnested(table) if isinstance(table, pd.DataFrame) else table
         if not all(table.shape):
             raise ValueError(f"The table is empty: its shape is {table.shape}.")
         weights = as_counts(as_sample_weight(weights_like(sample_weight, X, y), table.shape[0]))

@@ -15,7 +15,7 @@ from prompt_opt.common.cells import by_text
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import readable_by
 from prompt_opt.common.matrices import dense
-from prompt_opt.common.tables import as_table
+from prompt_opt.common.tables import table_or_matrix
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.features.pretrained import embedding_spans
 from prompt_opt.models.table_ranker import TableRanker
@@ -159,7 +159,7 @@ def _similar_rows(
         return {}
     if not spans:
         raise ValueError("Similar training rows are found by embeddings, and this model has no encoder.")
-    training = as_table(training)
+    training = table_or_matrix(training)
     known = model.encoder_.features(training)
     named = [name for name in model.encoder_.identifiers_ if name in training]
     identifiers = by_text(training[named[0]] if named else training.index.to_series(), str, object)

@@ -18,16 +18,17 @@ from sklearn.utils.validation import check_is_fitted
 from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.cluster.partitions import client_for
 from prompt_opt.cluster.prediction import partitionwise
+from prompt_opt.common.checks import settings_of
 from prompt_opt.common.estimator import atomic_fit, readable_by
-from prompt_opt.common.frames import as_pandas, cells_like, column_names, rows_like, weights_like
-from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.frames import as_pandas
+from prompt_opt.common.matrices import dense
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.common.tables import as_table, column_list
+from prompt_opt.common.tables import table_or_matrix
 from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.features.columns import NumberedColumns, describe_features
+from prompt_opt.features.columns import describe_features
+from prompt_opt.features.examples import Examples, Layout, Roles, labels_of, named_labels
 from prompt_opt.features.pretrained import embedding_spans
-from prompt_opt.features.slots import Columns
-from prompt_opt.features.table_encoder import Names, TableEncoder, WeightedTable, table_or_matrix
+from prompt_opt.features.table_encoder import Names, TableEncoder, WeightedTable
 from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask
 from prompt_opt.models.encoder_steps import NAME_STRENGTHS, fine_tune_text, name_vectors, text_slots
 from prompt_opt.models.featureless import featureless_like
@@ -36,12 +37,11 @@ from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.objective.predictor import LinearPredictor
 from prompt_opt.objective.spectrum import outsized_column
 from prompt_opt.selection.learners import fit_learner
-from prompt_opt.targets import Grades, GradesLike, holds_tags, label_scores
-from prompt_opt.targets.columns import LabelStyle, numeric_grades, read_labels
+from prompt_opt.targets import Grades, GradesLike, label_scores
+from prompt_opt.targets.columns import LabelStyle
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_probabilities
 from prompt_opt.targets.offsets import with_offset
-from prompt_opt.targets.tags import holds_no_tag
 from prompt_opt.targets.weights import as_counts, as_groups, as_sample_weight
 
 
@@ -64,7 +64,7 @@ class TableRanker(LabelRanker):
     learner : estimator, optional
         By default `PROMPTCV(loss="squared_hinge", metric="ndcg")`, which gives a good first tag, a good order and
         sets of about the right size.
-    text, nominal, drop, ids, date_order, scale, encoder
+    text, nominal, drop, ids, dates, date_order, scale, encoder
         As in `TableEncoder`.
     fine_tune : bool or callable
         Train the encoder on the first column of text, with `PROLoss` or with a loss that is called like it. The
@@ -74,10 +74,7 @@ class TableRanker(LabelRanker):
         tag's description, or else to its name, is an offset whose strength is chosen by validation.
     groups, weights : str, optional
         The columns of groups that no fold may divide, and of the rows' weights. They are no features.
-    ranks : bool, optional
-        True if the labels are ranks, where 1 is best, and False if they are grades. It must be given if every row of
-        the label columns holds the numbers 1 to q once.
-    tag_separator, ordered_tags, relevant_from
+    ranks, tag_separator, ordered_tags, relevant_from, blank
         As in `read_dataset`.
     verbose : bool
         Print each column's role to standard error before the learner starts.
@@ -101,11 +98,10 @@ class TableRanker(LabelRanker):
     ['place', 'tag', 'score', 'confidence']
     """
 
-    tags_column_: str | None
     learner_: BaseEstimator
     encoder_: TableEncoder
     names_: np.ndarray | None = None  # the embeddings of the tags' names, if they are a prior
-    layout_: Any  # how the training file was written, if there was one
+    written_: Layout  # how the training table was written. `layout_` adds its columns and labels
     label_names_: list[str] | None
 
     def __init__(
@@ -116,6 +112,7 @@ class TableRanker(LabelRanker):
         nominal: Names = (),
         drop: Names = (),
         ids: Names | None = None,
+        dates: Names | None = None,
         date_order: str | None = None,
         scale: bool = True,
         encoder: str | None = None,
@@ -125,8 +122,9 @@ class TableRanker(LabelRanker):
         weights: str | None = None,
         ranks: bool | None = None,
         tag_separator: str | None = None,
-        ordered_tags: bool = False,
+        ordered_tags: bool | None = None,
         relevant_from: float | None = None,
+        blank: str | None = None,
         verbose: bool = False,
         named: bool = True,
     ) -> None:
@@ -135,6 +133,7 @@ class TableRanker(LabelRanker):
         self.nominal = nominal
         self.drop = drop
         self.ids = ids
+        self.dates = dates
         self.date_order = date_order
         self.scale = scale
         self.encoder = encoder
@@ -146,15 +145,9 @@ class TableRanker(LabelRanker):
         self.tag_separator = tag_separator
         self.ordered_tags = ordered_tags
         self.relevant_from = relevant_from
+        self.blank = blank
         self.verbose = verbose
         self.named = named
-
-    def _column(self, X: MatrixLike, role: str, given: ArrayLike | None) -> ArrayLike | None:
-        if (name := getattr(self, role)) is None:
-            return given
-        if given is not None or name not in (column_names(X) or ()):
-            raise ValueError(f"{role}={name!r} must name a column of the table, and cannot also be passed to fit.")
-        return as_table(X)[name]
 
     @atomic_fit
     def fit(
@@ -176,41 +169,24 @@ class TableRanker(LabelRanker):
             )
         if mask is not None:
             check_that_a_search_would_see_the_mask()
-        X = as_pandas(X)
-        y = _label_columns(X, as_pandas(y))
-        labels, listed = self._read_labels(y, ())
-        grades = Grades.of(_paired(labels, y, X), _mask_for(mask, y, X), X=X)
-        weights = weights_like(self._column(X, "weights", sample_weight), X, y)
-        groups = weights_like(self._column(X, "groups", groups), X, y)
-        label_columns = [str(y.name)] if isinstance(y, pd.Series) else column_names(y) or []
-        taken = [name for name in column_names(X) or () if name in {*label_columns, self.groups, self.weights}]
-        table = table_or_matrix(X.drop(columns=taken) if taken else X)  # type: ignore[union-attr]
-        rows = Instances(table, grades, as_sample_weight(weights, len(grades)), as_groups(groups))
-        self.tags_column_ = (
-            label_columns[0] if listed and len(label_columns) == 1 and label_columns != ["None"] else None
+        roles, style = settings_of(Roles, vars(self)), settings_of(LabelStyle, vars(self))
+        examples = Examples.of(
+            table_or_matrix(X), y, roles, style, sample_weight=sample_weight, mask=mask, groups=groups
         )
-        return self.fit_parts(Partitions([rows]), taken)
+        as_sample_weight(examples.weights, len(examples.grades))  # one part may have no weight, but the whole must
+        return self.fit_examples(Partitions([examples]), examples)
 
     @atomic_fit
-    def fit_parts(
-        self, parts: Partitions[Instances], taken: Sequence[str] = (), matrix_columns: Columns | None = None
-    ) -> Self:
-        """Fit to partitions of a table, here or on a cluster.
-
-        `taken` are columns that were removed from it. `matrix_columns` name the columns, if the parts are matrices.
-        """
-        settings = {name: getattr(self, name) for name in TableEncoder().get_params()}
-        for role in ("drop", "ids"):  # a column that is gone needs no role
-            if isinstance(spec := settings[role], list | tuple) or spec in taken:
-                settings[role] = [name for name in ([spec] if isinstance(spec, str) else spec) if name not in taken]
-        encoder = TableEncoder(**settings)
+    def fit_examples(self, examples: Partitions[Examples], whole: Examples) -> Self:
+        """Fit to the parts of a table, here or on a cluster. `whole` has the roles and the layout that they share."""
+        encoder = TableEncoder(**whole.roles, scale=self.scale)
+        parts = examples.map(Examples.instances)
         tables = parts.map(_table_and_weights)
         learner = default_learner() if self.learner is None else clone(self.learner)
         if (self.encoder or self.fine_tune) and type(parts) is not Partitions:
             raise ValueError("An encoder runs in this process, so it cannot go with a scheduler.")
         encoder.fit_slots(tables)
-        if matrix_columns and isinstance(encoder.columns_, NumberedColumns):
-            encoder.columns_ = matrix_columns
+        encoder.columns_ = whole.layout.columns or encoder.columns_  # a matrix's file may name them
         if self.verbose:
             notes = [f"note: {note}" for note in encoder.notes()]
             for line in describe_features(encoder.columns_, encoder.identifiers_) + notes:
@@ -231,7 +207,7 @@ class TableRanker(LabelRanker):
         self.names_ = name_vectors(encoder, learner, labels.label_names, self.descriptions)
         if self.names_ is not None and learner.offset_scales == PROMPTCV().offset_scales:
             learner.offset_scales = NAME_STRENGTHS
-        self.__dict__.pop("layout_", None)
+        self.layout_ = replace(whole.layout, identifiers=(*encoder.identifiers_, *whole.layout.identifiers))
         try:
             if isinstance(data, Instances):
                 _warn_of_outsized(data.X, encoder)
@@ -252,33 +228,16 @@ class TableRanker(LabelRanker):
                 raise ValueError("The earlier model is no PROMPT of these columns and labels, so it cannot be resumed.")
             learner.w_ = self.learner_.w_
 
-    def _read_labels(self, y: Any, known: Sequence[str]) -> tuple[Any, bool]:
-        """Labels by the rules that hold for a file, and whether they are tags."""
-        style = LabelStyle(self.ranks, self.tag_separator, self.ordered_tags, self.relevant_from)
-        if isinstance(y, Grades) or is_sparse(y):
-            return y, False
-        is_tags = holds_tags(y) or bool(known and (holds_no_tag(y) or (self.tags_column_ and np.ndim(y) == 1)))
-        if is_tags or isinstance(y, pd.Series):
-            cells = y if isinstance(y, pd.Series) else pd.Series(list(y), dtype=object)
-            return read_labels(cells.to_frame(str(cells.name)), replace(style, holds_tags=is_tags or None), known)
-        if column_names(y):
-            table = as_table(y)
-            table.attrs = y.attrs
-            return read_labels(table, style, known)
-        if self.ranks or self.relevant_from is not None:
-            values = np.ma.filled(np.ma.asarray(y, dtype=np.float64), np.nan)
-            return Grades(numeric_grades(values, list(map(str, range(values.shape[1]))), style).values), False
-        return y, False
-
     def grades_of(self, X: MatrixLike, y: "GradesLike | str") -> GradesLike:
         """New labels, read as the training labels were. `score` and the scorers go through this."""
-        y = _label_columns(as_pandas(X), as_pandas(y))
+        y = named_labels(table_or_matrix(X) if isinstance(y, str) else X, y)
         if self.ranks and not isinstance(y, Grades | pd.DataFrame | pd.Series):
             raise ValueError(
                 "This model learned from ranks, and a bare matrix may hold ranks or grades. Give a DataFrame of "
                 "ranks, or Grades.of(grades)."
             )
-        return _paired(self._read_labels(y, self.label_names_ or ())[0], y, X)
+        style = settings_of(LabelStyle, vars(self)).over(self.written_.style)
+        return labels_of(as_pandas(X), y, style, self.label_names_ or ()).grades
 
     def score(  # type: ignore[override]
         self,
@@ -329,8 +288,6 @@ class TableRanker(LabelRanker):
         self.names_ = np.vstack([self.names_, vectors])
         self.label_names_ = self.learner_.label_names_ = [*self._names(), *described]
         self.classes_ = self.learner_.classes_ = np.arange(len(self.label_names_))
-        if hasattr(self, "layout_"):
-            self.layout_ = replace(self.layout_, label_names=self.label_names_)
         return self
 
     def _features(self, X: MatrixLike) -> Matrix:
@@ -365,7 +322,15 @@ class TableRanker(LabelRanker):
     @property
     def identifiers_(self) -> list[str]:
         """The columns that name a row."""
-        return self.encoder_.identifiers_
+        return list(self.written_.identifiers)
+
+    @property
+    def layout_(self) -> Layout:
+        return replace(self.written_, columns=self.encoder_.columns_, label_names=self.label_names_ or [])
+
+    @layout_.setter
+    def layout_(self, layout: Layout) -> None:
+        self.written_ = replace(layout, columns={}, label_names=[])
 
     @property
     def term_weights(self) -> Sequence[float] | None:
@@ -394,30 +359,9 @@ class TableRanker(LabelRanker):
         return tags
 
 
-def _label_columns(X: MatrixLike, y: Any) -> Any:
-    """y, or the columns of X that it names."""
-    if not isinstance(y, str):
-        return y
-    table = as_table(X)
-    names = column_list(y, list(table.columns), "the labels")
-    return table[names[0]] if len(names) == 1 else table[names]
-
-
-def _paired(labels: Any, y: Any, X: MatrixLike) -> Any:
-    """The labels that were read from y, in the order of X's index."""
-    if labels is y or not hasattr(y, "iloc"):
-        return labels
-    return labels[rows_like(pd.Series(np.arange(len(y)), y.index), X, "X and Y").to_numpy()]
-
-
 def _warn_of_outsized(features: Matrix, encoder: TableEncoder) -> None:
     if found := outsized_column(features):
         name = encoder.column_names_[found[0]]
         warnings.warn(
             f"The feature {name!r} is about {found[1]:.0e} times the size of the others; scale it.", stacklevel=4
         )
-
-
-def _mask_for(mask: Any, y: Any, X: MatrixLike) -> Any:
-    """The mask in the order of X's rows and of y's columns, which the grades no longer carry."""
-    return rows_like(cells_like(as_pandas(mask), y, "Y and mask"), X, "X and mask")

@@ -15,15 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.common.binary import BinaryClassifier
 from prompt_opt.common.output import write_atomically
-from prompt_opt.datasets.examples import Layout
 from prompt_opt.features.columns import feature_count
+from prompt_opt.features.examples import Layout
 from prompt_opt.features.scaling import as_standardiser
 from prompt_opt.models import TableEncoder, TableRanker
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.persistence.archive import packed, read_archive
 from prompt_opt.persistence.encoder_folders import attach_encoders
 from prompt_opt.persistence.foreign import VersionError, probe_rows
-from prompt_opt.persistence.nodes import KEPT, Node, decode, encode, slots_of
+from prompt_opt.persistence.nodes import KEPT, Node, decode, encode, layout_of
 from prompt_opt.targets.offsets import with_offset
 
 FORMAT_VERSION = 4
@@ -79,9 +79,10 @@ def save_model(model: BaseEstimator, path: str | Path, layout: Layout | None = N
     >>> save_model(model, "trees.model").name
     'trees.model'
     """
-    layout = layout or getattr(model, "layout_", None)
-    if layout and isinstance(model, TableRanker):  # its encoder has the columns, which may hold a network's weights
-        layout = replace(layout, columns={})
+    if isinstance(model, TableRanker):  # it stores its own, and its encoder has the columns
+        layout = layout and replace(layout, columns={})
+    else:
+        layout = layout or getattr(model, "layout_", None)
     tree = {
         "format": FORMAT_VERSION,
         "pipeline": isinstance(model, Pipeline),
@@ -133,14 +134,10 @@ def _model(tree: Node) -> BaseEstimator:
     first = steps[0][1]
     _check_parts(steps[-1][1])
     if tree["layout"] is not None:
-        written = decode(tree["layout"])
-        columns = first.encoder_.columns_ if isinstance(first, TableRanker) else slots_of(written["columns"])
-        model.layout_ = layout = Layout(**written | {"columns": columns})
+        model.layout_ = layout = layout_of(decode(tree["layout"]))
         last = steps[-1][1]
         if tree["format"] < 3 and isinstance(last, TableRanker):  # only the layout knew how the labels are written
-            last.set_params(ranks=layout.ranks, tag_separator=layout.tag_separator, ordered_tags=layout.ordered_tags)
-            last.set_params(relevant_from=layout.relevant_from)
-            last.tags_column_ = layout.tags_column
+            last.set_params(**{name: value for name, value in vars(layout.style).items() if name in last.get_params()})
         if getattr(last, "label_names_", ()) is None and len(layout.label_names) == len(last.classes_):
             last.label_names_ = layout.label_names
         named = hasattr(first, "feature_names_in_") or isinstance(first, TableRanker | TableEncoder)

@@ -13,12 +13,14 @@ from lift import InformationGainFeatures, LIFTFeatures, MetaLevelFeatures
 from lift.classifier import LIFT, BinaryLIFT
 from lift.svm import LinearSVM
 from prompt_opt.common.binary import Constant
+from prompt_opt.common.checks import settings_of
 from prompt_opt.ensemble.auto_prompt import AutoPROMPT
 from prompt_opt.ensemble.blend import Blend
 from prompt_opt.ensemble.forest import Forest
 from prompt_opt.ensemble.predictor import BlendPredictor
 from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.columns import NumberedColumns
+from prompt_opt.features.examples import Layout
 from prompt_opt.features.kernels import KernelMap
 from prompt_opt.features.pretrained import EmbeddedText, Encoder, Picture
 from prompt_opt.features.slots import NUMBER, Category, Columns, Pooled, Slot, Words
@@ -30,6 +32,7 @@ from prompt_opt.objective.structured import Bounds, LabelGraph
 from prompt_opt.persistence import foreign
 from prompt_opt.selection.calibration import Calibration
 from prompt_opt.solvers.solution import Check
+from prompt_opt.targets.columns import LabelStyle
 
 Node = dict[str, Any]
 
@@ -50,7 +53,7 @@ KEPT: dict[Any, tuple[str, ...]] = {
     ),
     Blend: ("estimators_", "weights_", "threshold_", "ranges_", "classes_", "label_names_", "calibration_"),
     ConvexPROMPT: ("coef_", "intercept_", "w_", "objective_", "status_", "classes_", "label_names_"),
-    TableRanker: ("encoder_", "learner_", "classes_", "label_names_", "featureless_", "tags_column_", "names_"),
+    TableRanker: ("encoder_", "learner_", "classes_", "label_names_", "featureless_", "written_", "names_"),
     TableEncoder: ("columns_", "identifiers_", "scaler_"),
     Standardiser: ("fill_", "centre_", "scale_"),
     LIFTFeatures: ("learned_",),
@@ -74,9 +77,16 @@ _RECORDS = {
         Picture,
         Encoder,
         Forest,
+        Layout,
+        LabelStyle,
     )
 }
-_OPTIONAL = ("calibration_", "takes_offset_", "names_", "metric_")  # earlier formats lack these
+_OPTIONAL = ("calibration_", "takes_offset_", "names_", "metric_", "written_")  # earlier formats lack these
+
+
+def is_kept(value: object) -> bool:
+    """Whether this is an estimator of ours that a file can hold."""
+    return type(value) in KEPT
 
 
 def _encode_estimator(estimator: BaseEstimator) -> Node:
@@ -175,6 +185,19 @@ def slots_of(columns: Mapping[str, Any]) -> Columns:
     }
 
 
+def layout_of(written: dict[str, Any]) -> Layout:
+    """From a layout's fields. Up to format 3, those of its style stood among them."""
+    if "style" not in written:
+        tags = tuple(filter(None, [written.get("tags_column")]))
+        guessed = {"ordered_tags": written.get("ordered_tags") or None, "holds_tags": bool(tags) or None}
+        written = written | {
+            "style": settings_of(LabelStyle, written | guessed),
+            "label_columns": written.get("label_columns") or tags,
+            "header_rows": None if written.get("header", True) else 0,
+        }
+    return settings_of(Layout, written | {"columns": slots_of(written["columns"])})
+
+
 def decode(node: Any) -> Any:
     if isinstance(node, list):
         return list(map(decode, node))
@@ -221,6 +244,10 @@ def decode(node: Any) -> Any:
             setattr(estimator, name, decode(node["fitted"][name]))
     if "fitted" in node and "metric_" in KEPT[kind]:  # up to format 3, a search kept to its metric
         vars(estimator).setdefault("metric_", estimator.metric)
+    if "tags_column_" in node.get("fitted", ()):  # a TableRanker up to format 3
+        estimator.ordered_tags = estimator.ordered_tags or None
+        known = {"tags_column": node["fitted"]["tags_column_"], "identifiers": tuple(estimator.encoder_.identifiers_)}
+        estimator.written_ = layout_of({"columns": {}, "label_names": [], **known})
     if hasattr(estimator, "columns_"):
         estimator.columns_ = slots_of(estimator.columns_)
     if "output" in node:

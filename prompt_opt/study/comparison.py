@@ -34,7 +34,7 @@ DEFAULT_METHODS = ("PROMPT", "RankSVM", "BSVM", "BSVM-threshold")
 
 
 def _with_test_part(train: Dataset, test: Dataset) -> Dataset:
-    if not test.labels_are_listed and set(test.label_names) != set(train.label_names):
+    if not (test.layout and test.layout.style.holds_tags) and set(test.label_names) != set(train.label_names):
         raise ValueError(f"{test.name} does not have the labels of {train.name}.")
     names = list(dict.fromkeys([*train.label_names, *test.label_names]))
     Y = np.vstack([part.grades.with_labels(names).values for part in (train, test)])
@@ -54,7 +54,7 @@ def _datasets(
         print(data.describe(), file=sys.stderr)
         check_labelled(source, data.grades)
         if test:
-            data = _with_test_part(data, load_coded(test, replace(how, layout=data.layout)))
+            data = _with_test_part(data, load_coded(test, how.like(data.layout)))
         datasets[str(source) if data.name in datasets else data.name] = data
     return datasets
 
@@ -155,7 +155,7 @@ def compare(
     1
     """
     out = Path(out)
-    how = Reading(**reading)
+    how = Reading.of(**reading)
     data = [data] if isinstance(data, str | Path) else data
     if not isinstance(methods, Mapping):
         methods = named_methods(methods or (() if benchmark else DEFAULT_METHODS))
@@ -170,7 +170,7 @@ def compare(
     simulate_orders = simulate_orders or bool(benchmark)
     notes = _orders_note(datasets, simulate_orders)
     if own_split or test:
-        divisions = {name: _own_split(each, stratify or bool(how.groups)) for name, each in datasets.items()}
+        divisions = {name: _own_split(each, stratify or bool(how.roles.groups)) for name, each in datasets.items()}
         notes.append("The split is the data's own.")
     else:
         count = next(each for each in (folds, splits, ours.SPLITS if benchmark else 5) if each is not None)
@@ -182,7 +182,7 @@ def compare(
             divisions[name] = split(each.Y, groups=groups)
             if groups is not None and each.groups is None:
                 notes.append(f"Rows of {name} with the same features stay on one side.")
-        kinds = ["stratified"] * stratify + [f"grouped by {how.groups}"] * bool(how.groups)
+        kinds = ["stratified"] * stratify + [f"grouped by {how.roles.groups}"] * bool(how.roles.groups)
         notes.append(f"The splits are {'folds' if folds else 'halves'}, {' and '.join(kinds) or 'at random'}.")
     notes += _method_notes(methods, datasets)
 

@@ -1,12 +1,13 @@
-"""What a table's label columns mean: tags, one tag for each place, grades or ranks."""
+"""What a table's label columns mean: tags, tags in several columns, grades or ranks."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from prompt_opt.common.cells import (
     MISSING,
@@ -15,30 +16,49 @@ from prompt_opt.common.cells import (
     as_number,
     by_text,
     distinct,
+    is_blank,
     is_missing,
     is_numeric,
     refuse_first,
     texts,
 )
+from prompt_opt.common.checks import check_choice
+from prompt_opt.common.matrices import dense, is_sparse
+from prompt_opt.common.tables import is_sparse_column, sparse_columns
+from prompt_opt.common.types import Matrix
 from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN, Grades, SparseGrades, as_grades, grades_from_ranks
+from prompt_opt.targets.label_checks import BLANK_ADVICE, check_blanks, check_direction
 from prompt_opt.targets.ratings import cut_off
-from prompt_opt.targets.tag_text import COLLECTIONS
-from prompt_opt.targets.tags import NO_TAGS, tag_matrix
+from prompt_opt.targets.tag_text import COLLECTIONS, tag_reader, tags_in
+from prompt_opt.targets.tags import NO_TAGS, tag_matrix, with_unknown_rows
 
-_PLACE_NAME = re.compile(r"(?i)choice|rank|pref|place|best|first|primary|1st")
-
-MAX_RANKED = 200  # columns; nobody ranks more
+BLANKS = ("unknown", "irrelevant")
+_PLACE_NAME = re.compile(r"(?i)choice|rank|pref|place|best|first|primary|major|(?<![a-z])main|1st")
 
 
 @dataclass(frozen=True)
 class LabelStyle:
-    """How labels are written, beyond what their cells show."""
+    """How labels are written. None means that nobody has said. The first five are arguments of `read_dataset`."""
 
-    ranks: bool | None = None  # None if the user has not said
+    ranks: bool | None = None
     tag_separator: str | None = None
-    ordered_tags: bool = False
+    ordered_tags: bool | None = None
     relevant_from: float | None = None
-    holds_tags: bool | None = None  # whether a single label column lists tags, if that is known
+    blank: str | None = None
+    holds_tags: bool | None = None  # rows list their labels, so one that no row has gets no column
+    ordered_lists: bool | None = None  # a list is best first in Python, and in no order in a file
+
+    def over(self, earlier: "LabelStyle") -> "LabelStyle":
+        """What this one says, and for the rest what the earlier one does."""
+        return replace(earlier, **{name: value for name, value in vars(self).items() if value is not None})
+
+
+class Labels(NamedTuple):
+    """Grades, with the style in which they turned out to be written, and what a user should check."""
+
+    grades: Grades
+    style: LabelStyle
+    notes: Sequence[str] = ()
 
 
 def looks_like_tags(cells: pd.Series, decimal_comma: bool = False) -> bool:
@@ -46,7 +66,7 @@ def looks_like_tags(cells: pd.Series, decimal_comma: bool = False) -> bool:
 
     Whole numbers are tags under a name such as `labels`, or if commas join them in a table of decimal points.
     """
-    if any(isinstance(cell, (Mapping, *COLLECTIONS)) for cell in cells):
+    if cells.dtype == object and any(isinstance(cell, (Mapping, *COLLECTIONS)) for cell in cells):
         return True
     written = set(distinct(cells)[0]) - set(MISSING)
     if all(re.fullmatch(r"\d+(, *\d+)*", cell) for cell in written):
@@ -55,8 +75,17 @@ def looks_like_tags(cells: pd.Series, decimal_comma: bool = False) -> bool:
     return not are_numbers([cell.replace(",", ".") for cell in written])
 
 
-def numeric_grades(values: np.ndarray, names: list[str], style: LabelStyle) -> Grades:
-    """Validate a matrix of grades or ranks in which NaN is unknown, and apply the cut-off."""
+def matrix_grades(Y: Matrix, names: list[str], style: LabelStyle) -> Grades:
+    """Validate grades or ranks in which NaN is unknown, and apply the cut-off. They stay sparse if they can."""
+    if not Y.shape[1]:
+        return Grades(np.zeros(Y.shape), [])
+    if is_sparse(Y) and not style.ranks and style.relevant_from is None:
+        cells = sparse.csr_matrix(Y, dtype=np.float64)
+        cells.sum_duplicates()
+        cells.eliminate_zeros()
+        if not (np.isinf(cells.data) | (cells.data < 0)).any():
+            return SparseGrades(cells, names)
+    values = (SparseGrades(Y).values if is_sparse(Y) else dense(Y)).astype(np.float64)  # it refuses what is too large
     if (cut := style.relevant_from) is not None:
         values = np.where(cut < values, 0, values) if style.ranks else cut_off(values, cut)
     unknown = np.isnan(values)
@@ -66,87 +95,110 @@ def numeric_grades(values: np.ndarray, names: list[str], style: LabelStyle) -> G
     return Grades(as_grades(grades_from_ranks(values) if style.ranks else values, unknown), names)
 
 
-def _grade_column(cells: pd.Series, ranks: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The column's numbers, with NaN for unknown, and which of its cells are empty."""
+def _grade_column(cells: pd.Series) -> np.ndarray:
     if is_numeric(cells):
-        values = cells.to_numpy(np.float64, na_value=np.nan)
-        blank = np.isnan(values)
-    else:
-        values = by_text(cells, as_number)
-        refuse_first(cells, np.isnan(values) & ~is_missing(cells), "is no grade; a label column holds numbers")
-        blank = by_text(cells, "".__eq__, bool)
-    if blank.any() and not ranks and not blank.all():
-        problem = "an empty label is ambiguous: write 0 for irrelevant or ? for unknown"
-        raise CellError(cells.name, int(blank.argmax()), problem)
-    return values, blank
+        return cells.to_numpy(np.float64, na_value=np.nan)
+    values = by_text(cells, as_number)
+    refuse_first(cells, np.isnan(values) & ~is_missing(cells), "is no grade; a label column holds numbers")
+    return values
 
 
-def _check_direction(values: np.ndarray) -> None:
-    """Refuse rows that each hold the numbers 1 to q once, since they would be learned backwards if they are ranks."""
-    answered = values[~np.isnan(values).all(axis=1) & (values != 0).any(axis=1)]
-    if len(answered) and values.shape[1] > 1 and (np.sort(answered) == np.arange(1, values.shape[1] + 1)).all():
-        raise ValueError(
-            f"every row of labels holds the numbers 1 to {values.shape[1]} once, so they may be ranks or grades. Give "
-            "--ranks (ranks=True) if 1 is best, or --grades (ranks=False) if larger is better"
-        )
-
-
-def _from_grade_columns(table: pd.DataFrame, style: LabelStyle, notes: list[str]) -> Grades:
-    is_declared = table.attrs.get(NAN_IS_UNKNOWN)
-    is_grades = table.attrs.get(HOLDS_GRADES)
-    style = replace(style, ranks=False) if is_grades else style
-    if style.ranks is None and table.shape[1] <= MAX_RANKED:
-        _check_direction(np.column_stack([_grade_column(cells, True)[0] for _, cells in table.items()]))
-    columns = [_grade_column(cells, bool(style.ranks or is_declared)) for _, cells in table.items()]
-    values, blank = map(np.column_stack, zip(*columns, strict=True))
-    if style.ranks and not is_declared:
+def _from_grades(table: pd.DataFrame, declared: Mapping[Any, Any], style: LabelStyle) -> Labels:
+    names = list(table.columns)
+    own = replace(style, ranks=False) if declared.get(HOLDS_GRADES) else style
+    if len(names) > 1 and all(map(is_sparse_column, table.dtypes)):
+        return Labels(matrix_grades(sparse_columns(table), names, own), style)
+    values = np.column_stack([_grade_column(cells) for _, cells in table.items()])
+    blank = np.column_stack([is_blank(cells) for _, cells in table.items()])
+    if own.ranks is None:
+        check_direction(values)
+    meaning = style.blank or ("unknown" if declared.get(NAN_IS_UNKNOWN) else None)
+    if meaning == "irrelevant":
+        values[blank] = 0
+    elif meaning is None and own.ranks:
         # A label that was left unranked is irrelevant. But a row with no rank at all was skipped, and is unknown.
         values[blank & ~blank.all(axis=1, keepdims=True)] = 0
-    if (values > 1).any() and not style.ranks:
-        notes.append(f"labels go up to {np.nanmax(values):g} and are read as grades, where larger is more relevant")
-    return numeric_grades(values, list(table.columns), style)
+    elif meaning is None:
+        for row, k in np.argwhere(blank & ~blank.all(axis=0))[:1]:
+            raise CellError(names[k], row, f"an empty label is ambiguous. {BLANK_ADVICE}")
+    is_graded = (values > 1).any() and not own.ranks
+    notes = (
+        [f"labels go up to {np.nanmax(values):g} and are read as grades, where larger is more relevant"]
+        if is_graded
+        else []
+    )
+    # A later file may be too short to show its direction, or may look like ranks by chance.
+    found = replace(style, ranks=False) if is_graded and style.ranks is None else style
+    return Labels(matrix_grades(values, names, own), replace(found, holds_tags=False), notes)
 
 
-def _choices(table: pd.DataFrame) -> list[list[str]] | None:
-    """Each row's tags, if the columns are places that each hold one: words, with none repeated and no place skipped."""
-    if any(map(is_numeric, (cells for _, cells in table.items()))):
+def _across_columns(table: pd.DataFrame, style: LabelStyle, known: Sequence[str]) -> list[Any] | None:
+    """Each row's tags, in a group for each column. None if these columns are no tags: they have numbers, or repeat."""
+    if any(is_numeric(cells) and cells.notna().any() for _, cells in table.items()):
         return None
     cells = np.column_stack([texts(each) for _, each in table.items()])
-    rows = [list(filter(None, row)) for row in cells]
-    is_filled = cells != ""
-    has_gaps = (is_filled[:, 1:] & ~is_filled[:, :-1]).any()
-    has_numbers = any(as_number(word) is not None for word in set(cells.flat))
-    return None if has_gaps or has_numbers or not any(rows) or any(len(set(row)) < len(row) for row in rows) else rows
+    words = [set(column) - {""} for column in cells.T]
+    every = set.union(*words)
+    if not every or any(as_number(word) is not None for word in every):
+        return None
+    if all(len(each) <= 1 for each in words) and not style.tag_separator:
+        # Each column is one option. Its cells hold that option, or else a mark such as x.
+        is_named = len(every) == sum(map(len, words))
+        return [[[word if is_named else name] for name, word in zip(table, row, strict=True) if word] for row in cells]
+    read = tag_reader(every, style.tag_separator, known)
+    tags = {word: tags_in(read(word)) for word in every}
+    rows = [[tags[word] for word in row if word] for row in cells]
+    repeats = sum(len(set().union(*row)) < sum(map(len, row)) for row in rows)
+    if repeats > len(rows) / 10 and not style.tag_separator:  # as with "agree" and "disagree"
+        return None
+    return [
+        [[tag for tag in group if not any(tag in each for each in row[:k])] for k, group in enumerate(row)]
+        for row in rows
+    ]
 
 
-def read_labels(
-    table: pd.DataFrame,
-    style: LabelStyle,
-    known: Sequence[str] = (),
-    notes: list[str] | None = None,
-    lists_ordered: bool = True,
-) -> tuple[Grades, bool]:
-    """The grades in a table of label columns, and whether its rows list their labels.
-
-    Tags get a column for each of the `known` ones, and then one for each other. `notes` gains what was decided.
-    """
-    notes = [] if notes is None else notes
-    ordered = style.ordered_tags
+def read_labels(table: pd.DataFrame, style: LabelStyle, known: Sequence[str] = ()) -> Labels:
+    """The labels in these columns. Tags get a column for each of the `known` ones, and then one for each other."""
+    if style.blank is not None:
+        check_choice("blank", style.blank, BLANKS)
+    declared = table.attrs
+    table = pd.DataFrame(table)  # without its attrs, which pandas would copy for every column
     rows: Any = table.iloc[:, 0]
+    ordered = bool(style.ordered_tags)
+    ordered_lists = style.ordered_lists is not False
     if table.shape[1] > 1:
-        rows = _choices(table)
-        lists_ordered = ordered or bool(_PLACE_NAME.search(table.columns[0]))
+        rows = _across_columns(table, style, known)
+        are_places = bool(_PLACE_NAME.search(table.columns[0])) and len(set(texts(table.iloc[:, 0])) - {""}) > 1
+        ordered = ordered_lists = are_places if style.ordered_tags is None else ordered
     elif not (
-        style.holds_tags or style.tag_separator or ordered or (style.holds_tags is None and looks_like_tags(rows))
+        style.tag_separator or ordered or (looks_like_tags(rows) if style.holds_tags is None else style.holds_tags)
     ):
         rows = None
     if rows is None:
-        return _from_grade_columns(table, style, notes), False
+        return _from_grades(table, declared, style)
     if style.relevant_from is not None:
         raise ValueError("--relevant-from applies to grades, ratings or ranks, and these labels are tags")
-    cells, names = tag_matrix(rows, known, style.tag_separator, ordered, lists_ordered)
-    if worded := sorted({cell for cell in rows if isinstance(cell, str)} & set(NO_TAGS) - {"?", *names}):
+
+    cells, names = tag_matrix(rows, known, style.tag_separator, ordered, ordered_lists)
+    notes = []
+    empty = np.flatnonzero(cells.getnnz(axis=1) == 0)
+    blank = np.zeros(len(table), bool)
+    blank[empty] = [all(map(_is_blank_cell, row)) for row in table.iloc[empty].to_numpy(object)]
+    meaning = style.blank or ("unknown" if declared.get(NAN_IS_UNKNOWN) else None)
+    if meaning is None and blank.any():
+        check_blanks(blank)
+        notes.append(f"{blank.sum()} blank rows mean that no tag applies; if they are unknown, give --blank unknown")
+        style = replace(style, blank="irrelevant")
+    cells = with_unknown_rows(cells, blank & (meaning == "unknown"))
+    if table.shape[1] == 1 and (worded := sorted(set(distinct(rows)[0]) & set(NO_TAGS) - {"?", *names})):
         notes.append(f"rows whose tags are {' or '.join(map(repr, worded))} count as unknown; as a tag, quote it")
-    if (cells > 0).getnnz(axis=1).max(initial=0) > 1 and not (cells.data > 1).any():
+    if table.shape[1] > 1 and ordered:
+        notes.append("the columns of tags are read as an order, best first; if they are none, give --unordered-tags")
+    elif (cells > 0).getnnz(axis=1).max(initial=0) > 1 and not (cells.data > 1).any():
         notes.append("the tags are in no order; if each row lists its best first, give --ordered-tags")
-    return SparseGrades(cells, names), True
+    return Labels(SparseGrades(cells, names), replace(style, holds_tags=True), notes)
+
+
+def _is_blank_cell(cell: object) -> bool:
+    """An empty list is not blank: it says that no tag applies."""
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True

@@ -9,22 +9,18 @@ from itertools import groupby
 
 import numpy as np
 
-from prompt_opt.common.cells import cell_text, plain_number
+from prompt_opt.common.cells import cell_text, mark_named, plain_number
+from prompt_opt.targets.label_checks import LISTING_MARKS, check_keys, check_split
 
 Groups = list[list[str]]  # equally relevant tags, from the best group to the worst
-_TAG_TOKEN = re.compile(r'\s*(?:"((?:[^"]|"")*)"|([^>=,"\s][^>=,]*))\s*([>=,]|\Z)')
-_QUOTED = re.compile(r'"[^"]*"')
+_BRACKETED = r"\((?![\s,])[^()]*\)|\[(?![\s,])[^][]*\]"  # a mark in brackets parts nothing
+_TAG_TOKEN = re.compile(rf"""\s*(?:"((?:[^"]|"")*)"|((?![\s"])(?:{_BRACKETED}|[^>=,])++))\s*([>=,]|\Z)""")
+_QUOTED = re.compile(rf'"[^"]*"|{_BRACKETED}')
 _LIST = re.compile(r"""\[(.*)\]|\{(.*)\}|c?\((\s*['"].*|)\)|(?:set\(|character\(0)()\)""", re.DOTALL)
-
 _STRUCTURE = re.compile(r"""[\[({]\s*(?:u?['"{\]])""")  # the start of a printed list or object of strings
 _ANGLED = re.compile(r"(?:<[^<>]+>\s*)+")
-_LISTING_MARKS = "|;、，；"  # these stand between tags, and hardly ever inside one
 _TAG_FIELDS = ("choices", "labels", "tags", "name", "label", "tag", "text", "title", "value")
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-_ADVICE = (
-    "Name the separator with --tag-separator (tag_separator= in Python), such as '|', ' ' or ','. "
-    "'>' means the form `a > b = c`, in which all else is part of a tag"
-)
 
 
 def parse_tags(text: str) -> Groups:
@@ -57,7 +53,10 @@ def parse_tags(text: str) -> Groups:
         separators.add(separator)
         if not separator:
             if {",", ">"} <= separators:
-                raise ValueError(f"{text!r} mixes ',' with '>'; write '=' between equally relevant tags")
+                raise ValueError(
+                    f"{text!r} mixes ',' with '>'; write '=' between equally relevant tags, or give --tag-separator "
+                    "',' if '>' is part of a tag"
+                )
             return groups
         if separator == ">":
             groups.append([])
@@ -84,7 +83,7 @@ def format_tags(grades: np.ndarray, label_names: Sequence[str]) -> str:
     """
 
     def quote(name: str) -> str:
-        plain = name == name.strip() and not re.search(rf'[>=,"{_LISTING_MARKS}]|^[\[({{<]|^\?$', name)
+        plain = name == name.strip() and not re.search(rf'[>=,"{LISTING_MARKS}]|^[\[({{<]|^\?$|\([^)]*$|\[[^]]*$', name)
         return name if plain else '"' + name.replace('"', '""') + '"'
 
     relevant = np.flatnonzero(grades > 0)
@@ -93,7 +92,9 @@ def format_tags(grades: np.ndarray, label_names: Sequence[str]) -> str:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    return [tag.strip() for tag in text.split(None if separator == " " else separator)]
+    mark = r"\s" if separator == " " else re.escape(separator)
+    pieces = re.findall(rf"(?s){mark}|((?:{_BRACKETED}|(?!{mark}).)+)", text)
+    return [tag for piece in pieces if (tag := piece.strip())]
 
 
 class _Exact(str):
@@ -106,16 +107,16 @@ def printed_value(text: str) -> object:
         if _STRUCTURE.match(text):
             raise ValueError(f"{text[:60]!r} is a list that is cut short")
         return text
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         return json.loads(text, strict=False)
     body = next(group for group in inside.groups() if group is not None).strip()
     string = r"""u?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
     try:
         if re.fullmatch(rf"(?:{string}[\s,]*)+", body):  # numpy prints no commas
             return [ast.literal_eval(token) for token in re.findall(string, body)]
-        if _STRUCTURE.match(text) and body:
+        if body and (_STRUCTURE.match(text) or re.match(r"""[][{]{2,}\s*['"]""", text)):
             return ast.literal_eval(text)
-    except (SyntaxError, ValueError) as error:
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
         raise ValueError(f"{text[:60]!r} is a list that is cut short, or is not quoted properly") from error
     if re.fullmatch(r"[\d.\s,]+", body):
         return [plain_number(word) for word in re.findall(r"[\d.]+", body)]
@@ -143,24 +144,19 @@ def tags_in(value: object) -> list[str]:
     return tags_in(value[(named or worded)[0]])
 
 
-def _separator_of(cells: Collection[str]) -> str:
-    """The mark that a column puts between its tags, or ">" for our own form."""
-    bare = sorted(_QUOTED.sub("", cell) for cell in cells)
-    own = next((cell for cell in bare if re.search("[>=,]", cell)), None)
-    listings = {mark: cell for mark in _LISTING_MARKS for cell in bare if mark in cell}
-    if own and "|" in listings:
-        raise ValueError(f"the tags are written both as {own[:40]!r} and as {listings['|'][:40]!r}. {_ADVICE}")
-    if own:
-        return ">"
-    if listings:
-        return next(iter(listings))
-    # Any other mark may be part of a tag. It is in doubt if its pieces are tags too, or recur in many combinations.
-    for mark in sorted({mark for cell in bare for mark in re.findall(r"[^\w.'-]", cell)}):
-        joined = {cell: _split(cell, mark) for cell in bare if mark in cell}
-        recombined = mark in " /+#" and len({word for parts in joined.values() for word in parts}) < len(joined)
-        if suspects := [cell for cell, parts in joined.items() if recombined or set(parts) <= set(cells)]:
-            raise ValueError(f"{suspects[0][:40]!r} may be one tag or several. {_ADVICE}")
-    return ">"
+def _separator_of(texts: Collection[str], known: Collection[str]) -> str:
+    """The mark that a column seems to put between its tags, or ">" for our own form. The split is then checked."""
+    bare = _QUOTED.sub("", "\0".join(texts))
+    found = [mark for mark in LISTING_MARKS if mark in bare]
+    mark = found[0] if found and not re.search("[>=,]", bare) else ">"
+    unquoted = [re.sub('"[^"]*"', "", text) for text in sorted(texts)]
+    check_keys(unquoted)
+    check_split([[tag for piece in _split(text, mark) for tag in _own_pieces(piece, mark)] for text in unquoted], known)
+    return mark
+
+
+def _own_pieces(text: str, mark: str) -> list[str]:
+    return [tag for piece in _split(text, "=") for tag in _split(piece, ",")] if mark == ">" else [text]
 
 
 def tag_reader(
@@ -171,11 +167,12 @@ def tag_reader(
     The column is judged as a whole. A cell that is a `known` tag is not split.
     """
     known = set(known)
+    separator = mark_named(separator)
     texts = {text for cell in cells if (text := cell.strip()) and text not in known}
     all_printed = all(re.match(r"""[\[{]|c?\(\s*['")]|set\(|character\(""", text) for text in texts)
     all_angled = all(map(_ANGLED.fullmatch, texts))
     unstructured = set() if all_printed or all_angled else {text for text in texts if not _STRUCTURE.match(text)}
-    mark = separator or _separator_of(unstructured)
+    mark = separator or _separator_of(unstructured, known)
 
     def read(cell: str) -> object:
         text = cell.strip()

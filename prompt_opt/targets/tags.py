@@ -1,14 +1,15 @@
 """From rows of tags to a matrix of grades."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from numbers import Real
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
 
 from prompt_opt.common.cells import MISSING, CellError, cell_text
+from prompt_opt.common.output import without_guard
 from prompt_opt.targets.tag_text import COLLECTIONS, tag_reader, tags_in
 
 TagRow: TypeAlias = str | Iterable[str | Iterable[str]] | None
@@ -58,6 +59,20 @@ def with_unknown_rows(cells: sparse.csr_matrix, unknown: np.ndarray) -> sparse.c
     return (cells + marks).sorted_indices()
 
 
+def _distinct_rows(rows: Iterable[TagRow]) -> tuple[list[Any], np.ndarray]:
+    """The rows with each text only once, and every row's place among them. An empty cell is ""."""
+    place: dict[object, int] = {}
+    cells = []
+    places = []
+    for number, row in enumerate(rows):
+        if not isinstance(row, str):
+            row = "" if _is_empty_cell(row) else cell_text(row) if isinstance(row, Real) else row
+        places.append(place.setdefault(row if isinstance(row, str) else number, len(place)))
+        if len(cells) < len(place):
+            cells.append(without_guard(cell_text(row)) if isinstance(row, str) else row)
+    return cells, np.array(places, dtype=np.int64)
+
+
 def tag_matrix(
     rows: Iterable[TagRow],
     first_names: Sequence[str] = (),
@@ -71,23 +86,25 @@ def tag_matrix(
     no `>` lists its tags best first, and `lists_ordered` says so of a real list.
     """
     column = getattr(rows, "name", None) or "labels"
-    cells = ["" if _is_empty_cell(row) else cell_text(row) if isinstance(row, Real) else row for row in rows]
-    read = cache(tag_reader({cell for cell in cells if isinstance(cell, str)} - set(NO_TAGS), separator, first_names))
-    values: list[object] = []
-    graded: list[dict[str, int]] = []
-    try:
-        for cell in cells:
-            values.append(cell if not isinstance(cell, str) else () if cell in NO_TAGS else read(cell))
-        is_absent = [isinstance(cell, str) and cell in ("", *NO_TAGS) for cell in cells]
-        vectors = _as_vectors([value for value, absent in zip(values, is_absent, strict=True) if not absent])
-        if vectors is not None:
-            matrix = np.full((len(cells), vectors.shape[1]), np.nan)
-            matrix[~np.array(is_absent)] = vectors
-            return sparse.csr_matrix(matrix), [str(k) for k in range(vectors.shape[1])]
-        for cell, value in zip(cells, values, strict=True):
-            graded.append(_graded(value, ordered or (lists_ordered and not isinstance(cell, str))))
-    except ValueError as error:
-        raise CellError(column, len(values) if len(values) < len(cells) else len(graded), str(error)) from error
+    cells, places = _distinct_rows(np.asarray(rows, dtype=object) if hasattr(rows, "iloc") else rows)
+    read = tag_reader({cell for cell in cells if isinstance(cell, str)} - set(NO_TAGS), separator, first_names)
+
+    def each(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterator[Any]:
+        for place, arguments in enumerate(zip(*columns, strict=True)):
+            try:
+                yield function(*arguments)
+            except ValueError as error:
+                raise CellError(column, int(np.argmax(places == place)), str(error)) from error
+
+    is_absent = np.array([isinstance(cell, str) and cell in ("", *NO_TAGS) for cell in cells], dtype=bool)
+    values = list(
+        each(lambda cell, absent: () if absent else read(cell) if isinstance(cell, str) else cell, cells, is_absent)
+    )
+    if (vectors := _as_vectors(list(compress(values, ~is_absent)))) is not None:
+        matrix = np.full((len(cells), vectors.shape[1]), np.nan)
+        matrix[~is_absent] = vectors
+        return sparse.csr_matrix(matrix)[places], [str(k) for k in range(vectors.shape[1])]
+    graded = list(each(_graded, values, (ordered or (lists_ordered and not isinstance(cell, str)) for cell in cells)))
 
     tags = {tag for row in graded for tag in row} | set(first_names)
     unknown = np.zeros(len(cells), bool)
@@ -97,12 +114,12 @@ def tag_matrix(
         else:
             unknown[i] = cells[i] != ""
     names = [*first_names, *sorted(tags - set(first_names))]
-    place = {name: k for k, name in enumerate(names)}
+    number = {name: k for k, name in enumerate(names)}
     starts = np.cumsum([0, *map(len, graded)])
     grades = np.array([grade for row in graded for grade in row.values()], dtype=np.float64)
-    labels = np.array([place[tag] for row in graded for tag in row], dtype=np.int64)
+    labels = np.array([number[tag] for row in graded for tag in row], dtype=np.int64)
     found = sparse.csr_matrix((grades, labels, starts), (len(graded), len(names))).sorted_indices()
-    return with_unknown_rows(found, unknown), names
+    return with_unknown_rows(found[places], unknown[places]), names
 
 
 def grades_from_tags(

@@ -40,7 +40,7 @@ def test_exported_tags_are_the_same_three(shared, name, labels):
     [
         ("rank-columns.csv", "rank_*", "--ranks.*--grades"),
         ("hash-between-tags.csv", "label", "'billing#bug' may be one tag or several"),
-        ("two-header-rows.csv", "last:3", "two header rows"),
+        ("two-header-rows.csv", "last:3", "--header-rows 2"),
     ],
 )
 def test_two_plausible_readings_are_refused(shared, name, labels, cause):

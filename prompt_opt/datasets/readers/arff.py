@@ -20,7 +20,7 @@ from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
-_FIELD = re.compile(rf"""\s*((?:\d+\s+)?(?:{_QUOTED})|[^,]*?)\s*(,|\Z)""")
+_FIELD = re.compile(rf"""\s*+((?:\d++\s++)?(?:{_QUOTED})\s*+|[^,]*+)(,|\Z)""")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 Line = tuple[int, str]
@@ -38,7 +38,7 @@ def _fields(text: str) -> list[str]:
         return [token.strip() for token in text.split(",")]
     tokens = []
     for match in _FIELD.finditer(text):
-        tokens.append(match[1])
+        tokens.append(match[1].rstrip())
         if not match[2]:
             break
     return tokens

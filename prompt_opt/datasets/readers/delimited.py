@@ -1,63 +1,186 @@
-"""CSV and TSV. CleverCSV finds the separator, and the csv module splits the cells, which all stay text.
+"""CSV and TSV. The first rows show the separator and the header, and one call of pandas then splits the file.
 
-pandas' reader is not used, since it gives no line numbers and pads a short row in silence.
+pandas gives no line numbers, and is silent about a short row or a stray quote. So where its counts of rows and of
+separators do not match the text's, the csv module goes through the records to find their lines and any fault.
 """
 
 import csv
 import io
 import re
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from itertools import islice
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
-from clevercsv import Detector
 
-from prompt_opt.datasets.readers.files import DataError
-from prompt_opt.datasets.readers.grid import CellRows, table_of
+from prompt_opt.common.cells import MISSING, is_blank, is_numeric, mark_named
+from prompt_opt.common.tables import distinct_names
+from prompt_opt.datasets.readers.files import DataError, Writing, check_shape
+from prompt_opt.datasets.readers.grid import SAMPLE_ROWS, CellRows, Head, check_widths, finished, head_of, is_filled
 
-
-def _separator(text: str) -> str:
-    if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's way to say it
-        return hint[1]
-    sample = "".join(islice(io.StringIO(text[:100_000]), 50))
-    dialect = Detector().detect(sample, delimiters=list(",;\t|")) if sample.strip() else None
-    return (dialect and dialect.delimiter) or ","
+SEPARATORS = "\t;,|"
+ONE_COLUMN = "\x1f"  # a separator that no text has
 
 
-def _split(lines: list[str], separator: str) -> CellRows:
-    """The rows that are not empty."""
+class Dialect(NamedTuple):
+    delimiter: str
+    quoting: Any = csv.QUOTE_MINIMAL
+    skipinitialspace: bool = True
+
+
+def lines_of(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(r".*\n|.+", text))
+
+
+def _dialect(text: str, separator: str) -> Dialect:
+    """A plain TSV has no quoting. It shows that by a stray quote, in a file whose every line is a whole row."""
+    if separator == "\t" and '"' in text:
+        lines = [line for line in text.split("\n") if "\t" in line or '"' in line]
+        if len({line.count("\t") for line in lines}) == 1 and any(line.count('"') % 2 for line in lines):
+            return Dialect(separator, csv.QUOTE_NONE)
+    return Dialect(separator)
+
+
+def records(text: str, dialect: Dialect, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
+    """Each record with the number of its first line."""
     csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))  # a cell may hold a whole document
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    shared = lru_cache(2**16)(str)  # one object for equal cells, which spares memory and cache misses
-    rows = []
-    line = 1
+    reader = csv.reader(lines_of(text), **dialect._asdict())
+    line = first_line
     try:
         for cells in reader:
-            if reader.line_num > line:  # a stray quote would swallow the next rows in silence, so be strict here
-                record = [re.sub(r'"[ ]+(?=[,;|\t]|$)', '"', each) for each in lines[line - 1 : reader.line_num]]
-                list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
-            if any(map(str.strip, cells)):
-                rows.append((line, list(map(shared, cells))))
-            line = reader.line_num + 1
+            yield line, cells
+            line = first_line + reader.line_num
     except csv.Error as error:
         raise DataError(f"line {line}: {error}; a quote may be left open") from error
-    return rows
 
 
-def _is_one_column(rows: CellRows, header: bool) -> bool:
-    """Whether each line is one cell, though some hold commas. Without a header, lines differ in their commas."""
-    first, *others = [len(cells) for _, cells in rows[:50]]
-    if not header:
-        return {first, *others} == {1} or len({first, *others}) > 1
-    return first == 1 and not (len(others) > 1 and len(set(others)) == 1 and others[0] > 1)
+def _first_rows(text: str, dialect: Dialect) -> CellRows:
+    return list(islice((row for row in records(text, dialect) if any(map(is_filled, row[1]))), SAMPLE_ROWS))
 
 
-def read_delimited(text: str, header: bool = True, may_be_one_column: bool = False) -> pd.DataFrame:
-    """Read a table. In a file of one column, every line after the header is a row, even an empty one."""
-    lines = io.StringIO(text).readlines()
-    rows = _split(lines, _separator(text))
-    if rows and (all(len(cells) == 1 for _, cells in rows) or (may_be_one_column and _is_one_column(rows, header))):
-        records = csv.reader(lines, delimiter="\0", skipinitialspace=True)
-        rows = [(records.line_num, cells or [""]) for cells in records]
-        rows = rows[next(place for place, (_, cells) in enumerate(rows) if cells[0].strip() or not header) :]
-    return table_of(rows, header)
+def _separator(text: str, has_header: bool, may_be_one_column: bool) -> str:
+    """The mark under which most of the first rows have one number of cells."""
+    if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's way to say it
+        return hint[1]
+    widths = {}
+    for mark in filter(text.__contains__, SEPARATORS):
+        with suppress(DataError):
+            widths[mark] = [len(cells) for _, cells in _first_rows(text, _dialect(text, mark))]
+    shares = {
+        mark: max(Counter(n for n in found if n > 1).values(), default=0) / len(found)
+        for mark, found in widths.items()
+        if found
+    }
+    best = [mark for mark, share in shares.items() if share == max(shares.values()) > 0]
+    if not best:
+        return ONE_COLUMN
+    first, *others = widths[best[0]]
+    has_title = first == 1 and len(others) > 1 and len(set(others)) == 1
+    if may_be_one_column and (first == 1 and not has_title if has_header else shares[best[0]] < 1):
+        return ONE_COLUMN
+    if best[:2] == [";", ","] and re.search(r"\n.*(\D,|,\D)", text[:10_000]):  # they are not just decimal commas
+        raise DataError("both ';' and ',' divide every row evenly. Say which is meant with --separator (separator=)")
+    return best[0]
+
+
+def dialect_and_head(text: str, writing: Writing, may_be_one_column: bool) -> tuple[Dialect, Head, int]:
+    """How the text is divided, its head, and the number of the line after that."""
+    has_header = (writing.usual_header_rows if writing.header_rows is None else writing.header_rows) != 0
+    separator = mark_named(writing.separator) or _separator(text, has_header, may_be_one_column)
+    if len(separator) != 1:
+        raise DataError(f"the separator must be one character, or tab or space; got {separator!r}")
+    dialect = _dialect(text, separator)
+    rows = _first_rows(text, dialect)
+    head = head_of(rows, writing)
+    if separator not in (",", ONE_COLUMN) and not writing.separator:
+        head.notes.append(f"the separator is {separator!r}")
+    last_line = rows[: head.count][-1][0] if head.count else 0
+    return dialect, head, next((line for line, _ in records(text, dialect) if line > last_line), text.count("\n") + 2)
+
+
+def _checked_lines(body: str, dialect: Dialect, first_line: int, width: int, is_told: bool) -> list[int]:
+    """Each record's line. It raises for a row of the wrong width, and for a quote that has swallowed rows."""
+    lines = body.split("\n")
+    numbers = []
+    for line, cells in records(body, dialect, first_line):
+        numbers.append(line)
+        if spanned := "".join(cells).count("\n"):
+            own = lines[line - first_line : line - first_line + spanned + 1]
+            try:
+                list(
+                    csv.reader(
+                        (re.sub(r'" +(?=[,;|\t]|$)', '"', each) for each in own), **dialect._asdict(), strict=True
+                    )
+                )
+            except csv.Error as error:
+                raise DataError(f"line {line}: {error}; a quote may be left open") from error
+            if (
+                width > 1
+                and spanned > 1
+                and not is_told
+                and {each.count(dialect.delimiter) for each in own} == {width - 1}
+            ):
+                raise DataError(
+                    f"line {line}: a quote joins {spanned + 1} lines that each look like a row. Correct it, or give "
+                    f"--separator {dialect.delimiter!r} if they are one cell"
+                )
+        check_widths([(line, cells)], width)
+    return numbers
+
+
+def _is_regular(table: pd.DataFrame, body: str, separator: str) -> bool:
+    """Whether each line was one row, with a cell for each column."""
+    if len(table) != body.count("\n") + (not body.endswith("\n")) or is_blank(table.iloc[:, -1]).any():
+        return False
+    worded = (cells.dropna().astype(str) for _, cells in table.items() if not is_numeric(cells))
+    in_cells = sum("".join(cells.tolist()).count(separator) for cells in worded) if '"' in body else 0
+    return body.count(separator) - in_cells == len(table) * (table.shape[1] - 1)
+
+
+def read_delimited(
+    text: str,
+    writing: Writing,
+    as_typed: Callable[[list[str]], tuple[Collection[str], Collection[str]]],
+    may_be_one_column: bool,
+) -> pd.DataFrame:
+    """Read a table. In a file of one column, every line after the header is a row, even an empty one.
+
+    From the columns' names, `as_typed` gives those that stay text, and those whose words such as `NA` are kept.
+    """
+    dialect, head, first_line = dialect_and_head(text, writing, may_be_one_column)
+    body = text[sum(map(len, islice(lines_of(text), first_line - 1))) :]
+    if not body.strip():
+        raise DataError("it has no data rows")
+    names = distinct_names(head.names)
+    check_shape(body.count("\n") if '"' not in body else 1, len(names))
+    typed, worded = as_typed(names)
+    has_decimal_comma = writing.decimal == "," or writing.thousands == "."  # then 2.000 is not 2
+
+    def checked_lines() -> list[int]:
+        return _checked_lines(body, dialect, first_line, len(names), bool(writing.separator))
+
+    try:
+        table = pd.read_csv(
+            io.BytesIO(body.encode()),
+            **dialect._asdict(),
+            names=range(len(names)),
+            usecols=range(len(names)),
+            index_col=False,
+            dtype={j: object for j, name in enumerate(names) if name in typed or has_decimal_comma},
+            keep_default_na=False,
+            na_values={j: MISSING for j, name in enumerate(names) if name not in typed and name not in worded},
+            skip_blank_lines=False,
+            float_precision="round_trip",
+            low_memory=False,
+        )
+    except ValueError:
+        checked_lines()
+        raise
+    is_regular = _is_regular(table, body, dialect.delimiter)
+    table.index = pd.Index(first_line + np.arange(len(table)) if is_regular else checked_lines(), name="line")
+    if len(spanning := table.index[:-1][np.diff(table.index) > 1]):
+        head.notes.append(f"{len(spanning)} rows have a cell of several lines, the first on line {spanning[0]}")
+    return finished(table, head, keep_empty_rows=dialect.delimiter == ONE_COLUMN)

@@ -1,27 +1,72 @@
 """Opening data files, within stated limits."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
+import sys
 import unicodedata
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from prompt_opt.common.cells import CellError
 
 MAX_BYTES = 1 << 30  # of a file, after decompression
 MAX_CELLS = 500_000_000  # of one dense matrix
 MAX_COLUMNS = 5_000_000
 MAX_LABELS = 1_000_000
-DECOMPRESSORS: dict[str, Callable[..., io.BufferedIOBase]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+STANDARD_INPUT = Path("-")
 
 
 class DataError(ValueError):
     """A file cannot be read as asked. `read_dataset` puts the file's name in front."""
 
 
+@dataclass(frozen=True)
+class Writing:
+    """How a file is written, as far as the user has said. All but the last are arguments of `read_dataset`."""
+
+    format: str | None = None
+    encoding: str = "utf-8"
+    separator: str | None = None
+    header_rows: int | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    sheet: str | None = None
+    features: str | Sequence[str] | None = None
+    orientation: str | None = None
+    usual_header_rows: int | None = None  # those of a model's training file
+
+
+def _unzipped(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if not name.startswith("__MACOSX") and not name.endswith("/")]
+        if len(members) != 1:
+            raise DataError(f"it must hold one file, and holds {len(members)}. Unpack it")
+        return archive.open(members[0])
+
+
+DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _unzipped,
+}
+
+
 def plain_name(path: Path) -> Path:
-    """The path without a compression suffix."""
+    """The path without a compression suffix. A zip file may keep the name of its content inside."""
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        with _unzipped(path) as member:
+            return path.with_name(Path(member.name).name)
     return path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
 
 
@@ -47,13 +92,11 @@ def check_archive(content: bytes) -> None:
         check_bytes(sum(member.file_size for member in archive.infolist()))
 
 
-def read_bytes(path: Path) -> bytes:
+def opened(path: Path) -> AbstractContextManager[IO[bytes]]:
     """The file's content, decompressed."""
-    check_bytes(path.stat().st_size)
-    with DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb") as stream:
-        content = stream.read(MAX_BYTES + 1)
-    check_bytes(len(content))
-    return content
+    if path == STANDARD_INPUT:
+        return nullcontext(sys.stdin.buffer)
+    return DECOMPRESSORS.get(path.suffix.lower(), partial(open, mode="rb"))(path)
 
 
 def composed(text: str) -> str:
@@ -61,16 +104,38 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def decode(content: bytes, encoding: str) -> str:
-    """Text with plain line ends."""
+def decoded(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
+    """The text of each piece, with plain line ends. An empty piece ends the file."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    line = 1
+    for place, piece in enumerate(pieces):
+        try:
+            text = decoder.decode(piece, final=not piece)
+        except UnicodeError as error:
+            line += piece.count(b"\n", 0, getattr(error, "start", 0))
+            raise DataError(
+                f"line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding, such as "
+                "--encoding cp1252 or --encoding utf-16"
+            ) from error
+        if "\0" in text:
+            raise DataError(f"it is not {encoding} text. Name its encoding, such as --encoding utf-16-le")
+        line += text.count("\n")
+        yield text if place else text.removeprefix("\ufeff")
+
+
+def place_of(error: CellError, X: object) -> str:
+    """The error under its cell's place in the file, which a reader keeps in the table's index."""
+    if not isinstance(X, pd.DataFrame) or X.index.names[-1] not in ("line", "row"):
+        return f"row {error.row + 1}, column {error.column!r}: {error.problem}"
+    *files, number = X.index[error.row] if X.index.nlevels > 1 else [X.index[error.row]]
+    return ", ".join([*files, f"{X.index.names[-1]} {number}", f"column {error.column!r}: {error.problem}"])
+
+
+@contextmanager
+def located(path: object, X: object, kinds: type[ValueError] = ValueError) -> Iterator[None]:
+    """Put the file's name in front of an error of these `kinds`, and give an error in a cell its line."""
     try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise DataError(
-            f"line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding, such as "
-            "--encoding cp1252 or --encoding utf-16"
-        ) from error
-    if "\0" in text:
-        raise DataError(f"it is not {encoding} text. Name its encoding, such as --encoding utf-16-le")
-    return composed(text)
+        yield
+    except kinds as error:
+        cause = place_of(error, X) if isinstance(error, CellError) else str(error).rstrip(".")
+        raise DataError(f"{path}: {cause}.") from None

@@ -4,24 +4,35 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pandas as pd
 from scipy.io.matlab import MatReadError
 
-from prompt_opt.common.tables import ColumnSpec
+from prompt_opt.common.tables import table_or_matrix
 from prompt_opt.datasets.readers.arff import read_arff
 from prompt_opt.datasets.readers.arrays import Variables, mat_variables, npz_variables
 from prompt_opt.datasets.readers.delimited import read_delimited
 from prompt_opt.datasets.readers.fasttext import PREFIX, read_fasttext
-from prompt_opt.datasets.readers.files import DataError, decode, plain_name, read_bytes
-from prompt_opt.datasets.readers.number_marks import Marks
+from prompt_opt.datasets.readers.files import (
+    MAX_BYTES,
+    STANDARD_INPUT,
+    DataError,
+    Writing,
+    check_bytes,
+    composed,
+    decoded,
+    located,
+    opened,
+    plain_name,
+)
+from prompt_opt.datasets.readers.number_marks import with_numbers
 from prompt_opt.datasets.readers.typed_tables import read_json, read_parquet
-from prompt_opt.datasets.readers.workbook import read_workbook
+from prompt_opt.features.roles import is_named_as_identifier
 
 FORMATS = {
     **{f".{name}": name for name in ("arff", "mat", "npz", "xlsx", "csv", "svmlight", "parquet", "jsonl", "fasttext")},
@@ -48,58 +59,85 @@ _DAMAGE = (
 _SVMLIGHT_LINE = re.compile(r"\s*(\d+(, ?\d+)*)?(\s*(?<![^\s])\d+:[-+.\deE]+)+\s*(#.*)?")
 
 
-class Writing(NamedTuple):
-    """How a file is written, as far as the user has said."""
+class Wanted(NamedTuple):
+    """What a reader must know of the columns, before it has seen their names."""
 
-    encoding: str = "utf-8"
-    marks: Marks = Marks()
-    sheet: str | None = None
-    header: bool = True
+    labels: Callable[[list[str]], list[str]] = lambda names: []
+    typed: Callable[[list[str]], Iterable[str]] = list  # these stay as they were typed, as 007 must in an identifier
+    holds_tags: bool = False
+    finds_labels: bool = False  # the file's own word on its labels counts
+    may_be_one_column: bool = False
+
+    def as_typed(self, names: list[str]) -> tuple[set[str], set[str]]:
+        """The columns that stay text for now, and the label columns, in which `?` and an empty cell differ."""
+        labels = self.labels(names)
+        return {*self.typed(names), *filter(is_named_as_identifier, names), *labels[: len(labels) == 1]}, set(labels)
 
 
-def _format_of(path: Path, content: bytes) -> str:
-    """By the suffix. svmlight and fastText have none of their own, and are known by their first lines."""
+def _format_of(path: Path, start: bytes) -> str:
+    """By the suffix. svmlight and fastText have none of their own, and are known by their first lines, as a pipe is."""
     suffix = plain_name(path).suffix.lower()
     if suffix == ".txt" or suffix not in FORMATS:
-        lines = [line for line in content[:100_000].decode("latin-1").splitlines()[:20] if line.strip()]
+        text = start[:100_000].decode("latin-1").removeprefix("ï»¿")
+        lines = [line for line in text.splitlines()[:20] if line.strip()]
         if 2 * sum(PREFIX in line for line in lines) > len(lines):
             return "fasttext"
-        if any(_SVMLIGHT_LINE.fullmatch(line.removeprefix("ï»¿")) for line in lines):
+        if any(map(_SVMLIGHT_LINE.fullmatch, lines)):
             return "svmlight"
+        if path == STANDARD_INPUT:
+            return "jsonl" if re.match(r"\s*\[?\s*\{", text) else "csv"
     return FORMATS.get(suffix, "")
 
 
 @dataclass(frozen=True)
 class File:
+    """A file's content, or one block of its rows under a copy of its head."""
+
     path: Path
     kind: str
     content: bytes
     writing: Writing
+    skipped: int = 0  # lines or rows between the head and this block
 
     @classmethod
-    def open(cls, path: str | Path, format: str | None, writing: Writing) -> "File":
-        if not (path := Path(path)).is_file():
+    @contextmanager
+    def begun(cls, path: str | Path, writing: Writing, size: int) -> Iterator[tuple["File", IO[bytes]]]:
+        """The file's first bytes, and the stream of the others."""
+        if not (path := Path(path)).exists() and path != STANDARD_INPUT or path.is_dir():
             raise FileNotFoundError(f"{path}: no such file.")
-        with cls(path, format or _format_of(path, b"") or "data", b"", writing).named_in_errors():
-            content = read_bytes(path)
-            if (kind := format or _format_of(path, content)) not in FORMATS.values():
-                raise DataError(
-                    f"its format is unknown. Give --format, one of {', '.join(sorted(set(FORMATS.values())))}"
-                )
-        return cls(path, kind, content, writing)
+        with ExitStack() as stack:
+            with cls(path, writing.format or FORMATS.get(path.suffix.lower(), "data"), b"", writing).named_in_errors():
+                start = (stream := stack.enter_context(opened(path))).read(size)
+                if (kind := writing.format or _format_of(path, start)) not in FORMATS.values():
+                    raise DataError(
+                        f"its format is unknown. Give --format, one of {', '.join(sorted(set(FORMATS.values())))}"
+                    )
+            yield cls(path, kind, start, writing), stream
+
+    def completed(self, stream: IO[bytes]) -> "File":
+        with self.named_in_errors():
+            check_bytes(self.path.stat().st_size if self.path.is_file() else 0)
+            check_bytes(len(content := self.content + stream.read(MAX_BYTES + 1 - len(self.content))))
+        return replace(self, content=content)
+
+    @classmethod
+    def open(cls, path: str | Path, writing: Writing) -> "File":
+        with cls.begun(path, writing, 100_000) as (start, stream):
+            return start.completed(stream)
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
         try:
             yield
         except DataError as error:
-            raise DataError(f"{self.path}: {error}.") from None
+            cause = re.sub(r"^line (\d+)", lambda line: f"line {int(line[1]) + self.skipped}", str(error))
+            raise DataError(f"{self.path}: {cause}.") from None
         except _DAMAGE as error:
             raise DataError(f"{self.path}: cannot be read as {self.kind}: {error}") from error
 
     @property
     def text(self) -> str:
-        return decode(self.content, self.writing.encoding)
+        return composed("".join(decoded([self.content, b""], self.writing.encoding)))
 
     @property
     def holds_matrices(self) -> bool:
@@ -108,13 +146,14 @@ class File:
     def variables(self) -> Variables:
         return (mat_variables if self.kind == "mat" else npz_variables)(self.content)
 
-    def table(self, labels: ColumnSpec | None, may_be_one_column: bool = False) -> pd.DataFrame:
-        """The file as a table. `labels` are the label columns expected."""
+    def _cells(self, wanted: Wanted) -> pd.DataFrame:
         match self.kind:
             case "arff":
-                return read_arff(self.text, plain_name(self.path), find_labels=labels is None)
+                return read_arff(self.text, plain_name(self.path), find_labels=wanted.finds_labels)
             case "xlsx":
-                return read_workbook(self.content, self.writing.sheet, labels, self.writing.header)
+                from prompt_opt.datasets.readers.workbook import read_workbook  # openpyxl is slow to load
+
+                return read_workbook(self.content, self.writing, wanted.labels)
             case "parquet":
                 return read_parquet(self.content)
             case "jsonl":
@@ -122,5 +161,20 @@ class File:
             case "fasttext":
                 return read_fasttext(self.text)
             case "csv":
-                return read_delimited(self.text, self.writing.header, may_be_one_column)
+                return read_delimited(self.text, self.writing, wanted.as_typed, wanted.may_be_one_column)
         raise DataError(f"a table is needed here, and it is a {self.kind} file")
+
+    def table(self, wanted: Wanted) -> tuple[pd.DataFrame, dict[Any, Any]]:
+        """The file as a table, with numbers in its columns of numbers, and what the file declares."""
+        with self.named_in_errors():
+            table = self._cells(wanted)
+        declared = {"notes": [], **table.attrs}
+        table.attrs = {}  # pandas would copy them for every column
+        table = table_or_matrix(table.set_axis(table.index + self.skipped)) if table.size else table
+        with located(self.path, table):
+            if not table.size:
+                raise ValueError("it has no data rows")
+            names = list(table.columns)
+            keep = {*wanted.typed(names), *filter(is_named_as_identifier, names)} - set(labels := wanted.labels(names))
+            keep |= set(labels if len(labels) == 1 and wanted.holds_tags else ())
+            return with_numbers(table, self.writing, keep, labels, declared["notes"]), declared

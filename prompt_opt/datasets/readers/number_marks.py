@@ -2,59 +2,64 @@
 
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_string_dtype
 
-from prompt_opt.common.cells import MISSING, CellError, plain_number
-from prompt_opt.datasets.readers.files import DataError
+from prompt_opt.common.cells import MISSING, CellError, mark_named, plain_number
+from prompt_opt.datasets.readers.files import Writing
 from prompt_opt.targets.columns import looks_like_tags
 
 THOUSANDS = {",": ",", ".": r"\.", " ": "[ \xa0\u202f]", "'": "['’]"}
-_WITH_COMMA = re.compile(r"\s*[-+−]?\d*,\d+(?:[eE][-+]?\d+)?\s*")
 _WITH_POINT = re.compile(r"\s*[-+−]?\d*\.\d+(?:[eE][-+]?\d+)?\s*")
 _EITHER = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
 
 
-class Marks(NamedTuple):
-    """How numbers are written, as far as the user has said."""
-
-    decimal: str | None = None
-    thousands: str | None = None
-
-    def settled(self) -> "Marks":
-        """Each of the comma and the point implies the other."""
-        if self.decimal not in (None, ".", ",") or self.thousands not in (None, *THOUSANDS):
-            raise DataError(f"decimal must be '.' or ',', and thousands one of {list(THOUSANDS)}; got {tuple(self)}")
-        if self.decimal and self.decimal == self.thousands:
-            raise DataError("the decimal mark and the thousands mark must differ")
-        other: dict[str | None, str] = {",": ".", ".": ","}
-        return Marks(self.decimal or other.get(self.thousands), self.thousands or other.get(self.decimal))
+def _given_marks(writing: Writing) -> tuple[str | None, str | None]:
+    """The decimal and the thousands mark. Each of the comma and the point implies the other."""
+    decimal, thousands = writing.decimal, mark_named(writing.thousands)
+    if decimal not in (None, ".", ",") or thousands not in (None, *THOUSANDS) or (decimal and decimal == thousands):
+        raise ValueError(f"decimal must be '.' or ',', and thousands another of {list(THOUSANDS)}")
+    other: dict[str | None, str] = {",": ".", ".": ","}
+    return decimal or other.get(thousands), thousands or other.get(decimal)
 
 
-def _plain_floats(cells: np.ndarray) -> np.ndarray | None:
-    """The usual case in one step: every cell is a finite number as Python writes it."""
-    try:
-        values = cells.astype(np.float64)
-    except (ValueError, TypeError):
-        return None
-    return values if np.isfinite(values).all() and "_" not in "".join(map(str, cells)) else None
+def _as_numbers(cells: pd.Series, mark: str, thousands: str | None) -> np.ndarray | None:
+    """Each cell's number, with NaN if it is missing; or None if any cell is neither."""
+    group = THOUSANDS.get(thousands or "")
+    grouped = re.compile(rf"[-+−]?\d{{1,3}}(?:{group}\d{{3}})+(?:{re.escape(mark)}\d*)?")
+    values = []
+    for cell in cells.to_numpy(object):
+        if not isinstance(cell, str):
+            number = np.nan if cell is None else cell if isinstance(cell, Real) else None
+        elif (word := cell.strip()) in MISSING:
+            number = np.nan
+        else:
+            word = re.sub(group, "", word) if group and grouped.fullmatch(word) else word
+            number = None if mark == "," and "." in word else plain_number(word.replace(mark, "."))
+        if number is None:
+            return None
+        values.append(number)
+    return np.array(values, dtype=np.float64)
 
 
-def _decimal_mark(table: pd.DataFrame, loose: Sequence[str], others: Sequence[str], thousands: str | None) -> str:
+def _decimal_mark(table: pd.DataFrame, loose: Sequence[str], thousands: str | None) -> str:
     """A comma, if some of the `loose` columns need one and no column needs a point. `1,234` alone could be either."""
-    words = {name: [cell for cell in table[name] if isinstance(cell, str) and "," in cell] for name in loose}
-    if thousands:  # spaces and apostrophes go with either decimal mark
-        grouped = re.compile(rf"[-+]?\d{{1,3}}({THOUSANDS[thousands]}\d{{3}})+,\d+")
-        if any(grouped.fullmatch(word.strip()) for found in words.values() for word in found):
-            return ","
-    commas = [(name, word) for name in loose for word in words[name] if _WITH_COMMA.fullmatch(word)]
-    cells = (cell for name in (*loose, *others) for cell in table[name] if isinstance(cell, str))
-    if not commas or any(map(_WITH_POINT.fullmatch, cells)):
+    written = {name: [cell for cell in table[name].to_numpy(object) if isinstance(cell, str)] for name in loose}
+    commas = [(name, word) for name in loose for word in written[name] if "," in word and len(word) < 40]
+    commas = [
+        (name, word)
+        for name, word in commas
+        if plain_number(re.sub(THOUSANDS.get(thousands or "", "$"), "", word).replace(",", ".")) is not None
+    ]
+    floats = (cells for _, cells in table.items() if cells.dtype.kind == "f")
+    if (
+        not commas
+        or any((cells % 1 > 0).any() for cells in floats)
+        or any(_WITH_POINT.fullmatch(word) for words in written.values() for word in words)
+    ):
         return "."
     if all(_EITHER.fullmatch(word) for _, word in commas):
         name, word = commas[0]
@@ -63,53 +68,29 @@ def _decimal_mark(table: pd.DataFrame, loose: Sequence[str], others: Sequence[st
     return ","
 
 
-def _rewritten(cells: pd.Series, mark: str, thousands: str | None) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each cell's number, and which cells are missing; or None if any cell is neither."""
-    group = THOUSANDS.get(thousands or "")
-    grouped = re.compile(rf"[-+−]?\d{{1,3}}(?:{group}\d{{3}})+(?:{re.escape(mark)}\d*)?")
-    places, words = pd.factorize(cells, use_na_sentinel=False)
-    values = np.full(len(words), np.nan)
-    for j, word in enumerate(words):
-        if not isinstance(word, str):
-            if not (isinstance(word, Real) or word is None):
-                return None
-            values[j] = np.nan if word is None else word
-        elif (word := word.strip()) not in MISSING:
-            word = re.sub(group, "", word) if group and grouped.fullmatch(word) else word
-            number = None if mark == "," and "." in word else plain_number(word.replace(mark, "."))
-            if number is None:
-                return None
-            values[j] = number
-    return values[places], np.isnan(values[places])
-
-
 def with_numbers(
-    table: pd.DataFrame, marks: Marks, keep: Collection[str], labels: Sequence[str], notes: list[str]
-) -> tuple[pd.DataFrame, bool]:
+    table: pd.DataFrame, writing: Writing, keep: Collection[str], labels: Sequence[str], notes: list[str]
+) -> pd.DataFrame:
     """The table with floats in each column of numbers, but for those to `keep` as typed.
 
-    Label columns keep the cells that are missing, since an empty one and `?` differ. Also return whether the only
-    label column holds tags, which may look like 3,7.
+    Label columns keep the cells that are missing, since an empty one and `?` differ. A single label column may hold
+    tags that look like 3,7.
     """
-    decimal, thousands = marks.settled()
-    texts = [name for name, kind in table.dtypes.items() if is_string_dtype(kind) and name not in keep]
-    only = labels[0] if len(labels) == 1 else None
-    found = {}
-    for name in texts if decimal != "," else ():
-        if name != only and (values := _plain_floats(table[name].to_numpy(object))) is not None:
-            found[name] = values
-    loose = [name for name in texts if name not in found and name != only]
-    mark = decimal or _decimal_mark(table, loose, list(found), thousands)
-    holds_tags = only is not None and looks_like_tags(table[only], mark == ",")
-    if only in texts and not holds_tags:
-        loose.append(only)
-        mark = decimal or _decimal_mark(table, loose, list(found), thousands)
-    for name in loose:
-        with suppress(TypeError):  # a list stands among the cells
-            if rewritten := _rewritten(table[name], mark, thousands):
-                values, missing = rewritten
-                found[name] = np.where(missing, table[name], values) if name in labels and missing.any() else values
+    decimal, thousands = _given_marks(writing)
+    loose = [name for name, kind in table.dtypes.items() if is_string_dtype(kind) and name not in keep]
+    others = [name for name in loose if [name] != labels]
+    mark = decimal or _decimal_mark(table, others, thousands)
+    if len(others) < len(loose):
+        is_tags = looks_like_tags(table[labels[0]], mark == ",")
+        loose, mark = (others, mark) if is_tags else (loose, decimal or _decimal_mark(table, loose, thousands))
+    found = {name: values for name in loose if (values := _as_numbers(table[name], mark, thousands)) is not None}
+    for name in found.keys() & set(labels):
+        found[name] = (
+            np.where(np.isnan(found[name]), table[name].to_numpy(object), found[name])
+            if np.isnan(found[name]).any()
+            else found[name]
+        )
     notes += ["numbers are read with a decimal comma"] * (mark == ",")
-    if found:
-        table = pd.DataFrame({name: found.get(name, cells) for name, cells in table.items()}, table.index)
-    return table, holds_tags
+    return (
+        pd.DataFrame({name: found.get(name, cells) for name, cells in table.items()}, table.index) if found else table
+    )

@@ -54,7 +54,7 @@ def read_svmlight(text: str, columns: Collection[str] | None) -> Matrices:
 
     Given a model's `columns`, X has those, since a file shows only the indices that it uses.
     """
-    lines = re.sub(r" *, *", ",", text).split("\n")
+    lines = re.sub(r"(?<! ) *+, *", ",", text).split("\n")
     sizes = None
     if re.fullmatch(r"\s*\d+\s+\d+\s+\d+\s*", lines[0]):
         sizes = list(map(int, lines[0].split()))

@@ -2,16 +2,18 @@
 
 import io
 import re
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
 
 import pandas as pd
 from openpyxl import load_workbook
+from openpyxl.utils.escape import unescape
 from openpyxl.worksheet.worksheet import Worksheet
 
-from prompt_opt.common.tables import ColumnSpec, brief, expected_labels
-from prompt_opt.datasets.readers.files import DataError, check_archive, check_shape, composed
-from prompt_opt.datasets.readers.grid import CellRows, table_of
+from prompt_opt.common.tables import brief
+from prompt_opt.datasets.readers.files import DataError, Writing, check_archive, check_shape, composed
+from prompt_opt.datasets.readers.grid import CellRows, check_widths, finished, head_of
 
 
 def _value(cell: Any) -> object:
@@ -20,7 +22,7 @@ def _value(cell: Any) -> object:
         return "?"
     if isinstance(cell.value, int | float) and not isinstance(cell.value, bool):
         return cell.value
-    return "" if cell.value is None else composed(str(cell.value))
+    return "" if cell.value is None else composed(unescape(str(cell.value)))
 
 
 def _rows(page: Worksheet) -> CellRows:
@@ -50,14 +52,24 @@ def _check_formulas(content: bytes, page: Worksheet) -> None:
                 )
 
 
-def _data_sheets(sheets: dict[str, CellRows], labels: ColumnSpec | None, header: bool) -> list[str]:
+def _table(rows: CellRows, writing: Writing) -> pd.DataFrame:
+    head = head_of(rows, writing)
+    body = rows[head.count :]
+    check_widths(body, width := len(head.names))
+    lines = pd.Index([line for line, _ in body], name="line")
+    return finished(pd.DataFrame([cells[:width] for _, cells in body], lines, range(width), object), head)
+
+
+def _data_sheets(
+    sheets: dict[str, CellRows], labels_among: Callable[[list[str]], list[str]], writing: Writing
+) -> list[str]:
     """Of several sheets, those that are tables. Of several tables, those that have the labels and are no notes."""
     tables = {}
     for title, rows in sheets.items():
         with suppress(DataError):
-            if len(grid := table_of(rows, header, ragged=True)) and grid.shape[1] > 1:
+            if len(grid := _table(rows, writing)) and grid.shape[1] > 1:
                 tables[title] = grid
-    labelled = [title for title, grid in tables.items() if expected_labels(list(grid.columns), labels)] or list(tables)
+    labelled = [title for title, grid in tables.items() if labels_among(list(grid.columns))] or list(tables)
     notes = re.compile(r"(?i)notes?|read ?me|about|info(rmation)?|legend|codebook|(data )?dictionary")
     # A sheet that is no table but is the longest may be the data, with a fault in it.
     longest = max(map(len, tables.values()), default=0)
@@ -65,18 +77,19 @@ def _data_sheets(sheets: dict[str, CellRows], labels: ColumnSpec | None, header:
     return ([title for title in labelled if not notes.fullmatch(title.strip())] or labelled) + faulty
 
 
-def read_workbook(content: bytes, sheet: str | None, labels: ColumnSpec | None, header: bool) -> pd.DataFrame:
+def read_workbook(content: bytes, writing: Writing, labels_among: Callable[[list[str]], list[str]]) -> pd.DataFrame:
     """Read one sheet. A cell that shows an error is missing or unknown, with a note."""
     check_archive(content)
+    sheet = writing.sheet
     book = load_workbook(io.BytesIO(content), data_only=True)
     pages = [book[sheet]] if sheet in book.sheetnames else book.worksheets
     sheets = {page.title: rows for page in pages if (rows := _rows(page))}
-    titles = _data_sheets(sheets, labels, header) if len(sheets) > 1 else list(sheets)
+    titles = _data_sheets(sheets, labels_among, writing) if len(sheets) > 1 else list(sheets)
     if len(titles) != 1 or sheet not in (None, *sheets):
         raise DataError(f"its sheets with data are {list(sheets)}; choose one with --sheet")
     page = book[titles[0]]
     _check_formulas(content, page)
-    table = table_of(sheets[page.title], header, ragged=True)
+    table = _table(sheets[page.title], writing)
     table.attrs["notes"] += [f"the table is the sheet {page.title!r}"] * (len(sheets) > 1)
     if errors := [f"{cell.coordinate} ({cell.value})" for row in page.rows for cell in row if cell.data_type == "e"]:
         table.attrs["notes"].append(f"cells that show an error count as missing or unknown: {brief(errors)}")

@@ -1,2 +1,0 @@
-def audit_file():
-    pass

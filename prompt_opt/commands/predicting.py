@@ -1,0 +1,143 @@
+"""`predict_file`, which is what `prompt-opt predict` does. The file goes through in blocks of rows."""
+
+import copy
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing
+
+from prompt_opt.commands.opening import Application, Model
+from prompt_opt.common.output import check_output, csv_text, write_atomically
+from prompt_opt.common.row_blocks import row_spans
+from prompt_opt.common.types import MatrixLike
+from prompt_opt.datasets.reading import read_in_blocks
+from prompt_opt.datasets.sources import input_files, is_public
+from prompt_opt.features.examples import Examples
+from prompt_opt.models.table_ranker import TableRanker
+from prompt_opt.targets.grades import grades_from_scores
+from prompt_opt.targets.learners import label_scores, top_labels
+from prompt_opt.targets.names import fitted_label_names
+from prompt_opt.targets.tag_text import format_tags
+
+
+def _answers(
+    model: BaseEstimator, X: MatrixLike, title: str, top: int | None, with_scores: bool
+) -> list[tuple[str, Any]]:
+    """The columns of tags, of the `top` best with their confidences or else their scores, and of all scores."""
+    scores = label_scores(model, X)
+    names = fitted_label_names(model) or [str(k) for k in range(scores.shape[1])]
+    columns: list[tuple[str, Any]] = [(title, [format_tags(row, names) for row in grades_from_scores(scores, top)])]
+    if top:
+        best, top_scores, confidences = top_labels(model, X, len(names), top)
+        kind, values = ("top_score", top_scores) if confidences is None else ("confidence", confidences)
+        for place in range(best.shape[1]):
+            columns.append((f"tag_{place + 1}", [names[label] for label in best[:, place]]))
+            columns.append((f"{kind}_{place + 1}", values[:, place]))
+    return columns + list(zip((f"score_{name}" for name in names), scores.T, strict=True)) * with_scores
+
+
+def _blocks(applied: Application, data: str | Path) -> Iterator[Examples]:
+    if is_public(data) or applied.part or applied.how.labels_file:
+        yield applied.examples(data, labelled=False)
+        return
+    names: list[str] = []
+    for place, block in enumerate(read_in_blocks(data, applied.unlabelled())):
+        if applied.verbose and not place:
+            print(*(f"note: {note}\n" for note in block.notes), sep="", end="", file=sys.stderr)
+        if isinstance(block.X, pd.DataFrame):  # JSON shows only the keys that its rows have
+            block.X = block.X.reindex(columns=(names := list(dict.fromkeys([*names, *block.X.columns]))))
+        yield block
+
+
+def predicted_blocks(
+    model: Model,
+    data: str | Path,
+    out: str | Path | None = None,
+    *,
+    top: int | None = None,
+    scores: bool = False,
+    add_tags: Sequence[str] | Mapping[str, str] = (),
+    **options: Any,
+) -> Iterator[pd.DataFrame]:
+    """`predict_file`'s table in pieces, each of a bounded size. `out` is only checked."""
+    applied = Application(model, **options)
+    if out is not None:
+        check_output(out, *input_files(applied.how, model, data))
+    if add_tags:
+        if not isinstance(applied.model, TableRanker):
+            raise ValueError("Only a model of a table, with an encoder, can take new tags.")
+        applied.model = (copy.deepcopy(model) if applied.model is model else applied.model).add_tags(add_tags)
+    title = (applied.layout and applied.layout.tags_column) or "labels"
+    named: list[str] | None = None
+    for block in _blocks(applied, data):
+        identifiers = applied.identifiers(block)
+        named = list(identifiers) if named is None else named
+        with applied.features(data, block) as X:
+            for span in row_spans(len(block.grades), len(getattr(applied.model, "classes_", [0]))):
+                columns = [(name, identifiers[name][span]) for name in named]
+                columns += _answers(applied.model, _safe_indexing(X, span), title, top, scores)
+                yield pd.DataFrame(dict(enumerate(cells for _, cells in columns))).set_axis(
+                    [name for name, _ in columns], axis=1
+                )
+
+
+def as_text(tables: Iterable[pd.DataFrame], out: str | Path | None) -> Iterator[str]:
+    """The pieces of one table as CSV, or as JSON Lines if the name of `out` says so."""
+    for place, table in enumerate(tables):
+        header = list(table.columns)
+        rows = table.astype(object).to_numpy().tolist()
+        if out and Path(out).suffix.lower() in (".jsonl", ".ndjson"):
+            yield "".join(json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False) + "\n" for row in rows)
+        else:
+            yield csv_text(rows if place else [header, *rows])
+
+
+def predict_file(
+    model: Model,
+    data: str | Path,
+    out: str | Path | None = None,
+    *,
+    top: int | None = None,
+    scores: bool = False,
+    add_tags: Sequence[str] | Mapping[str, str] = (),
+    **reading: Any,
+) -> pd.DataFrame:
+    """Each row's identifiers and ordered tags.
+
+    Parameters
+    ----------
+    model : estimator or path
+    data : path
+        Or "-" for standard input.
+    out : path, optional
+        Where to write the table: as CSV, or as JSON Lines if it ends in .jsonl.
+    top : int, optional
+        Give the k best tags whatever the threshold, with their confidences. A model that has none gives scores.
+    scores : bool
+        Add a column of scores for each label.
+    add_tags : sequence or mapping
+        Tags with no example, as in `TableRanker.add_tags`. The model itself is not changed.
+    **reading
+        `part` and `verbose` as in `fit_file`, `encoder` as in `load_model`, and the arguments of `read_dataset`.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> from prompt_opt import fit_file
+    >>> from prompt_opt.datasets import make_tickets
+    >>> make_tickets(60).to_csv("tickets.csv", index=False)
+    >>> list(predict_file(fit_file("tickets.csv"), "tickets.csv", top=1))
+    ['id', 'tags', 'tag_1', 'confidence_1']
+    """
+    tables = list(predicted_blocks(model, data, out, top=top, scores=scores, add_tags=add_tags, **reading))
+    if out is not None:
+        write_atomically(out, as_text(tables, out))
+    return pd.concat(tables, ignore_index=True)

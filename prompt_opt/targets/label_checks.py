@@ -1,0 +1,91 @@
+"""Checks of the labels that were read, however they were written. Each refusal gives the flag for either reading."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+
+LISTING_MARKS = "|;、，；"  # these stand between tags, and hardly ever inside one
+_EDGES = " \t\n'\"“”‘’()[]{},.;|"
+_IN_WORDS = "-_.'"
+_ADVICE = (
+    "Name the separator with --tag-separator (tag_separator= in Python), such as '|', ',' or space. "
+    "'>' means the form `a > b = c`, in which all else is part of a tag"
+)
+
+
+def check_keys(cells: Sequence[str]) -> None:
+    """`a = b` is a tie, but `topic=paint` is one tag. A key never stands anywhere but before `=`."""
+    pairs = [pair.split("=", 1) for cell in cells for pair in re.split("[,;|]", cell) if "=" in pair]
+    keys = {key.strip() for key, _ in pairs}
+    elsewhere = {tag.strip() for cell in cells for tag in re.split("[,;|=]", re.sub("(^|[,;|])[^,;|=]*=", ",", cell))}
+    is_clear = len(pairs) > 3 or any(not key.endswith(" ") for key, _ in pairs)
+    if len(keys) < len(pairs) and is_clear and not keys & elsewhere and not any(">" in cell for cell in cells):
+        raise ValueError(f"{'='.join(pairs[0]).strip()[:40]!r} may be a key with its value, or two tags. {_ADVICE}")
+
+
+def _joined(labels: Collection[str], cores: Collection[str], mark: str, was_split: bool) -> list[str]:
+    """The labels that seem to be several with this mark between them."""
+    pieces = {label: [part for part in label.split(mark) if part.strip()] for label in labels if mark in label}
+    parts = {label: [part.strip(_EDGES) for part in found] for label, found in pieces.items() if len(found) > 1}
+    if mark in LISTING_MARKS:
+        return [label for label in parts if mark == "|" or any(part in cores for part in parts[label])]
+    made_of_labels = [label for label in parts if all(part in cores for part in parts[label])]
+    if was_split or mark in _IN_WORDS:  # `pop rock` may well stand beside `pop` and `rock`, but not in most labels
+        return made_of_labels if len(made_of_labels) > max(2, len(labels) / 2) else []
+    words = {part for found in parts.values() for part in found}
+    is_recombined = len(words) < len(parts) and len(words) < len(
+        {each for row in parts.values() for each in enumerate(row)}
+    )
+    signed = [
+        label for label in parts if re.match(r"[^\w\s]", label) and {part[0] for part in pieces[label]} == {label[0]}
+    ]
+    return list(parts) if is_recombined else made_of_labels or signed or [label for label in parts if label[0] == mark]
+
+
+def check_split(rows: Sequence[Sequence[str]], known: Collection[str]) -> None:
+    """Refuse tags that have halves of brackets, that differ only in punctuation, or that are made of one another."""
+    labels = sorted({tag for row in rows for tag in row} - set(known))
+    for left, right in ("()", "[]", "{}"):
+        excess = {label.count(left) - label.count(right): label for label in labels}
+        if min(excess, default=0) < 0 < max(excess):
+            raise ValueError(
+                f"{excess[max(excess)][:40]!r} and {excess[min(excess)][:40]!r} share a bracket. {_ADVICE}"
+            )
+    cores = {label.strip(_EDGES): label for label in known}
+    for label in labels:
+        if (core := label.strip(_EDGES)) and (twin := cores.setdefault(core, label)) != label:
+            raise ValueError(f"{twin[:40]!r} and {label[:40]!r} differ only in punctuation. Correct one, or: {_ADVICE}")
+    was_split = any(len(row) > 1 for row in rows)
+    for mark in sorted({mark for label in labels for mark in re.findall(r"[\W_]", label)}):
+        if suspects := _joined(labels, cores, mark, was_split):
+            raise ValueError(f"{suspects[0][:40]!r} may be one tag or several. {_ADVICE}")
+
+
+def check_direction(values: np.ndarray) -> None:
+    """Refuse numbers that count up from 1 in nearly every row, since ranks would be learned backwards as grades."""
+    q = values.shape[1]
+    is_placed = (values > 0) & ~((values > q) & (values == np.nanmax(values, initial=0)))  # 99 may mean "not ranked"
+    places = np.where(is_placed, values, np.inf)[(is_placed & (values > 1)).any(axis=1)][:5000]
+    is_placed = np.isfinite(places)
+    # However ties are counted, a rank is at most the number of labels that are no worse.
+    counts_up = ((places <= rankdata(places, "max", axis=1)) & (np.where(is_placed, places, 0) % 1 == 0)) | ~is_placed
+    is_averaged = (places == rankdata(places, axis=1)) | ~is_placed
+    is_ranking = (counts_up.all(axis=1) & (places == 1).any(axis=1)) | is_averaged.all(axis=1)
+    if len(places) and is_ranking.mean() >= 0.9 and (len(places) > 2 or (values > 0).all()):
+        raise ValueError(
+            "the rows of labels count up from 1, so they may be ranks or grades. Give --ranks (ranks=True) if 1 is "
+            "best, or --grades (ranks=False) if larger is better"
+        )
+
+
+BLANK_ADVICE = "Give --blank unknown (blank='unknown') if nobody judged them, or --blank irrelevant if no label applies"
+
+
+def check_blanks(is_blank: np.ndarray) -> None:
+    """A few rows with no tag have none. A third of the rows, or a long run at the end, may never have been tagged."""
+    at_end = int(np.argmin(is_blank[::-1]))
+    is_many = is_blank.sum() >= max(10, len(is_blank) / 3) or at_end >= max(10, len(is_blank) / 10)
+    if is_many and not is_blank.all():
+        raise ValueError(f"{is_blank.sum()} of {len(is_blank)} rows have no tags. {BLANK_ADVICE}")
