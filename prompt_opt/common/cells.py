@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
 _TRUTH = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0, "n": 0.0, "y": 1.0, "f": 0.0, "t": 1.0}
@@ -74,7 +75,8 @@ def distinct(cells: pd.Series) -> tuple[list[str], np.ndarray]:
     """The different texts of a column, and each cell's place among them. An empty cell is ""."""
     tidy = str if isinstance(cells.dtype, pd.CategoricalDtype) else cell_text  # a declared value keeps its spaces
     if cells.dtype == object and tidy is cell_text:
-        cells = cells.map(cell_text, na_action="ignore")  # lists cannot be hashed
+        is_plain = infer_dtype(cells) == "string" and all(map(str.isascii, cells.dropna().to_numpy()))
+        cells = cells if is_plain else cells.map(cell_text, na_action="ignore")  # lists cannot be hashed
     places, values = pd.factorize(cells)
     merged, words = pd.factorize(np.array([*map(tidy, values), ""], dtype=object))
     merged = merged[places]

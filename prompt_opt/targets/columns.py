@@ -66,7 +66,7 @@ def looks_like_tags(cells: pd.Series, decimal_comma: bool = False) -> bool:
 
     Whole numbers are tags under a name such as `labels`, or if commas join them in a table of decimal points.
     """
-    if cells.dtype == object and any(isinstance(cell, (Mapping, *COLLECTIONS)) for cell in cells):
+    if cells.dtype == object and any(isinstance(cell, (Mapping, *COLLECTIONS)) for cell in cells.to_numpy()):
         return True
     written = set(distinct(cells)[0]) - set(MISSING)
     if all(re.fullmatch(r"\d+(, *\d+)*", cell) for cell in written):

@@ -92,6 +92,8 @@ def format_tags(grades: np.ndarray, label_names: Sequence[str]) -> str:
 
 
 def _split(text: str, separator: str) -> list[str]:
+    if "(" not in text and "[" not in text:
+        return [tag for piece in text.split(None if separator == " " else separator) if (tag := piece.strip())]
     mark = r"\s" if separator == " " else re.escape(separator)
     pieces = re.findall(rf"(?s){mark}|((?:{_BRACKETED}|(?!{mark}).)+)", text)
     return [tag for piece in pieces if (tag := piece.strip())]
@@ -114,7 +116,7 @@ def printed_value(text: str) -> object:
     try:
         if re.fullmatch(rf"(?:{string}[\s,]*)+", body):  # numpy prints no commas
             return [ast.literal_eval(token) for token in re.findall(string, body)]
-        if body and (_STRUCTURE.match(text) or re.match(r"""[][{]{2,}\s*['"]""", text)):
+        if body and (_STRUCTURE.match(text) or re.match(r"""[][{]{2,}\s*['"]|\[{9}""", text)):
             return ast.literal_eval(text)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
         raise ValueError(f"{text[:60]!r} is a list that is cut short, or is not quoted properly") from error
@@ -140,7 +142,10 @@ def tags_in(value: object) -> list[str]:
     named = [key for name in _TAG_FIELDS for key in value if str(key).lower() == name]
     worded = [key for key, field in value.items() if isinstance(field, (str, *COLLECTIONS))]
     if not named and len(worded) != 1:
-        raise ValueError(f"it is not clear which of the fields {list(value)} holds the tag; call it 'name'")
+        raise ValueError(
+            f"it is not clear which of the fields {list(value)} holds the tag. Export the tags as a plain list, or "
+            "pick them out in pandas and give that table to TableRanker"
+        )
     return tags_in(value[(named or worded)[0]])
 
 

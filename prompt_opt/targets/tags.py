@@ -6,9 +6,10 @@ from numbers import Real
 from typing import Any, TypeAlias, cast
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from prompt_opt.common.cells import MISSING, CellError, cell_text
+from prompt_opt.common.cells import MISSING, CellError, cell_text, distinct
 from prompt_opt.common.output import without_guard
 from prompt_opt.targets.tag_text import COLLECTIONS, tag_reader, tags_in
 
@@ -61,6 +62,9 @@ def with_unknown_rows(cells: sparse.csr_matrix, unknown: np.ndarray) -> sparse.c
 
 def _distinct_rows(rows: Iterable[TagRow]) -> tuple[list[Any], np.ndarray]:
     """The rows with each text only once, and every row's place among them. An empty cell is ""."""
+    if isinstance(getattr(rows, "dtype", None), pd.StringDtype):
+        words, found = distinct(cast(pd.Series, rows))
+        return list(map(without_guard, words)), found
     place: dict[object, int] = {}
     cells = []
     places = []
@@ -86,7 +90,7 @@ def tag_matrix(
     no `>` lists its tags best first, and `lists_ordered` says so of a real list.
     """
     column = getattr(rows, "name", None) or "labels"
-    cells, places = _distinct_rows(np.asarray(rows, dtype=object) if hasattr(rows, "iloc") else rows)
+    cells, places = _distinct_rows(rows)
     read = tag_reader({cell for cell in cells if isinstance(cell, str)} - set(NO_TAGS), separator, first_names)
 
     def each(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterator[Any]:

@@ -7,6 +7,7 @@ separators do not match the text's, the csv module goes through the records to f
 import csv
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -23,6 +24,7 @@ from prompt_opt.datasets.readers.grid import SAMPLE_ROWS, CellRows, Head, check_
 
 SEPARATORS = "\t;,|"
 ONE_COLUMN = "\x1f"  # a separator that no text has
+_EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 
 
 class Dialect(NamedTuple):
@@ -98,7 +100,7 @@ def dialect_and_head(text: str, writing: Writing, may_be_one_column: bool) -> tu
     if separator not in (",", ONE_COLUMN) and not writing.separator:
         head.notes.append(f"the separator is {separator!r}")
     last_line = rows[: head.count][-1][0] if head.count else 0
-    return dialect, head, next((line for line, _ in records(text, dialect) if line > last_line), text.count("\n") + 2)
+    return dialect, head, next((line for line, _ in records(text, dialect) if line > last_line), sys.maxsize)
 
 
 def _checked_lines(body: str, dialect: Dialect, first_line: int, width: int, is_told: bool) -> list[int]:
@@ -131,9 +133,9 @@ def _checked_lines(body: str, dialect: Dialect, first_line: int, width: int, is_
     return numbers
 
 
-def _is_regular(table: pd.DataFrame, body: str, separator: str) -> bool:
-    """Whether each line was one row, with a cell for each column."""
-    if len(table) != body.count("\n") + (not body.endswith("\n")) or is_blank(table.iloc[:, -1]).any():
+def _is_full(table: pd.DataFrame, body: str, separator: str) -> bool:
+    """Whether each row had a cell for each column."""
+    if is_blank(table.iloc[:, -1]).any():
         return False
     worded = (cells.dropna().astype(str) for _, cells in table.items() if not is_numeric(cells))
     in_cells = sum("".join(cells.tolist()).count(separator) for cells in worded) if '"' in body else 0
@@ -152,10 +154,11 @@ def read_delimited(
     """
     dialect, head, first_line = dialect_and_head(text, writing, may_be_one_column)
     body = text[sum(map(len, islice(lines_of(text), first_line - 1))) :]
-    if not body.strip():
+    if not body or body.isspace():
         raise DataError("it has no data rows")
     names = distinct_names(head.names)
-    check_shape(body.count("\n") if '"' not in body else 1, len(names))
+    n_lines = body.count("\n") + (not body.endswith("\n"))
+    check_shape(min(n_lines, len(body) // len(names)), len(names))
     typed, worded = as_typed(names)
     has_decimal_comma = writing.decimal == "," or writing.thousands == "."  # then 2.000 is not 2
 
@@ -165,21 +168,23 @@ def read_delimited(
     try:
         table = pd.read_csv(
             io.BytesIO(body.encode()),
-            **dialect._asdict(),
+            delimiter=dialect.delimiter,
+            quoting=dialect.quoting,
+            skipinitialspace=dialect.delimiter == " " or ('"' in body and ' "' in body),  # elsewhere it only costs time
             names=range(len(names)),
             usecols=range(len(names)),
             index_col=False,
-            dtype={j: object for j, name in enumerate(names) if name in typed or has_decimal_comma},
+            dtype={j: str for j, name in enumerate(names) if name in typed or has_decimal_comma},
             keep_default_na=False,
             na_values={j: MISSING for j, name in enumerate(names) if name not in typed and name not in worded},
             skip_blank_lines=False,
-            float_precision="round_trip",
             low_memory=False,
+            **_EXACT_FLOATS,
         )
     except ValueError:
         checked_lines()
         raise
-    is_regular = _is_regular(table, body, dialect.delimiter)
+    is_regular = len(table) == n_lines and _is_full(table, body, dialect.delimiter)
     table.index = pd.Index(first_line + np.arange(len(table)) if is_regular else checked_lines(), name="line")
     if len(spanning := table.index[:-1][np.diff(table.index) > 1]):
         head.notes.append(f"{len(spanning)} rows have a cell of several lines, the first on line {spanning[0]}")

@@ -119,8 +119,8 @@ def decoded(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
             ) from error
         if "\0" in text:
             raise DataError(f"it is not {encoding} text. Name its encoding, such as --encoding utf-16-le")
-        line += text.count("\n")
         yield text if place else text.removeprefix("\ufeff")
+        line += text.count("\n")
 
 
 def place_of(error: CellError, X: object) -> str:

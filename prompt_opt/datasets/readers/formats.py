@@ -137,7 +137,7 @@ class File:
 
     @property
     def text(self) -> str:
-        return composed("".join(decoded([self.content, b""], self.writing.encoding)))
+        return composed("".join(filter(None, decoded([self.content, b""], self.writing.encoding))))
 
     @property
     def holds_matrices(self) -> bool:

@@ -134,9 +134,10 @@ def head_of(rows: CellRows, writing: Writing) -> Head:
                 f"Give --header-rows {count} (header_rows=) if so, or --header-rows {top + 1} if it is data"
             )
         if _is_data(grid[top], grid[count:]) and grid[top] not in grid[count:]:
+            flag = f"--header-rows {top} (header_rows=)" if top else "--no-header (header=False)"
             raise DataError(
                 f"line {rows[top][0]} holds numbers or values, where a header row should name the columns. Give "
-                f"--no-header (header=False) if it is data, or --header-rows {top + 1} if it is not"
+                f"{flag} if it is data, or --header-rows {top + 1} if it is not"
             )
     if count <= top:
         used = np.flatnonzero(np.array(grid[count:], dtype=bool).reshape(-1, width).any(axis=0))
