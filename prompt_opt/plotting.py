@@ -15,8 +15,8 @@ from sklearn.base import BaseEstimator
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.output import write_atomically
 from prompt_opt.metrics import TERM_NAMES
-from prompt_opt.metrics.registry import metric_title
 from prompt_opt.objective import LinearPredictor, Problem
+from prompt_opt.selection.criteria import loss_title
 from prompt_opt.solvers import Solution
 from prompt_opt.solvers.solution import Check
 
@@ -227,7 +227,7 @@ def plot_cv_curve(model: BaseEstimator, ax: Axes | None = None) -> Axes:
         (line,) = ax.semilogx(model.lams_, mean, marker=".", label=literal(label))
         ax.fill_between(model.lams_, mean - spread, mean + spread, color=line.get_color(), alpha=0.15, linewidth=0)
     ax.axvline(model.lam_, color="grey", linestyle="--", label=f"chosen lam = {model.lam_:.3g}")
-    ax.set(xlabel="lam", ylabel=f"cross-validated {'1 − ' * (model.metric != 'pro_loss')}{metric_title(model.metric)}")
+    ax.set(xlabel="lam", ylabel=f"cross-validated {literal(loss_title(model.metric_, model.metric))}")
     ax.legend(frameon=False)
     return ax
 

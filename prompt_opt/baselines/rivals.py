@@ -21,8 +21,10 @@ from prompt_opt.ensemble.kernel_blend import KernelBlend
 from prompt_opt.ensemble.kernel_features import linear_view
 from prompt_opt.ensemble.members import least_squares_members
 from prompt_opt.features.kernels import KernelMap
+from prompt_opt.metrics.registry import Metric
 from prompt_opt.selection.learners import fit_learner, in_row_order, score_path, with_value
 from prompt_opt.selection.search import cross_validate
+from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.targets import as_relevance
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_scores
@@ -113,8 +115,8 @@ class Rival(KernelBlend):
         random_state: Seed = None,
         *,
         cv: Folds | None = None,
-        metric: str = "pro_loss",
-        threshold: str | None = None,
+        metric: str | Metric = "pro_loss",
+        threshold: Threshold = None,
         term_weights: Sequence[float] | None = None,
         max_landmarks: int | None = None,
         n_jobs: int | None = None,

@@ -53,6 +53,7 @@ def _reading(args: Namespace) -> dict[str, Any]:
 def fit(args: Namespace) -> None:
     scale = not args.no_scale and args.kernel not in ("precomputed", "chi2")
     model = TableRanker(learner_of(args), scale=scale, fine_tune=args.fine_tune, descriptions=args.descriptions)
+    model.set_params(ngrams=args.ngrams, shared_vocabulary=args.shared_vocabulary)
     options = {"resume": args.resume, "scheduler": args.scheduler, "part": args.part, "verbose": True}
     fit_file([args.data, *args.more], model, args.out, **options, **_reading(args))
     print(f"wrote {args.out}")
@@ -81,7 +82,10 @@ def _write(tables: Iterator[pd.DataFrame], out: Path | None) -> None:
 
 def predict(args: Namespace) -> None:
     options = {"top": args.top, "scores": args.scores, "add_tags": args.add_tags, "part": args.part, "verbose": True}
-    _write(predicted_blocks(args.model, args.data, args.out, **options, **_reading(args)), args.out)
+    _write(
+        predicted_blocks(args.model, args.data, args.out, threshold=args.threshold, **options, **_reading(args)),
+        args.out,
+    )
 
 
 def audit(args: Namespace) -> None:
@@ -93,7 +97,9 @@ def audit(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    report = evaluate_file(args.model, args.data, top=args.top, part=args.part, verbose=True, **_reading(args))
+    report = evaluate_file(
+        args.model, args.data, threshold=args.threshold, top=args.top, part=args.part, verbose=True, **_reading(args)
+    )
     if args.json:
         print(json.dumps(report, indent=2))
     else:

@@ -12,7 +12,7 @@ from prompt_opt.features.dates import DATE_ORDERS
 from prompt_opt.features.kernels import KERNELS
 from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.selection.criteria import SEARCH_METRICS
-from prompt_opt.selection.cuts import THRESHOLDS
+from prompt_opt.selection.thresholds import NAMES, parsed
 from prompt_opt.solvers import SOLVERS
 from prompt_opt.study.methods import NAMED_METHODS
 from prompt_opt.targets.columns import BLANKS
@@ -20,6 +20,7 @@ from prompt_opt.targets.ratings import COMBINATIONS
 
 _DATA = "a data file, - for standard input, or the name of a public set"
 
+_THRESHOLD = f"which tags are predicted: a probability, recall:0.9, precision:0.9, or the best for {', '.join(NAMES)}"
 _ENCODER = "a pretrained model for text or images: auto, a name on the Hugging Face hub, or a folder"
 
 
@@ -38,6 +39,14 @@ class _Numbers(argparse.Action):
             setattr(namespace, self.dest, [float(word) for word in re.findall(r"[^,\s]+", " ".join(values))])
         except ValueError:
             parser.error(f"{option_string} takes numbers, got {' '.join(values)!r}")
+
+
+def _threshold(word: str) -> float | str:
+    try:
+        kind, level = parsed(word)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
+    return level if kind == "probability" else word
 
 
 def _reading_flags(parser: argparse.ArgumentParser, training: bool, common: Any = None) -> None:
@@ -116,18 +125,19 @@ def _fit_flags(parser: argparse.ArgumentParser) -> Any:
     common = parser.add_argument_group("what most people need")
     add = common.add_argument
     add("--out", required=True, type=Path, metavar="MODEL", help="the model file to write")
-    add("--metric", choices=SEARCH_METRICS, help="what the model is tuned for (default: ndcg)")
+    add(
+        "--metric",
+        choices=SEARCH_METRICS,
+        metavar="NAME",
+        help=f"what to tune for (default: ndcg): {' '.join(SEARCH_METRICS)}",
+    )
     add("--encoder", metavar="NAME", help=_ENCODER)
     add("--auto", action="store_true", help="blend several kernels: slower, and more accurate on numbers")
 
     add = parser.add_argument_group("the search").add_argument
     add("--lam", nargs="+", action=_Numbers, help="one value for a single solve, or several to cross-validate")
-    add("--cv", type=int, help="folds (default: 5, and fewer for more rows)")
-    add(
-        "--threshold",
-        choices=THRESHOLDS,
-        help="what the predicted sets are best for (default: f1, or pro_loss with that metric)",
-    )
+    add("--cv", type=int, help="folds (default: 5, fewer for more rows, and at last one held-out third)")
+    add("--threshold", type=_threshold, help=f"{_THRESHOLD} (default: f1, or what suits the metric)")
     add(
         "--term-weights",
         nargs="+",
@@ -139,9 +149,12 @@ def _fit_flags(parser: argparse.ArgumentParser) -> Any:
 
     add = parser.add_argument_group("features").add_argument
     kernels = [kernel for kernel in KERNELS if kernel != "polynomial"]
+    either: dict[str, Any] = {"action": argparse.BooleanOptionalAction, "default": None}
+    add("--ngrams", **either, help="character n-grams beside the words of short texts (default: if validation gains)")
+    add("--shared-vocabulary", **either, help="read all columns of text as one (default: if validation gains)")
     add("--fine-tune", action="store_true", help="train the text encoder too, which takes minutes or hours on a CPU")
     add("--descriptions", metavar="FILE", help="a table of tags and their descriptions, for the encoder")
-    add("--kernel", choices=kernels, default="linear", help="default: linear")
+    add("--kernel", choices=["auto", *kernels], help="default: auto, which tries two on a table of numbers")
     add("--gamma", nargs="+", help="a number, scale (the default) or 2*scale; several are cross-validated")
     add("--degree", type=int, default=3, help="of the polynomial kernel (default: 3)")
     add("--landmarks", type=int, metavar="N", help="the most rows behind a kernel (default: up to 3000)")
@@ -207,6 +220,8 @@ def build_parser() -> argparse.ArgumentParser:
     predict = command("predict", "write each row's ordered tags")
     evaluate = command("evaluate", "print a model's metrics beside those of no features, and a line for each tag")
     explain = command("explain", "show the features or words that put a tag where it is")
+    for sub in (predict, evaluate):
+        sub.add_argument("--threshold", type=_threshold, help=f"{_THRESHOLD} (default: the model's)")
     audit = command("audit", "list the training rows whose tags are most likely wrong")
     audit.add_argument("--top", type=int, metavar="K", help="the most rows to list (default: all)")
     for sub in (predict, audit):

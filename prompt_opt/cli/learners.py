@@ -31,6 +31,12 @@ def learner_of(args: Namespace) -> BaseEstimator:
         return _automatic(args)
     names = ("kernel", "degree", "surrogate", "solver", "tol", "penalty", "penalty_ratio", "max_iter")
     settings = {name: getattr(args, name) for name in names} | {"random_state": args.seed, "n_jobs": args.jobs}
+    # Whoever names an objective, a solver or lam means one problem, so only the plain command tries kernels.
+    is_plain = not (args.lam or args.loss or args.metric == "pro_loss") and (args.solver, args.surrogate) == (
+        "auto",
+        "full",
+    )
+    settings["kernel"] = args.kernel or ("auto" if is_plain else "linear")
     optional = {"term_weights": args.term_weights, "max_landmarks": args.landmarks, "loss": args.loss}
     settings |= {name: value for name, value in optional.items() if value is not None}
     if args.lift or args.append_original or args.ratio is not None or args.max_centres is not None:
@@ -39,7 +45,11 @@ def learner_of(args: Namespace) -> BaseEstimator:
     if args.gamma and args.kernel not in WITH_GAMMA:
         raise ValueError("--gamma needs a --kernel of rbf, poly, laplacian or chi2.")
     gammas = [gamma if gamma.endswith("scale") else float(gamma) for gamma in args.gamma or ["scale"]]
-    if len(args.lam or ()) == len(gammas) == 1 and {args.threshold, args.metric} <= {None, "pro_loss"}:
+    if (
+        len(args.lam or ()) == len(gammas) == 1
+        and args.kernel != "auto"
+        and {args.threshold, args.metric} <= {None, "pro_loss"}
+    ):
         return PROMPT(args.lam[0], gamma=gammas[0], **settings)
     settings |= {"lams": args.lam, "cv": args.cv, "gammas": gammas if args.gamma else None, "threshold": args.threshold}
     if args.metric == "pro_loss" or args.solver == "ipm":  # the paper's loss, which is the only one that ipm takes

@@ -34,7 +34,8 @@ def evaluate_file(model: Model, data: str | Path, *, top: int = 3, **reading: An
     Returns
     -------
     dict
-        Each metric, the same under `no_features`, each tag's counts under `tags`, and `notes`.
+        Each metric, the same under `no_features`, each tag's counts under `tags`, precision and recall at several
+        probabilities under `trade_off`, and `notes`.
 
     Examples
     --------

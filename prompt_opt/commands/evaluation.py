@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.tables import brief
 from prompt_opt.common.types import MatrixLike
-from prompt_opt.metrics.blocks import label_counts
+from prompt_opt.metrics.blocks import blocks, label_counts, set_counts
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss_terms
 from prompt_opt.metrics.registry import LIFT_METRICS, NAMED_METRICS, metric_title
 from prompt_opt.metrics.retrieval import precision_at_k
@@ -21,10 +22,12 @@ from prompt_opt.models.featureless import featureless_scores
 from prompt_opt.study.report.tables import Table
 from prompt_opt.targets.grades import Grades
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.learners import label_probabilities
 from prompt_opt.targets.names import fitted_label_names, matched_by_rows
 from prompt_opt.targets.weights import as_term_weights
 
 ORDER_METRICS = ("kendall_tau", "ndcg", "best_first")  # all that can be wrong where every label is relevant
+PROBABILITIES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _SET_METRICS = (*LIFT_METRICS, "f1", "macro_f1", "jaccard", "subset_accuracy", "ndcg")
 
 
@@ -64,6 +67,29 @@ def _by_tag(Y: LazyRows, scores: LazyRows, names: list[str]) -> dict[str, dict[s
     }
 
 
+def _trade_off(model: BaseEstimator, X: MatrixLike, grades: Grades) -> list[dict[str, float | None]]:
+    """The precision, the recalls and the size of the sets at each of some probabilities."""
+    judge = SimpleNamespace(
+        label_names_=fitted_label_names(model), decision_function=partial(label_probabilities, model)
+    )
+    sums = np.zeros((len(PROBABILITIES), 5))
+    for block, probabilities in blocks(*matched_by_rows(judge, X, grades), None):
+        for place, level in enumerate(PROBABILITIES):
+            _, relevant, predicted, hits = set_counts(block, probabilities - level).T
+            by_row = hits[relevant > 0] / relevant[relevant > 0]
+            sums[place] += [hits.sum(), predicted.sum(), relevant.sum(), by_row.sum(), len(by_row)]
+    return [
+        {
+            "threshold": level,
+            "precision": hits / predicted if predicted else None,
+            "recall": hits / relevant if relevant else None,
+            "row_recall": recalls / rows if rows else None,
+            "tags_per_row": predicted / len(grades),
+        }
+        for level, (hits, predicted, relevant, recalls, rows) in zip(PROBABILITIES, sums.tolist(), strict=True)
+    ]
+
+
 def _shortfall(measures: dict[str, Any]) -> float:
     return measures["pro_loss"] if "pro_loss" in measures else 1 - (measures["kendall_tau"] or 0)
 
@@ -95,7 +121,9 @@ def evaluate(model: BaseEstimator, X: MatrixLike, grades: Grades, k: int = 3) ->
     if not grades.has_irrelevant:
         notes.append("Every known label is relevant, so only the order can be wrong.")
     tags = _by_tag(Y, scores, names) if grades.has_irrelevant else {}
-    return {"rows": len(Y), **ours, "left_out": left_out(Y), "no_features": baseline, "tags": tags, "notes": notes}
+    trade_off = _trade_off(model, X, grades) if grades.has_irrelevant and hasattr(model, "predict_proba") else []
+    parts = {"left_out": left_out(Y), "no_features": baseline, "tags": tags, "trade_off": trade_off, "notes": notes}
+    return {"rows": len(Y), **ours, **parts}
 
 
 def _number(value: float | None) -> str:
@@ -115,4 +143,6 @@ def evaluation_tables(title: str, report: dict[str, Any]) -> list[Table]:
     by_tag = [[name, *map(_number, values.values())] for name, values in report["tags"].items()]
     tags = Table("Each tag", ["Tag", "Relevant", "Predicted", "Precision", "Recall", "F1"], by_tag)
     metrics = Table(title, ["Metric", "Value", "No features", "Left out"], rows, report["notes"])
-    return [tags, metrics] if by_tag else [metrics]
+    levels = [[f"{each['threshold']:g}", *map(_number, list(each.values())[1:])] for each in report["trade_off"]]
+    header = ["--threshold", "Precision", "Recall", "Mean recall of a row", "Tags a row"]
+    return [table for table in (tags, Table("Precision against recall", header, levels), metrics) if table.rows]

@@ -19,14 +19,16 @@ from prompt_opt.datasets.multi_file import expanded_patterns, read_partitions, s
 from prompt_opt.datasets.readers.files import located
 from prompt_opt.datasets.reading import OPTIONS, Reading
 from prompt_opt.datasets.sources import check_labelled, input_files, is_public, load_examples
+from prompt_opt.features.columns import other_slots
 from prompt_opt.features.examples import Examples
+from prompt_opt.features.slots import RichText
 from prompt_opt.metrics.pro import pro_loss
 from prompt_opt.models.predictors import KernelPredictor
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.persistence.model_files import load_model, save_model
-from prompt_opt.selection.criteria import Criterion, label_balance
+from prompt_opt.selection.criteria import describe_loss, label_balance
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_term_weights
 
@@ -159,8 +161,20 @@ def fit_file(
                 if verbose:
                     terms = as_term_weights(model.term_weights).tolist()
                     loss, weight = rows.total(partial(_constant_loss, model.featureless_, terms))
-                    print(describe_fit(model.learner_), f"PRO loss with no features {loss / weight:.4f}", sep="\n")
+                    print(
+                        *_text_choices(model),
+                        describe_fit(model.learner_),
+                        f"PRO loss with no features {loss / weight:.4f}",
+                        sep="\n",
+                    )
     return model
+
+
+def _text_choices(model: TableRanker) -> list[str]:
+    slots = [slot for slot in other_slots(model.encoder_.columns_).values() if isinstance(slot, RichText)]
+    lines = ["the columns of text share one vocabulary"] * any(slot.joined for slot in slots)
+    count = sum(len(slot.ngrams) for slot in slots)
+    return lines + [f"{count} character n-grams stand beside the words"] * bool(count)
 
 
 def describe_fit(learner: BaseEstimator) -> str:
@@ -175,12 +189,13 @@ def describe_fit(learner: BaseEstimator) -> str:
     if isinstance(learner, PROMPTCV):
         best: dict[str, Any] = learner.best_params_
         losses = learner.cv_losses_[learner.candidates_.index({name: v for name, v in best.items() if name != "lam"})]
-        chosen = [f"gamma {best['gamma']}"] if "gamma" in best else []
+        chosen = [f"the {best['kernel']} kernel"] if best.get("kernel", "linear") != "linear" else []
+        chosen += [f"gamma {best['gamma']}"] if "gamma" in best else []
         chosen += [f"a weight of {best['term_weights'][2]:g} on term 3"] if "term_weights" in best else []
         chosen += [f"a strength of {best['offset_scale']:g} for the tags' names"] if "offset_scale" in best else []
         edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
         lines.append(f"chose {' and '.join([*chosen, f'lam {learner.lam_:.4g}'])}{edge}")
-        lines.append(f"cross-validated {Criterion(learner.metric_).describe(losses.mean(axis=1).min())}")
+        lines.append(f"cross-validated {describe_loss(learner.metric_, learner.metric, losses.mean(axis=1).min())}")
     if learner.penalty != "l2" and hasattr(learner, "coef_"):
         coef = learner.coef_
         lines.append(

@@ -1,5 +1,6 @@
 """A model, and a file's rows in the form that the model takes."""
 
+import copy
 import sys
 import warnings
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.persistence.model_files import load_model
 from prompt_opt.persistence.nodes import is_kept
+from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.targets.names import fitted_label_names
 
 Model: TypeAlias = BaseEstimator | str | Path
@@ -52,12 +54,19 @@ class Application:
         self,
         model: Model,
         *,
+        threshold: Threshold = None,
         encoder: str | None = None,
         part: str | None = None,
         verbose: bool = False,
         **reading: Any,
     ) -> None:
         self.model = load_model(model, encoder=encoder) if isinstance(model, str | Path) else model
+        if threshold is not None:
+            self.model = copy.deepcopy(model) if self.model is model else self.model
+            last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
+            if not hasattr(last, "set_threshold"):
+                raise ValueError("Only a cross-validated model has the probabilities that a threshold needs.")
+            last.set_threshold(threshold)
         self.layout = layout_of(self.model)
         self.how = Reading.of(layout=self.layout, **reading)
         self.part = part

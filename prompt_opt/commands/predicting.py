@@ -123,7 +123,8 @@ def predict_file(
     add_tags : sequence or mapping
         Tags with no example, as in `TableRanker.add_tags`. The model itself is not changed.
     **reading
-        `part` and `verbose` as in `fit_file`, `encoder` as in `load_model`, and the arguments of `read_dataset`.
+        `threshold` as in `PROMPTCV`, in place of the model's own; `part` and `verbose` as in `fit_file`; `encoder` as
+        in `load_model`; and the arguments of `read_dataset`.
 
     Returns
     -------

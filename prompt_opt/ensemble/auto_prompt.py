@@ -7,6 +7,8 @@ from prompt_opt.common.types import Folds, Seed
 from prompt_opt.ensemble.context import Family
 from prompt_opt.ensemble.kernel_blend import KernelBlend
 from prompt_opt.ensemble.members import FAMILIES
+from prompt_opt.metrics.registry import Metric
+from prompt_opt.selection.thresholds import Threshold
 
 
 class AutoPROMPT(KernelBlend):
@@ -54,8 +56,8 @@ class AutoPROMPT(KernelBlend):
         *,
         members: Sequence[str] = ("margin", "least_squares", "trees"),
         cv: Folds | None = None,
-        metric: str = "pro_loss",
-        threshold: str | None = None,
+        metric: str | Metric = "pro_loss",
+        threshold: Threshold = None,
         term_weights: Sequence[float] | None = None,
         max_landmarks: int | None = None,
         n_jobs: int | None = None,

@@ -13,6 +13,7 @@ from prompt_opt.common.workers import blas_threads, worker_count
 from prompt_opt.ensemble.context import FoldContext, Member
 from prompt_opt.ensemble.coupling import fit_coupling
 from prompt_opt.ensemble.mixture import Mixer, above_threshold
+from prompt_opt.metrics.registry import Metric
 from prompt_opt.models.base import LabelRanker
 from prompt_opt.objective.predictor import LinearPredictor
 from prompt_opt.selection.calibration import Calibrated, calibrate
@@ -39,7 +40,7 @@ class BlendBase(Calibrated, LabelRanker):
     cv: Folds | None
     term_weights: Sequence[float] | None
     n_jobs: int | None
-    metric = "pro_loss"
+    metric: str | Metric = "pro_loss"
     couples_labels = True
 
     def _members(self, X: Matrix, context: FoldContext) -> tuple[list[Member], FoldContext]:
@@ -65,7 +66,7 @@ class BlendBase(Calibrated, LabelRanker):
         criterion = Criterion(self.metric, self.term_weights)
         while (following := criterion.following(grades.has_irrelevant)) and criterion.needs_no_features(grades, counts):
             criterion = following
-        self.metric_ = criterion.metric
+        self.metric_ = criterion.name
         return FoldContext(grades, terms, counts, folds, Mixer(grades, terms, counts), self.n_jobs, seed, criterion)
 
     @atomic_fit
@@ -78,7 +79,7 @@ class BlendBase(Calibrated, LabelRanker):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit to grades y. `mask` is true where a label is unknown, and `groups` goes to the splitter."""
-        cut_measure = self._cut_measure()
+        self._cut_measure()  # a wrong threshold is refused before any work
         sample_weight = weights_like(sample_weight, X, y)
         groups = weights_like(groups, X, y)
         X, grades = self._training_data(X, y, mask)
@@ -94,5 +95,9 @@ class BlendBase(Calibrated, LabelRanker):
             self._keep(Mixture(members, member_weights, shift, coupling, threshold), context)
         scores = above_threshold(blended, threshold)
         self.cv_loss_ = float(context.criterion(context.grades.values, scores, context.sample_weight))
-        self.calibration_ = calibrate(context.grades.values, scores, cut_measure, context.sample_weight)
+        examples = (context.grades.values > 0).sum(axis=0)
+        asked = Criterion(self.metric, self.term_weights)
+        self._keep_calibration(
+            calibrate(context.grades.values, scores, asked, context.sample_weight, examples=examples)
+        )
         return self

@@ -18,6 +18,7 @@ from prompt_opt.ensemble.context import FoldContext, Member
 from prompt_opt.ensemble.mixture import above_threshold
 from prompt_opt.selection.learners import fit_learner, in_row_order, score_path
 from prompt_opt.selection.search import cross_validate
+from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.targets import GradesLike, label_scores
 from prompt_opt.targets.instances import Instances
 
@@ -69,7 +70,7 @@ class Blend(BlendBase):
         estimators: Sequence[BaseEstimator | tuple[str, BaseEstimator]],
         cv: Folds = 3,
         *,
-        threshold: str = "pro_loss",
+        threshold: Threshold = "pro_loss",
         term_weights: Sequence[float] = (1, 1, 1, 1),
         n_jobs: int | None = None,
         random_state: Seed = None,

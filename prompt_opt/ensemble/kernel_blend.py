@@ -21,7 +21,7 @@ from prompt_opt.features.scaling import Standardiser
 from prompt_opt.models.predictors import KernelPredictor
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.selection.calibration import score_deviation
-from prompt_opt.selection.criteria import Criterion, label_balance, term_weight_candidates
+from prompt_opt.selection.criteria import describe_loss, label_balance, term_weight_candidates
 from prompt_opt.selection.search import Tried, climb
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_term_weights
@@ -140,6 +140,6 @@ class KernelBlend(BlendBase):
         chosen = sorted((each for each in self.members_ if each["share"]), key=lambda each: -each["share"])
         lines = map(_described, chosen)
         coupled = ", with coupled labels" * (self.predictor_.coupling is not None)
-        result = Criterion(self.metric).describe(self.cv_loss_)
+        result = describe_loss(getattr(self, "metric_", "pro_loss"), self.metric, self.cv_loss_)
         head = f"chose {len(chosen)} of {len(self.members_)} models{coupled}; out-of-fold {result}"
         return "\n  ".join([head, *lines])

@@ -69,7 +69,11 @@ def coded(table: pd.DataFrame, columns: Columns) -> Matrix:
     # Sparse numbers are taken a run at a time, since there may be 50,000 columns of them.
     for in_bulk, run in groupby(columns, lambda name: type(columns[name]) is Slot and is_sparse_column(kinds[name])):
         names = list(run)
-        parts += [sparse_columns(table[names])] if in_bulk else [columns[name](table[name]) for name in names]
+        parts += (
+            [sparse_columns(table[names])]
+            if in_bulk
+            else [columns[name](columns[name].cells_in(table, name)) for name in names]
+        )
     return side_by_side(*[part for part in parts if part.shape[1]] or [np.empty((len(table), 0))])
 
 

@@ -9,16 +9,17 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
 
 from prompt_opt.common.cells import MISSING, CellError, by_text, distinct, is_missing, numbers, texts
 from prompt_opt.common.types import Matrix
-from prompt_opt.features.words import tokens
+from prompt_opt.features.words import letter_counts, tokens
 
 MAX_WORDS = 50_000
 FEW_VALUES = 50  # a category with more is pooled, and kept sparse
@@ -34,6 +35,9 @@ class Slot:
     @property
     def role(self) -> str:
         return "number"
+
+    def cells_in(self, table: pd.DataFrame, column: str) -> pd.Series:
+        return table[column]
 
     def count(self, cells: pd.Series, weights: np.ndarray) -> Counter:
         return Counter()
@@ -115,6 +119,13 @@ class Pooled(Slot):
         return sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows])), (len(codes), rare + 1))
 
 
+def _frequent(counts: Mapping[str, float], n_rows: float, most: int) -> tuple[list[str], list[float]]:
+    """The commonest of the terms that are in two or more rows, with their inverse document frequencies."""
+    frequent = sorted((-count, term) for term, count in counts.items() if count >= 2)
+    terms = sorted(term for _, term in frequent[:most])
+    return terms, [1 + math.log((1 + n_rows) / (1 + counts[term])) for term in terms]
+
+
 @dataclass(frozen=True)
 class Words(Slot):
     """TF-IDF of the words that occur in two or more rows, with the logarithm of counts and rows of unit length."""
@@ -135,9 +146,8 @@ class Words(Slot):
         return Counter(counts)
 
     def fitted(self, counts: Counter) -> "Words":
-        frequent = sorted((-count, word) for word, count in counts.items() if word is not None and count >= 2)
-        vocabulary = sorted(word for _, word in frequent[:MAX_WORDS])
-        idf = [1 + math.log((1 + counts[None]) / (1 + counts[word])) for word in vocabulary]
+        words = {word: count for word, count in counts.items() if isinstance(word, str)}
+        vocabulary, idf = _frequent(words, counts[None], MAX_WORDS)
         return replace(self, vocabulary=vocabulary, idf=idf)
 
     def names(self, column: str) -> list[str]:
@@ -150,6 +160,70 @@ class Words(Slot):
         vectoriser = TfidfVectorizer(analyzer=analyzer, vocabulary=self.vocabulary, sublinear_tf=True)
         vectoriser.idf_ = np.array(self.idf)
         return vectoriser.transform(texts(cells))
+
+
+@dataclass(frozen=True)
+class RichText(Words):
+    """Words of this column and of those `joined` to it, and then up to `most_ngrams` character n-grams.
+
+    The words and the n-grams count alike, and together they have unit length.
+    """
+
+    joined: list[str] = field(default_factory=list)
+    most_ngrams: int = 0
+    ngrams: list[str] = field(default_factory=list)
+    ngram_idf: list[float] = field(default_factory=list)
+
+    @property
+    def role(self) -> str:  # type: ignore[override]
+        return "text" + ", with character n-grams" * bool(self.ngrams)
+
+    def cells_in(self, table: pd.DataFrame, column: str) -> pd.Series:
+        rows = zip(*(texts(table[name]) for name in (column, *self.joined)), strict=True)
+        return pd.Series(list(map(" ".join, rows)), table.index, object, column) if self.joined else table[column]
+
+    def count(self, cells: pd.Series, weights: np.ndarray) -> Counter:
+        """An n-gram's key is a tuple, which no word's is."""
+        counts = super().count(cells, weights)
+        if self.most_ngrams and len(cells):
+            matrix, ngrams = letter_counts(texts(cells).tolist())
+            dict.update(counts, zip(zip(ngrams), (weights @ matrix.sign()).tolist(), strict=True))
+        return counts
+
+    def fitted(self, counts: Counter) -> "RichText":
+        found = {key[0]: count for key, count in counts.items() if isinstance(key, tuple)}
+        ngrams, idf = _frequent(found, counts[None], self.most_ngrams)
+        return replace(cast(RichText, super().fitted(counts)), ngrams=ngrams, ngram_idf=idf)
+
+    def names(self, column: str) -> list[str]:
+        return super().names(column) + [f"{column}, letters: {ngram.replace(' ', '_')}" for ngram in self.ngrams]
+
+    def __call__(self, cells: pd.Series) -> Matrix:
+        words = super().__call__(cells)
+        if not self.ngrams:
+            return words
+        letters = letter_counts(texts(cells).tolist(), self.ngrams)[0].astype(np.float64)
+        letters.data = (1 + np.log(letters.data)) * np.array(self.ngram_idf)[letters.indices]
+        letters.sort_indices()
+        return sparse.hstack([words, normalize(letters, copy=False)], "csr") / np.sqrt(2)
+
+
+@dataclass(frozen=True)
+class Joined(Slot):
+    """A column of text that another's `RichText` reads."""
+
+    to: str
+    is_scaled = True
+
+    @property
+    def role(self) -> str:
+        return f"text, joined to {self.to}"
+
+    def names(self, column: str) -> list[str]:
+        return []
+
+    def __call__(self, cells: pd.Series) -> Matrix:
+        return np.empty((len(cells), 0))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import operator
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import islice
 from typing import Any, Self, TypeAlias
@@ -17,7 +18,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from prompt_opt.common.cells import CellError
+from prompt_opt.common.cells import CellError, texts
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.estimator import atomic_fit
 from prompt_opt.common.frames import as_in_training, check_same_order, weights_like
@@ -40,12 +41,14 @@ from prompt_opt.features.dates import DATE_ORDERS, counts_time, find_date_order
 from prompt_opt.features.pretrained import EmbeddedText, Picture, encoded_slot
 from prompt_opt.features.roles import find_slot, holds_image_paths, is_named_as_identifier
 from prompt_opt.features.scaling import Standardiser
-from prompt_opt.features.slots import Category, Columns, NewValueWarning, Slot, Words
+from prompt_opt.features.slots import MAX_WORDS, Category, Columns, Joined, NewValueWarning, RichText, Slot, Words
+from prompt_opt.features.words import word_count
 from prompt_opt.targets import GradesLike
 from prompt_opt.targets.weights import as_counts, as_sample_weight
 
 Names: TypeAlias = ColumnSpec
 WeightedTable: TypeAlias = tuple[Any, np.ndarray]  # a table or a matrix, and its rows' weights
+LONGEST_SHORT_TEXT = 100  # words, on average. Longer texts gain nothing from character n-grams
 SAMPLE_ROWS = 20_000  # of several partitions together, from which the roles are found
 
 
@@ -61,7 +64,7 @@ def _sample(most: int | None, part: WeightedTable) -> pd.DataFrame:
 
 def _counts(slots: Columns, part: WeightedTable) -> dict[str, Counter]:
     table, weights = part
-    return {name: slot.count(table[name], weights) for name, slot in slots.items()}
+    return {name: slot.count(slot.cells_in(table, name), weights) for name, slot in slots.items()}
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -84,6 +87,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     encoder : str, optional
         A pretrained model's name on the Hugging Face hub, its folder, or "auto". Text then gets its embedding beside
         its words, and a column of paths to images gets theirs. It needs the `encoders` extra.
+    ngrams : bool or int
+        Give short texts character n-grams beside their words: up to 50,000, or up to this many.
+    shared_vocabulary : bool
+        Read all the columns of text as one.
 
     Attributes
     ----------
@@ -109,6 +116,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         date_order: str | None = None,
         scale: bool = True,
         encoder: str | None = None,
+        ngrams: bool | int = False,
+        shared_vocabulary: bool = False,
     ) -> None:
         self.text = text
         self.nominal = nominal
@@ -118,6 +127,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.date_order = date_order
         self.scale = scale
         self.encoder = encoder
+        self.ngrams = ngrams
+        self.shared_vocabulary = shared_vocabulary
 
     def _find_slots(self, table: pd.DataFrame) -> tuple[dict[str, Slot], list[str]]:
         """Each feature column's slot, not yet fitted, and the identifiers."""
@@ -154,7 +165,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"no column has text or images for the encoder {self.encoder!r}. Name the text with --text"
             )
-        return slots, [name for name in names if name in identifiers]
+        return slots | self._richer_text(table, slots), [name for name in names if name in identifiers]
+
+    def _richer_text(self, table: pd.DataFrame, slots: Columns) -> dict[str, Slot]:
+        """The slots that `ngrams` and `shared_vocabulary` change."""
+        names = [name for name, slot in slots.items() if type(slot) is Words]
+        found: dict[str, Slot] = {}
+        self.short_texts_ = []
+        for first, *others in [names] if self.shared_vocabulary and names else zip(names):
+            slot = RichText(joined=others)
+            sample = texts(slot.cells_in(table.iloc[:: -(-len(table) // 200)], first))
+            if np.mean(list(map(word_count, sample))) <= LONGEST_SHORT_TEXT:
+                self.short_texts_.append(first)
+                slot = replace(slot, most_ngrams=MAX_WORDS if self.ngrams is True else int(self.ngrams))
+            found |= {first: slot, **dict.fromkeys(others, Joined(first))} if others or slot.most_ngrams else {}
+        return found
 
     def fit_slots(self, parts: Partitions[WeightedTable]) -> Self:
         """Find each column's role, and learn its words or values. Each part is a table with its rows' weights."""
@@ -162,6 +187,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.identifiers_: list[str] = []
         self.columns_: Columns = NumberedColumns(shapes[0][0])
         self.unread_images_ = []
+        self.short_texts_: list[str] = []
         if self.encoder and not shapes[0][1]:
             raise ValueError("an encoder needs a table of text or images, and this is a matrix of numbers")
         if shapes[0][1]:

@@ -1,8 +1,12 @@
 """Cutting text of any script into the units that are counted."""
 
 import re
+from collections.abc import Sequence
 
+import numpy as np
 import regex
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
 
 # Scripts that put no spaces between words. A Chinese or Japanese character says more than a Thai or Khmer letter.
 _IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
@@ -32,3 +36,22 @@ def word_count(text: str) -> float:
     """Roughly how many words a text has. Two ideographs, or four letters of another unspaced script, count as one."""
     unspaced = sum(len(run) / (2 if _IDEOGRAPH.match(run) else 4) for run in _UNSPACED_RUN.findall(text))
     return len(re.findall(r"[^\s,;|]+", _UNSPACED_RUN.sub(" ", text))) + unspaced
+
+
+def letter_counts(texts: Sequence[str], known: Sequence[str] | None = None) -> tuple[sparse.csr_matrix, Sequence[str]]:
+    """How often each text has each character n-gram, and those n-grams: the `known` ones, or else all.
+
+    They have 2 to 5 characters, and lie within a stretch between spaces. A space marks its start and its end.
+    """
+    # Each different stretch is cut only once.
+    stretches = CountVectorizer(analyzer=lambda text: text.lower().split() or [""], dtype=np.float32)
+    by_text = stretches.fit_transform(texts)
+    letters = CountVectorizer(analyzer=_letter_ngrams, vocabulary=known, dtype=np.float32)
+    by_stretch = letters.fit_transform(sorted(stretches.vocabulary_))
+    return by_text @ by_stretch, known or sorted(letters.vocabulary_)
+
+
+def _letter_ngrams(stretch: str) -> list[str]:
+    padded = f" {stretch} "
+    longest = 5 if stretch.isascii() or not _IDEOGRAPH.search(stretch) else 2
+    return [padded[start : start + n] for n in range(2, longest + 1) for start in range(len(padded) - n + 1)]

@@ -2,7 +2,17 @@
 
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss, pro_loss_terms
 from prompt_opt.metrics.registry import LIFT_METRICS, METRICS, NAMED_METRICS, Metric
-from prompt_opt.metrics.retrieval import f1, jaccard, kendall_tau, ndcg, precision_at_k, recall_at_k, subset_accuracy
+from prompt_opt.metrics.retrieval import (
+    f1,
+    jaccard,
+    kendall_tau,
+    label_propensities,
+    ndcg,
+    precision_at_k,
+    propensity_scored_precision_at_k,
+    recall_at_k,
+    subset_accuracy,
+)
 from prompt_opt.metrics.scorer import PROLossScorer, pro_loss_scorer
 from prompt_opt.metrics.standard import (
     average_precision,
@@ -27,6 +37,7 @@ __all__ = [
     "hamming_loss",
     "jaccard",
     "kendall_tau",
+    "label_propensities",
     "left_out",
     "macro_auc",
     "ndcg",
@@ -35,6 +46,7 @@ __all__ = [
     "pro_loss",
     "pro_loss_scorer",
     "pro_loss_terms",
+    "propensity_scored_precision_at_k",
     "ranking_loss",
     "recall_at_k",
     "subset_accuracy",

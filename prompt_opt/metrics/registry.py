@@ -15,6 +15,7 @@ from prompt_opt.metrics.retrieval import (
     kendall_tau,
     ndcg,
     precision_at_k,
+    propensity_scored_precision_at_k,
     recall_at_k,
     subset_accuracy,
 )
@@ -78,7 +79,7 @@ _ALL = (
 NAMED_METRICS = {metric.function.__name__: metric for metric in _ALL}
 METRICS = dict(list(NAMED_METRICS.items())[:8])  # a study's default: the PRO loss and the LIFT paper's six
 LIFT_METRICS = dict(list(METRICS.items())[2:])
-_WITH_K = (Metric(precision_at_k, True), Metric(recall_at_k, True))
+_WITH_K = (Metric(precision_at_k, True), Metric(recall_at_k, True), Metric(propensity_scored_precision_at_k, True))
 
 
 def as_metric(function: Callable[..., Any]) -> Metric:

@@ -12,7 +12,7 @@ from prompt_opt.common.checks import check_choice, check_count
 from prompt_opt.common.compiling import compiled
 from prompt_opt.metrics.blocks import by_row, label_counts, mean_or_nan, places, row_mean, set_counts
 from prompt_opt.metrics.standard import top_errors
-from prompt_opt.targets import GradesLike
+from prompt_opt.targets import Grades, GradesLike
 
 
 def _worth(grades: np.ndarray, values: np.ndarray, by_place: np.ndarray, gains: np.ndarray | int = 1) -> np.ndarray:
@@ -95,6 +95,66 @@ def precision_at_k(Y: GradesLike, scores: ArrayLike, k: int, *, mask: ArrayLike 
     """
     hits, known, _ = _hits(Y, scores, k, mask)
     return mean_or_nan(hits[known > 0] / np.minimum(known[known > 0], k))
+
+
+def label_propensities(Y: GradesLike, a: float = 0.55, b: float = 1.5) -> np.ndarray:
+    """Each label's chance of being recorded where it is relevant, by the model of Jain, Prabhu and Varma (2016).
+
+    A label in m of n training rows has 1/(1 + C·(m + b)^−a), where C = (log n − 1)·(b + 1)^a.
+
+    Parameters
+    ----------
+    Y : array-like of shape (n, q)
+        The training grades.
+    a, b : float
+        The defaults are those that are used for most data sets.
+
+    Returns
+    -------
+    ndarray of shape (q,)
+
+    Examples
+    --------
+    >>> label_propensities([[1, 1]] + [[1, 0]] * 99).round(2).tolist()
+    [0.68, 0.22]
+    """
+    grades = Grades.of(Y)
+    counts = (grades.as_csr() > 0).getnnz(axis=0)
+    return 1 / (1 + max(np.log(len(grades)) - 1, 0) * (b + 1) ** a * (counts + b) ** -a)
+
+
+def propensity_scored_precision_at_k(
+    Y: GradesLike, scores: ArrayLike, k: int, propensities: ArrayLike, *, mask: ArrayLike | None = None
+) -> float:
+    """PSP@k: the sum of 1/propensity over the relevant labels in each row's top k, as a share of the most possible.
+
+    Parameters
+    ----------
+    Y, scores, k, mask
+        As in `precision_at_k`.
+    propensities : array-like of shape (q,)
+        From `label_propensities` of the training labels.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> propensity_scored_precision_at_k([[1, 1, 0]], [[2, 1, 0]], 1, [0.8, 0.2, 0.5])
+    0.25
+    """
+    chances = np.asarray(propensities, dtype=np.float64)
+
+    def sums(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        if chances.shape != grades.shape[1:] or not ((chances > 0) & (chances <= 1)).all():
+            raise ValueError(f"propensities must be {grades.shape[1]} numbers above 0 and at most 1.")
+        worths = (grades > 0) / chances
+        top = _top(k, grades.shape[1])
+        return np.column_stack([_worth(grades, order, top, worths[grades > 0]) for order in (scores, worths)])
+
+    found, best = by_row(sums, Y, scores, mask).sum(axis=0)
+    return float(found / best) if best else float("nan")
 
 
 def recall_at_k(Y: GradesLike, scores: ArrayLike, k: int, *, mask: ArrayLike | None = None) -> float:

@@ -10,6 +10,7 @@ from prompt_opt.common.types import MatrixLike
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.row_effects import can_leave_out, chosen_settings, learner_and_rows, left_out_scores
 from prompt_opt.selection.calibration import calibrate
+from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.learners import in_row_order, score_path
 from prompt_opt.selection.splits import make_folds
 from prompt_opt.targets import GradesLike, format_tags, grades_from_scores
@@ -79,7 +80,7 @@ def audit(
         raise ValueError("Every known label is relevant, so no row has a wrong tag to find.")
     grades = rows.grades.values
     scores = _unseen_scores(learner, rows)
-    calibration = calibrate(grades, scores, "f1", rows.weights)
+    calibration = calibrate(grades, scores, Criterion("f1"), rows.weights)
     surprises = surprise(grades, calibration.log_odds(scores))
     order = np.argsort(-surprises, kind="stable")
     order = order[~np.isnan(grades).all(axis=1)[order]][: None if top is None else check_count("top", top)]

@@ -16,9 +16,15 @@ from prompt_opt.models.fold_fits import FoldFits, Outcome
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import L2, as_penalty
-from prompt_opt.selection.criteria import NEARLY_PERFECT, Criterion, label_balance, term_weight_candidates
+from prompt_opt.selection.criteria import (
+    NEARLY_PERFECT,
+    Criterion,
+    label_balance,
+    label_examples,
+    term_weight_candidates,
+)
 from prompt_opt.selection.held_out import CALIBRATION_CELLS, HeldOut, TrainingData, fold_losses, weighted_folds
-from prompt_opt.selection.search import NEGLIGIBLE, Tried, climb, cross_validate, has_turned
+from prompt_opt.selection.search import NEGLIGIBLE, Tried, climb, cross_validate, gains, has_turned
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.offsets import split_offset
 
@@ -56,7 +62,7 @@ def _has_lost_or_turned(hopeless: float, noise: float, losses: list[float]) -> b
     """For a path that begins near its best lam: whether it is far behind, or its last step gained only by chance."""
     if len(losses) == 1:
         return losses[0] > hopeless
-    return losses[-1] > (1 - noise) * losses[-2]
+    return not gains(losses[-1], losses[-2], noise)
 
 
 class PathSearch:
@@ -84,6 +90,7 @@ class PathSearch:
             raise ValueError("cv gave no fold with weighted rows on both sides.")
         parts = Partitions([data]) if isinstance(data, Instances) else data.parts
         self.label_balance = parts.total(label_balance)
+        self.examples = parts.total(label_examples)
         weight, n_rows = parts.total(_totals)
         stats = parts.total(_column_stats)
         self.mean_squared_norm = 1 + (stats.variance + stats.mean**2).sum()  # the 1 is the intercept's
@@ -153,7 +160,7 @@ class PathSearch:
         stop = partial(has_turned, noise=self.noise, earliest=earliest - first) if self.may_skip else None
         if is_warm:  # from the best model so far, whose lam is likely to be the best again
             first = cast(int, place)
-            stop = partial(_has_lost_or_turned, self.least_loss * (1 + 2 * self.noise), self.noise)
+            stop = partial(_has_lost_or_turned, self.least_loss + 2 * self.noise * abs(self.least_loss), self.noise)
         lams = self.lams[first:].tolist()
         paths = [
             fold.path(model, self.criterion, lams, start, may_estimate=self.may_skip)
@@ -161,7 +168,7 @@ class PathSearch:
         ]
         title = f"search {len(self.candidates) + 1}"
         found = cross_validate(paths, len(lams), _losses, stop, None if is_serial else self.n_jobs, title)
-        if found.least_loss < (1 - gain) * self.least_loss or not self.losses:
+        if not self.losses or gains(found.least_loss, self.least_loss, gain):
             self.winner = len(self.losses)
             self.least_loss = found.least_loss
             self.best_outcomes = [outcome.held_out for outcome in found.outcomes]
@@ -176,15 +183,29 @@ class PathSearch:
         """Whether the measure was the same for all the settings, or nearly perfect even for the weakest."""
         losses = np.array(self.losses).mean(axis=2)
         tried = losses[np.isfinite(losses)]
+        if not self.criterion.is_quick:  # neither its scale nor its best value is known
+            return len(tried) > 1 and bool(np.ptp(tried) <= 1e-12 * abs(tried[0]))
         return len(tried) > 1 and bool(np.ptp(tried) < NEGLIGIBLE or tried[0] < NEARLY_PERFECT)
 
-    def run(self, base: PROMPT, candidates: Sequence[dict[str, object]], offset_scales: Sequence[float]) -> None:
-        """Try all the candidates, and again under another measure if this one cannot tell them apart."""
+    def run(
+        self,
+        base: PROMPT,
+        candidates: Sequence[dict[str, object]],
+        offset_scales: Sequence[float],
+        kernels: Sequence[dict[str, object]] = (),
+    ) -> None:
+        """Try all the candidates, and again under another measure if this one cannot tell them apart.
+
+        Each of the `kernels` is then tried with the winner's other settings. It must beat a linear model clearly.
+        """
         for candidate in candidates:
             self._try_candidate(base, candidate, offset_scales)
+        linear = self.winner
+        for kernel in kernels:
+            self._try(base, self.candidates[linear] | kernel, None, self.noise * (self.winner == linear))
         if self._is_blind() and (following := self.criterion.following(self.label_balance[0] > 0)):
             self._begin(following)
-            self.run(base, candidates, offset_scales)
+            self.run(base, candidates, offset_scales, kernels)
 
     def _try_candidate(self, base: PROMPT, candidate: dict[str, object], offset_scales: Sequence[float]) -> None:
         """Try these settings, and then vary the weight of term 3 and the scale of the offset, one after the other.

@@ -14,6 +14,7 @@ from prompt_opt.common.checks import check_lams
 from prompt_opt.common.estimator import atomic_fit, with_parameters
 from prompt_opt.common.types import Folds, MatrixLike, Seed
 from prompt_opt.features.kernels import WITH_GAMMA
+from prompt_opt.metrics.registry import Metric
 from prompt_opt.models.margin import Features
 from prompt_opt.models.path_search import PathSearch
 from prompt_opt.models.prompt import PROMPT
@@ -23,12 +24,16 @@ from prompt_opt.objective.structured import LabelGraph
 from prompt_opt.selection.calibration import Calibrated
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.held_out import TrainingData, calibrate_on
+from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.solvers.paths import DEFAULT_LAMS, default_lams
 from prompt_opt.targets.grades import Grades, GradesLike
 from prompt_opt.targets.instances import Instances
-from prompt_opt.targets.offsets import WithOffset, with_offset
+from prompt_opt.targets.offsets import WithOffset, split_offset, with_offset
 from prompt_opt.targets.weights import as_groups, as_sample_weight
+
+KERNEL_LANDMARKS = 1000
+MOST_FOR_KERNELS = 5_000_000  # rows × labels, where a row counts at least 50 labels
 
 
 def _default_grid(models: Sequence[PROMPT], X: Features, grades: Grades, weights: ArrayLike | None) -> list[float]:
@@ -55,9 +60,13 @@ class PROMPTCV(Calibrated, PROMPT):
     ----------
     lams : sequence of float, optional
         The values to try. By default they are those of `default_lams`, until the held-out loss has turned.
-    metric : str
-        What the settings are chosen for: "pro_loss", "ndcg", "f1" or "precision_at_1". One that cannot tell them
-        apart, as NDCG cannot with a single label, gives way to one that can.
+    metric : str or Metric
+        What the settings are chosen for: "pro_loss", "ndcg", "f1", "precision_at_1", another name of
+        `NAMED_METRICS`, or a `Metric` of your own. One that cannot tell them apart, as NDCG cannot with a single
+        label, gives way to one that can.
+    kernel : str or callable
+        As in `PROMPT`, or "auto". That also tries a Laplacian and an RBF kernel where the features are dense and the
+        rows are not too many, and keeps one if it gains more than chance.
     term_weights : four floats, optional
         By default they are all 1, but under a metric other than "pro_loss" the third is searched along with lam.
     cv : int, splitter or pairs, optional
@@ -70,10 +79,11 @@ class PROMPTCV(Calibrated, PROMPT):
         Settings of PROMPT to choose among, such as `[{}, {"kernel": "rbf"}]`.
     offset_scales : sequence of float
         Multiples of the `offset` to try, in order, for as long as each gains more than chance.
-    threshold : str, optional
-        What the line between relevant and irrelevant labels is best for: "pro_loss", micro-"f1" or "hamming".
-        The last two are tuned on out-of-fold scores. They shift each row's scores, which `coef_` does not show.
-        The default is "pro_loss" under that metric, and "f1" under the others.
+    threshold : float or str, optional
+        Which labels are predicted: those above a probability; enough for "recall:0.9" or few enough for
+        "precision:0.9"; or those that are best for "pro_loss", micro-"f1", "macro_f1" or "hamming". All but "pro_loss"
+        shift each row's scores, which `coef_` does not show. By default the cut is best for the metric, or for micro-F1
+        if that judges only the order. `set_threshold` changes it with no refit.
     n_jobs : int, optional
         Folds fitted at once, and threads for the last fit.
 
@@ -106,7 +116,7 @@ class PROMPTCV(Calibrated, PROMPT):
         tol: float = 1e-3,
         random_state: Seed = None,
         *,
-        metric: str = "pro_loss",
+        metric: str | Metric = "pro_loss",
         cv: Folds | None = None,
         gammas: Sequence[float | str] | None = None,
         candidates: Sequence[Mapping[str, object]] | None = None,
@@ -121,7 +131,7 @@ class PROMPTCV(Calibrated, PROMPT):
         loss: str | Loss = "hinge",
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
-        threshold: str | None = None,
+        threshold: Threshold = None,
         offset_scales: Sequence[float] = (1.0,),
     ) -> None:
         self.lams = lams
@@ -149,6 +159,22 @@ class PROMPTCV(Calibrated, PROMPT):
         self.penalty = penalty
         self.penalty_ratio = penalty_ratio
 
+    def _kernels_to_try(self, X: Features, grades: Grades) -> list[dict[str, object]]:
+        """A kernel costs rows × landmarks², so more rows get fewer landmarks."""
+        features = split_offset(X)[0]
+        n, q = grades.shape
+        is_plain = self.features is None and isinstance(as_penalty(self.penalty), L2)
+        if (
+            self.kernel != "auto"
+            or not (is_plain and isinstance(features, np.ndarray))
+            or n * max(q, 50) > MOST_FOR_KERNELS
+        ):
+            return []
+        landmarks = min(self.max_landmarks, max(300, int(KERNEL_LANDMARKS * min(1, KERNEL_LANDMARKS / n) ** 0.5)))
+        return [{"kernel": kernel, "max_landmarks": landmarks} for kernel in ("laplacian", "rbf")] * bool(
+            np.ptp(features, axis=0).any()
+        )
+
     def _expanded_candidates(self) -> list[dict[str, object]]:
         expanded = []
         gammas = [] if self.gammas is None else list(self.gammas)
@@ -163,7 +189,7 @@ class PROMPTCV(Calibrated, PROMPT):
         """The model whose settings the candidates vary."""
         settings = {name: getattr(self, name) for name in PROMPT().get_params().keys() & self.get_params().keys()}
         settings["term_weights"] = (1, 1, 1, 1) if self.term_weights is None else self.term_weights
-        return PROMPT(**settings)
+        return PROMPT(**settings | ({"kernel": "linear"} if self.kernel == "auto" else {}))
 
     def _chosen(self) -> PROMPT:
         """A model with the settings that won, not yet fitted."""
@@ -171,7 +197,7 @@ class PROMPTCV(Calibrated, PROMPT):
 
     def _reads_partitions(self) -> bool:
         settings = [{"kernel": self.kernel, "features": self.features, **each} for each in self._expanded_candidates()]
-        return all(each["kernel"] == "linear" and each["features"] is None for each in settings)
+        return all(each["kernel"] in ("linear", "auto") and each["features"] is None for each in settings)
 
     @atomic_fit
     def fit(  # type: ignore[override]
@@ -184,7 +210,19 @@ class PROMPTCV(Calibrated, PROMPT):
         offset: ArrayLike | None = None,
     ) -> Self:
         """Search, and refit the best on all rows. `groups` goes to the splitter."""
-        cut_measure = self._cut_measure()
+        return self._searched(X, y, sample_weight, mask, groups, offset)()
+
+    def _searched(
+        self,
+        X: MatrixLike,
+        y: GradesLike,
+        sample_weight: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Callable[[], Self]:
+        """Search, and return the function that ends the fit. Only the best of several searches need be ended."""
+        self._cut_measure()  # a wrong threshold is refused before any work
         criterion = Criterion(self.metric, self.term_weights)
         X, grades, weights, groups = self._prepared(with_offset(X, offset), y, sample_weight, mask, groups)
         self.takes_offset_ = isinstance(X, WithOffset)
@@ -200,23 +238,30 @@ class PROMPTCV(Calibrated, PROMPT):
             self.lams_ = np.unique(check_lams(self.lams))
 
         search = PathSearch(data, criterion, self.lams_, self.lams is None, self.cv, self.random_state, self.n_jobs)
-        search.run(base, given, self.offset_scales if self.takes_offset_ else ())
+        search.run(base, given, self.offset_scales if self.takes_offset_ else (), self._kernels_to_try(X, grades))
         self.candidates_ = search.candidates
         self.cv_losses_ = np.array(search.losses)
-        self.metric_ = search.criterion.metric
+        self.metric_ = search.criterion.name
         winner = search.winner
         place = int(self.cv_losses_[winner].mean(axis=1).argmin())
         self.lam_ = float(self.lams_[place])
         self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
 
         best = self._chosen()
-        # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
-        by_row = isinstance(as_penalty(best.penalty), L2 | Norm | LabelGraph)
-        self.calibration_ = calibrate_on(search.best_outcomes, cut_measure, by_row)
+        outcomes, examples = search.best_outcomes, search.examples
         first = search.approach(best, place) if search.best_start is None else place
-        lams = self.lams_[first : place + 1].tolist()
-        (last,) = deque(best._solved(X, grades, weights, lams, search.take_start()), maxlen=1)
-        return self._keep(*last)
+        starts = [search.take_start()]  # the solver frees it as soon as it can
+
+        def finish() -> Self:
+            # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
+            by_row = isinstance(as_penalty(best.penalty), L2 | Norm | LabelGraph)
+            self._keep_calibration(calibrate_on(outcomes, criterion, by_row, examples))
+            outcomes.clear()
+            lams = self.lams_[first : place + 1].tolist()
+            (last,) = deque(best._solved(X, grades, weights, lams, starts.pop()), maxlen=1)
+            return self._keep(*last)
+
+        return finish
 
     def _scores(self, X: MatrixLike) -> np.ndarray:
         check_is_fitted(self)

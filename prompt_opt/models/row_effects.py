@@ -156,7 +156,7 @@ def leave_one_out_scores(
     learner, rows = learner_and_rows(model, X, Y, sample_weight, mask, offset)
     scores = left_out_scores(learner, rows)
     if (calibration := getattr(learner, "calibration_", None)) is not None:
-        scores = calibration.rethresholded(scores)
+        scores = calibration.rethresholded(scores, learner.threshold)
     return model._answer(scores, X) if isinstance(model, TableRanker) else scores
 
 

@@ -23,31 +23,37 @@ from prompt_opt.common.estimator import atomic_fit, readable_by
 from prompt_opt.common.frames import as_pandas
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.common.tables import table_or_matrix
+from prompt_opt.common.tables import brief, table_or_matrix
 from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.features.columns import describe_features
+from prompt_opt.features.calendar import Calendar
+from prompt_opt.features.columns import describe_features, other_slots
 from prompt_opt.features.examples import Examples, Layout, Roles, labels_of, named_labels
-from prompt_opt.features.pretrained import embedding_spans
+from prompt_opt.features.pretrained import Picture, embedding_spans
+from prompt_opt.features.slots import Words
 from prompt_opt.features.table_encoder import Names, TableEncoder, WeightedTable
 from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask
 from prompt_opt.models.encoder_steps import NAME_STRENGTHS, fine_tune_text, name_vectors, text_slots
+from prompt_opt.models.feature_search import best_coding
 from prompt_opt.models.featureless import featureless_like
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.objective.predictor import LinearPredictor
 from prompt_opt.objective.spectrum import outsized_column
+from prompt_opt.selection.calibration import Calibrated
+from prompt_opt.selection.held_out import TrainingData
 from prompt_opt.selection.learners import fit_learner
+from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.targets import Grades, GradesLike, label_scores
 from prompt_opt.targets.columns import LabelStyle
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_probabilities
-from prompt_opt.targets.offsets import with_offset
+from prompt_opt.targets.offsets import WithOffset, with_offset
 from prompt_opt.targets.weights import as_counts, as_groups, as_sample_weight
 
 
 def default_learner(**settings: Any) -> PROMPTCV:
     """What `TableRanker()` and `prompt-opt fit` use. docs/performance.md has the measurements behind it."""
-    return PROMPTCV(**{"loss": "squared_hinge", "metric": "ndcg", **settings})
+    return PROMPTCV(**{"loss": "squared_hinge", "metric": "ndcg", "kernel": "auto", **settings})
 
 
 def _table_and_weights(rows: Instances) -> WeightedTable:
@@ -62,10 +68,15 @@ class TableRanker(LabelRanker):
     Parameters
     ----------
     learner : estimator, optional
-        By default `PROMPTCV(loss="squared_hinge", metric="ndcg")`, which gives a good first tag, a good order and
-        sets of about the right size.
+        By default `PROMPTCV(loss="squared_hinge", metric="ndcg", kernel="auto")`, which gives a good first tag, a good
+        order and sets of about the right size.
     text, nominal, drop, ids, dates, date_order, scale, encoder
         As in `TableEncoder`.
+    ngrams, shared_vocabulary : bool, optional
+        As in `TableEncoder`. By default a `PROMPTCV` tries each, unless there is an encoder, and keeps it if
+        validation gains.
+    threshold : float or str, optional
+        As in `PROMPTCV`. It replaces the learner's own.
     fine_tune : bool or callable
         Train the encoder on the first column of text, with `PROLoss` or with a loss that is called like it. The
         learner must be a `PROMPTCV`, which is tuned and calibrated on rows that the encoder did not train on.
@@ -116,6 +127,9 @@ class TableRanker(LabelRanker):
         date_order: str | None = None,
         scale: bool = True,
         encoder: str | None = None,
+        ngrams: bool | None = None,
+        shared_vocabulary: bool | None = None,
+        threshold: Threshold = None,
         fine_tune: bool | Callable = False,
         descriptions: Mapping[str, str] | None = None,
         groups: str | None = None,
@@ -137,6 +151,9 @@ class TableRanker(LabelRanker):
         self.date_order = date_order
         self.scale = scale
         self.encoder = encoder
+        self.ngrams = ngrams
+        self.shared_vocabulary = shared_vocabulary
+        self.threshold = threshold
         self.fine_tune = fine_tune
         self.descriptions = descriptions
         self.groups = groups
@@ -179,39 +196,54 @@ class TableRanker(LabelRanker):
     @atomic_fit
     def fit_examples(self, examples: Partitions[Examples], whole: Examples) -> Self:
         """Fit to the parts of a table, here or on a cluster. `whole` has the roles and the layout that they share."""
-        encoder = TableEncoder(**whole.roles, scale=self.scale)
+        if (self.encoder or self.fine_tune) and type(examples) is not Partitions:
+            raise ValueError("An encoder runs in this process, so it cannot go with a scheduler.")
         parts = examples.map(Examples.instances)
         tables = parts.map(_table_and_weights)
-        learner = default_learner() if self.learner is None else clone(self.learner)
-        if (self.encoder or self.fine_tune) and type(parts) is not Partitions:
-            raise ValueError("An encoder runs in this process, so it cannot go with a scheduler.")
+        text_settings = {name: getattr(self, name) for name in ("shared_vocabulary", "ngrams")}
+        encoder = TableEncoder(
+            **whole.roles, scale=self.scale, **{name: value or False for name, value in text_settings.items()}
+        )
         encoder.fit_slots(tables)
         encoder.columns_ = whole.layout.columns or encoder.columns_  # a matrix's file may name them
         if self.verbose:
             notes = [f"note: {note}" for note in encoder.notes()]
             for line in describe_features(encoder.columns_, encoder.identifiers_) + notes:
                 print(f"  {line}", file=sys.stderr)
+        learner = self._new_learner(encoder)
         if self.fine_tune:
             fine_tune_text(encoder, learner, parts.parts[0], self.fine_tune)
-        parts = parts.map(lambda rows, X: rows._replace(X=X), encoder.fit_scaling(tables).parts)
-        data = parts.parts[0] if type(parts) is Partitions else PartitionedData.of_rows(parts)
+
+        def coded_by(encoder: TableEncoder) -> TrainingData:
+            coded = parts.map(lambda rows, X: rows._replace(X=X), encoder.fit_scaling(tables).parts)
+            if type(coded) is not Partitions:
+                return PartitionedData.of_rows(coded)
+            return coded.parts[0]._replace(groups=as_groups(coded.parts[0].groups))
+
+        data = coded_by(encoder)
         labels = data.grades if isinstance(data, Instances) else data.extremes
         self._pass_on_warm_start(learner, encoder, labels.label_names)
-
         self.encoder_ = encoder
         self.learner_ = learner
         self.featureless_ = featureless_like(learner, parts)
         self.label_names_ = labels.label_names
         self.classes_ = np.arange(labels.shape[1])
         self.n_features_in_ = encoder.n_features_in_
+        self.layout_ = replace(whole.layout, identifiers=(*encoder.identifiers_, *whole.layout.identifiers))
         self.names_ = name_vectors(encoder, learner, labels.label_names, self.descriptions)
         if self.names_ is not None and learner.offset_scales == PROMPTCV().offset_scales:
             learner.offset_scales = NAME_STRENGTHS
-        self.layout_ = replace(whole.layout, identifiers=(*encoder.identifiers_, *whole.layout.identifiers))
+        undecided = [name for name, value in text_settings.items() if value is None]
         try:
             if isinstance(data, Instances):
                 _warn_of_outsized(data.X, encoder)
-                fit_learner(learner, data._replace(X=self._with_names(data.X), groups=as_groups(data.groups)))
+            if type(learner) is PROMPTCV and not whole.roles.get("encoder"):
+                best = best_coding(learner, encoder, data, lambda other: coded_by(other.fit_slots(tables)), undecided)
+                del data
+                self.encoder_ = best.encoder
+                self.learner_ = best.finish()
+            elif isinstance(data, Instances):
+                fit_learner(learner, data._replace(X=self._with_names(data.X)))
             else:
                 learner.fit(data, None)
         except KeyboardInterrupt as stop:
@@ -219,6 +251,31 @@ class TableRanker(LabelRanker):
                 vars(stop)["fitted"] = dict(vars(self))
             raise
         return self
+
+    def _new_learner(self, encoder: TableEncoder) -> BaseEstimator:
+        learner = default_learner() if self.learner is None else clone(self.learner)
+        if self.threshold is not None:
+            _calibrated(learner).threshold = self.threshold
+        has_dates = any(isinstance(slot, Calendar) for slot in other_slots(encoder.columns_).values())
+        if has_dates and getattr(learner, "kernel", None) == "auto":
+            learner.kernel = "linear"  # a kernel would learn each week's own ways, which later rows do not share
+        return learner
+
+    def set_threshold(
+        self, threshold: Threshold, X: MatrixLike | None = None, y: "GradesLike | str | None" = None
+    ) -> Self:
+        """Take another threshold, with no refit. Given labelled rows that the model has not seen, calibrate it on those."""
+        check_is_fitted(self)
+        rows = () if X is None else (self._features(X), self.grades_of(X, cast(GradesLike, y)))
+        _calibrated(self.learner_).set_threshold(threshold, *rows)
+        self.threshold = threshold
+        return self
+
+    def set_params(self, **settings: Any) -> Self:
+        if "threshold" in settings and isinstance(vars(self).get("learner_"), Calibrated):
+            own = getattr(self.learner, "threshold", None)
+            self.learner_.threshold = own if settings["threshold"] is None else settings["threshold"]
+        return super().set_params(**settings)
 
     def _pass_on_warm_start(self, learner: BaseEstimator, encoder: TableEncoder, label_names: list[str] | None) -> None:
         """Give a new learner the last fit's weights, if it asks for them."""
@@ -290,8 +347,32 @@ class TableRanker(LabelRanker):
         self.classes_ = self.learner_.classes_ = np.arange(len(self.label_names_))
         return self
 
+    def _as_rows(self, X: MatrixLike) -> MatrixLike:
+        """One dict is a row. Bare strings are the cells of the model's column of text."""
+        if isinstance(X, str) or (isinstance(X, Mapping) and not all(map(np.ndim, X.values()))):
+            X = [X]
+        columns = self.encoder_.columns_
+        cells: Any = X if isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1 else []
+        if len(cells) and all(isinstance(cell, Mapping) for cell in cells):
+            return pd.DataFrame(list(cells), dtype=object)
+        if not any(isinstance(cell, str) for cell in cells):
+            return X
+        text = [
+            name
+            for name, slot in other_slots(columns).items()
+            if isinstance(slot, Words | Picture) or len(columns) == 1
+        ]
+        if len(text) != 1:
+            raise ValueError(
+                f"Strings need a model with one column of text. Give dicts with the keys {brief(list(columns))}."
+            )
+        return pd.DataFrame({text[0]: list(cells)}, dtype=object).reindex(columns=list(columns))
+
     def _features(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
+        if isinstance(X, WithOffset):
+            raise ValueError("TableRanker takes no offset. Code the table with TableEncoder, and give it to PROMPTCV.")
+        X = self._as_rows(X)
         return self._with_names(readable_by(self.learner_, self.encoder_.features(X)))
 
     def _answer(self, values: np.ndarray, X: MatrixLike) -> np.ndarray:
@@ -302,16 +383,16 @@ class TableRanker(LabelRanker):
         )
 
     @partitionwise
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
+    def decision_function(self, X: MatrixLike, *, offset: None = None) -> np.ndarray:
         """n × q scores."""
-        features = self._features(X)
+        features = self._features(with_offset(X, offset))
         return self._answer(label_scores(self.learner_, features), X)
 
     @available_if(lambda self: hasattr(vars(self).get("learner_", self.learner or default_learner()), "predict_proba"))
     @partitionwise
-    def predict_proba(self, X: MatrixLike) -> np.ndarray:
+    def predict_proba(self, X: MatrixLike, *, offset: None = None) -> np.ndarray:
         """n × q probabilities."""
-        features = self._features(X)
+        features = self._features(with_offset(X, offset))
         return self._answer(label_probabilities(self.learner_, features), X)
 
     def describe(self) -> str:
@@ -357,6 +438,15 @@ class TableRanker(LabelRanker):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+
+def _calibrated(learner: BaseEstimator) -> Calibrated:
+    if not isinstance(learner, Calibrated):
+        raise ValueError(
+            f"A threshold needs held-out probabilities, which {type(learner).__name__} has not. Use PROMPTCV, as "
+            "`prompt-opt fit` does unless it has one --lam, or put the learner in a Blend."
+        )
+    return learner
 
 
 def _warn_of_outsized(features: Matrix, encoder: TableEncoder) -> None:

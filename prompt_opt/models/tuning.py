@@ -11,14 +11,13 @@ from sklearn.utils import Tags
 
 from prompt_opt.common.estimator import atomic_fit, is_pairwise, readable_by, seeded
 from prompt_opt.common.types import Folds, MatrixLike, Seed
-from prompt_opt.metrics.pro import pro_loss
+from prompt_opt.metrics.registry import Metric
 from prompt_opt.models.base import LabelRanker
-from prompt_opt.selection.cuts import best_cut
+from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.learners import fit_learner, score_path, with_value
 from prompt_opt.selection.search import cross_validate
 from prompt_opt.selection.splits import make_folds
 from prompt_opt.targets import GradesLike, label_scores
-from prompt_opt.targets.grades import as_masked
 from prompt_opt.targets.instances import Instances
 
 
@@ -34,6 +33,8 @@ class TunedByPROLoss(LabelRanker):
         The name of the parameter to choose, or a grid: a dict from several names to their values.
     values : sequence, optional
         The values to try. They are cloned, and so never fitted.
+    metric : str or Metric
+        As in `PROMPTCV`, but judged at the learner's own threshold unless that is tuned.
     tune_threshold : bool
         Also choose one number to subtract from every score.
     cv, term_weights, n_jobs, random_state
@@ -61,6 +62,7 @@ class TunedByPROLoss(LabelRanker):
         parameter: str | Mapping[str, Sequence[object]],
         values: Sequence[object] = (),
         *,
+        metric: str | Metric = "pro_loss",
         tune_threshold: bool = False,
         cv: Folds = 5,
         term_weights: Sequence[float] = (1, 1, 1, 1),
@@ -70,6 +72,7 @@ class TunedByPROLoss(LabelRanker):
         self.estimator = estimator
         self.parameter = parameter
         self.values = values
+        self.metric = metric
         self.tune_threshold = tune_threshold
         self.cv = cv
         self.term_weights = term_weights
@@ -83,6 +86,7 @@ class TunedByPROLoss(LabelRanker):
         values = list(self.values if name else ParameterGrid(self.parameter))
         if not values:
             raise ValueError("values must not be empty.")
+        criterion = Criterion(self.metric, self.term_weights)
         model = seeded(self.estimator, self.random_state)
         rows = Instances(X, grades, np.ones(len(grades)))
         folds = make_folds(self.cv, X, grades, self.random_state)
@@ -91,12 +95,13 @@ class TunedByPROLoss(LabelRanker):
         def cut(by_fold: list[np.ndarray]) -> float:
             if not self.tune_threshold:
                 return 0.0
-            return best_cut(np.vstack(held_out), np.vstack(by_fold), term_weights=self.term_weights)
+            scores = np.vstack(by_fold)
+            return criterion.cut(np.vstack(held_out), scores, np.ones(len(scores)))
 
         def judge(by_fold: list[np.ndarray]) -> list[float]:
             shift = cut(by_fold)
             pairs = zip(held_out, by_fold, strict=True)
-            return [pro_loss(as_masked(Y), scores - shift, self.term_weights) for Y, scores in pairs]
+            return [criterion.as_scored(Y, np.ones(len(Y)), scores - shift) for Y, scores in pairs]
 
         paths = [score_path(model, name, values, rows, fold, self.random_state) for fold in folds]
         found = cross_validate(paths, len(values), judge, n_jobs=self.n_jobs, title="search")

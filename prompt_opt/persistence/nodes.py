@@ -23,7 +23,7 @@ from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.examples import Layout
 from prompt_opt.features.kernels import KernelMap
 from prompt_opt.features.pretrained import EmbeddedText, Encoder, Picture
-from prompt_opt.features.slots import NUMBER, Category, Columns, Pooled, Slot, Words
+from prompt_opt.features.slots import NUMBER, Category, Columns, Joined, Pooled, RichText, Slot, Words
 from prompt_opt.models import PROMPT, PROMPTCV, ConvexPROMPT, Standardiser, TableEncoder, TableRanker
 from prompt_opt.models.margin import CERTIFICATE
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
@@ -31,6 +31,7 @@ from prompt_opt.objective import LOSSES, PENALTIES, LinearPredictor
 from prompt_opt.objective.structured import Bounds, LabelGraph
 from prompt_opt.persistence import foreign
 from prompt_opt.selection.calibration import Calibration
+from prompt_opt.selection.thresholds import Thresholds
 from prompt_opt.solvers.solution import Check
 from prompt_opt.targets.columns import LabelStyle
 
@@ -69,9 +70,12 @@ _RECORDS = {
     for kind in (
         Constant,
         Calibration,
+        Thresholds,
         Calendar,
         Pooled,
         Words,
+        RichText,
+        Joined,
         NumberedColumns,
         EmbeddedText,
         Picture,
@@ -226,6 +230,9 @@ def decode(node: Any) -> Any:
             return LabelGraph(*node["fields"])
         case "Words" if len(node["fields"]) == 2:  # format 2
             return replace(Words(*node["fields"]), any_script=False)
+        case "Calibration" if not isinstance(node["fields"][2], dict):  # up to format 3 it had one cut
+            slope, shift, cut, *others = decode(node["fields"])
+            return Calibration(slope, shift, Thresholds({"default": cut}), *others)
         case name if name in _RECORDS:
             return _RECORDS[name](*decode(node["fields"]))
         case "blocks":
@@ -244,6 +251,9 @@ def decode(node: Any) -> Any:
             setattr(estimator, name, decode(node["fitted"][name]))
     if "fitted" in node and "metric_" in KEPT[kind]:  # up to format 3, a search kept to its metric
         vars(estimator).setdefault("metric_", estimator.metric)
+    if (calibration := getattr(estimator, "calibration_", None)) and calibration.thresholds.recalls is None:
+        named = calibration.thresholds.named  # its one cut was for the threshold that it had then
+        named |= {"pro_loss": None, estimator._cut_measure(): named["default"]} if len(named) == 1 else {}
     if "tags_column_" in node.get("fitted", ()):  # a TableRanker up to format 3
         estimator.ordered_tags = estimator.ordered_tags or None
         known = {"tags_column": node["fitted"]["tags_column_"], "identifiers": tuple(estimator.encoder_.identifiers_)}

@@ -1,18 +1,23 @@
-"""From out-of-fold scores to probabilities, and to a threshold for F1 or the Hamming loss."""
+"""From out-of-fold scores to probabilities, and to the sets that a threshold takes."""
 
-from dataclasses import dataclass
-from typing import cast
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.cluster.prediction import partitionwise
-from prompt_opt.common.checks import check_choice
 from prompt_opt.common.types import MatrixLike
-from prompt_opt.selection.cuts import THRESHOLDS, best_cut
+from prompt_opt.selection.criteria import Criterion
+from prompt_opt.selection.cuts import MEASURES
+from prompt_opt.selection.thresholds import GRID, Threshold, Thresholds, parsed
+from prompt_opt.targets.grades import GradesLike
+from prompt_opt.targets.names import fitted_label_names, matched
 from prompt_opt.targets.offsets import with_offset
 from prompt_opt.targets.weights import as_counts, as_sample_weight
 
@@ -35,27 +40,38 @@ class Calibration:
 
     slope: float
     shift: np.ndarray
-    cut: float | None = None  # in log-odds; None leaves the scores' own threshold
+    thresholds: Thresholds = Thresholds({"default": None})
     n_labels: int | None = None  # that are summarised, if others were added after the fit
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
         return self.slope * scores + (row_summaries(scores[:, : self.n_labels]) @ self.shift)[:, None]
 
-    def rethresholded(self, scores: np.ndarray) -> np.ndarray:
-        """Each row's scores, shifted so that 0 is at the cut."""
-        return scores if self.cut is None else (self.log_odds(scores) - self.cut) / self.slope
+    def rethresholded(self, scores: np.ndarray, threshold: Threshold = None) -> np.ndarray:
+        """Each row's scores, shifted so that 0 is at the cut.
+
+        With a cut for each label, the labels that pass come first. Among them, and among the others, the order stays.
+        """
+        if (cut := self.thresholds.cut(threshold)) is None:
+            return scores
+        log_odds = self.log_odds(scores)
+        if np.ndim(cut):
+            cuts = np.pad(cut, (0, scores.shape[1] - np.size(cut)), "median")  # for labels that were added
+            cut = np.where(log_odds > cuts, cuts.min(), cuts.max())
+        return (log_odds - cut) / self.slope
 
 
 def calibrate(
     grades: np.ndarray,
     scores: np.ndarray,
-    threshold: str = "pro_loss",
+    criterion: Criterion | None = None,
     weights: np.ndarray | None = None,
     by_row: bool = True,
+    examples: np.ndarray | None = None,
 ) -> Calibration:
     """One logistic fit over all known cells, to Platt's targets, which keep it finite where no error was made.
 
-    Unless `by_row`, a label's probability depends on its own score alone.
+    Unless `by_row`, a label's probability depends on its own score alone. The default cut is for the `criterion`, and
+    `examples` is as in `Thresholds.of`.
     """
     counts = as_counts(as_sample_weight(weights, len(scores)))
     summaries = row_summaries(scores) * [1, by_row, by_row, by_row]
@@ -89,16 +105,17 @@ def calibrate(
     slope = float(point[0] / spread)
     shift = point[1:] / size
     shift[0] -= shift @ centre + slope * mean
-    if threshold == "pro_loss" or not known.any():
-        return Calibration(slope, shift)
-    log_odds = Calibration(slope, shift).log_odds(scores)
-    return Calibration(slope, shift, best_cut(grades, log_odds, threshold, weights=counts))
+    found = Calibration(slope, shift)
+    log_odds = found.log_odds(scores)
+    is_own = criterion is None or criterion.metric == "pro_loss" or not known.any()
+    default = None if is_own else cast(Criterion, criterion).cut(grades, log_odds, counts)
+    return replace(found, thresholds=Thresholds.of(grades, log_odds, counts, default, examples))
 
 
 class Calibrated:
     """For a learner that has out-of-fold scores. It sets `calibration_`, and writes `_scores`."""
 
-    threshold: str | None
+    threshold: Threshold
     calibration_: Calibration | None = None  # a model file of format 1 has none
 
     def _scores(self, X: MatrixLike) -> np.ndarray:
@@ -106,16 +123,42 @@ class Calibrated:
         raise NotImplementedError
 
     def _cut_measure(self) -> str:
-        """What the cut is tuned for. By default that follows the metric."""
+        """The measure of `best_cut` that is nearest to the threshold. It raises if that is none of those allowed."""
         if self.threshold is None:
             return "pro_loss" if getattr(self, "metric", "pro_loss") == "pro_loss" else "f1"
-        return check_choice("threshold", self.threshold, THRESHOLDS)
+        kind, _ = parsed(self.threshold)
+        return kind if kind in MEASURES else "f1"
+
+    def _keep_calibration(self, calibration: Calibration) -> None:
+        calibration.thresholds.cut(self.threshold)  # a promise that cannot be kept ends the fit
+        self.calibration_ = calibration
+
+    def set_threshold(self, threshold: Threshold, X: MatrixLike | None = None, Y: GradesLike | None = None) -> Self:
+        """Take another threshold, with no refit. Given labelled rows that the model has not seen, calibrate it on those."""
+        check_is_fitted(self)
+        if (calibration := self.calibration_) is None:
+            raise ValueError("This model is of a release that kept no probabilities. Fit it again.")
+        if X is not None or Y is not None:
+            # Tags that the model never saw come last, far below any cut, and so count as missed.
+            judge = SimpleNamespace(
+                label_names_=fitted_label_names(self), decision_function=lambda X: calibration.log_odds(self._scores(X))
+            )
+            grades, log_odds = matched(judge, X, Y)
+            q = len(self.classes_)  # type: ignore[attr-defined]
+            log_odds[:, q:] = 2 * GRID[0]
+            found = Thresholds.of(grades, log_odds, np.ones(len(grades)), calibration.thresholds.named["default"], None)
+            named = {**found.named, "macro_f1": cast(np.ndarray, found.named["macro_f1"])[:q]}
+            calibration = replace(calibration, thresholds=replace(found, named=named))
+        calibration.thresholds.cut(threshold)
+        self.calibration_ = calibration
+        self.threshold = threshold
+        return self
 
     @partitionwise
     def decision_function(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """n × q scores, above 0 for the labels that `threshold` takes."""
         scores = self._scores(with_offset(X, offset))
-        return scores if self.calibration_ is None else self.calibration_.rethresholded(scores)
+        return scores if self.calibration_ is None else self.calibration_.rethresholded(scores, self.threshold)
 
     @available_if(lambda self: self.calibration_ is not None or not hasattr(self, "classes_"))
     @partitionwise

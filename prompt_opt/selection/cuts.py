@@ -1,12 +1,12 @@
 """The one search for a cut: the score above which a label is predicted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from prompt_opt.targets.weights import as_term_weights
 
-THRESHOLDS = ("pro_loss", "f1", "hamming")
+MEASURES = ("pro_loss", "f1", "hamming")
 
 
 def best_cut(
@@ -46,3 +46,16 @@ def best_cut(
     lowest_taken = -levels[best - 1]
     left = scores[(relevant | irrelevant) & (scores < lowest_taken)]
     return float((lowest_taken + left.max()) / 2 if left.size else lowest_taken - 1)
+
+
+def best_cut_by(loss: Callable[[np.ndarray], float], scores: np.ndarray, start: float) -> float:
+    """The t for which scores − t has the least of any loss, among cuts that take up to 8 times more or fewer than `start`."""
+    falling = -np.sort(-scores, axis=None)
+    counts = max(np.count_nonzero(scores > start), 1) * 2 ** (np.arange(-9, 10) / 3)
+    places = counts.round().astype(int).clip(1, max(scores.size - 1, 1))
+    cuts = (falling[places - 1] + falling[places % scores.size]) / 2
+    losses = {cut: loss(scores - cut) for cut in (start, cuts[0], cuts[-1])}
+    if not np.allclose(list(losses.values()), losses[start], rtol=1e-9, atol=0):  # else it judges only the order
+        losses |= {cut: loss(scores - cut) for cut in np.unique(cuts[1:-1])}
+        return float(min(losses, key=lambda cut: np.nan_to_num(losses[cut], nan=np.inf)))
+    return start

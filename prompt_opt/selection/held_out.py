@@ -28,6 +28,7 @@ from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.offsets import split_offset
 
 CALIBRATION_CELLS = 2_000_000
+MOST_AT_ONCE = 50_000_000  # scores
 FEWEST_FOR_ONE_FOLD = 600  # rows
 TrainingData: TypeAlias = Instances | PartitionedData
 
@@ -47,7 +48,8 @@ def held_out(criterion: Criterion, cells: int, predict: Callable[[Matrix], np.nd
     X = split_offset(rows.X)[0]
     sums = np.zeros(2)
     kept = []
-    for span in row_spans(len(taken), max(q, X.size // X.shape[0])):
+    is_whole = not criterion.is_quick and len(taken) * q <= MOST_AT_ONCE  # such a metric may be no mean over rows
+    for span in [slice(0, len(taken))] if is_whole else row_spans(len(taken), max(q, X.size // X.shape[0])):
         block = taken[span]
         scores = predict(rows.X[block])
         sums += criterion.sums(rows.grades[block].values, scores, rows.weights[block])
@@ -61,17 +63,21 @@ def fold_losses(by_fold: list[Partitions[HeldOut]]) -> list[float]:
     return [total / (weight or 1) for total, weight in sums]
 
 
-def calibrate_on(by_fold: list[Partitions[HeldOut]], threshold: str, by_row: bool) -> Calibration:
+def calibrate_on(
+    by_fold: list[Partitions[HeldOut]], criterion: Criterion, by_row: bool, examples: np.ndarray
+) -> Calibration:
     """The calibration from the kept scores, which is computed where they lie."""
     first, *others = by_fold
-    return first.together(partial(_calibrate, threshold, by_row), *others)
+    return first.together(partial(_calibrate, criterion, by_row, examples), *others)
 
 
-def _calibrate(threshold: str, by_row: bool, found: list[HeldOut]) -> Calibration:
+def _calibrate(criterion: Criterion, by_row: bool, examples: np.ndarray, found: list[HeldOut]) -> Calibration:
     samples = [each.sample for each in found]
     grades = np.vstack([sample.grades.values for sample in samples])
     scores = np.vstack([sample.X for sample in samples])
-    return calibrate(grades, scores, threshold, np.concatenate([sample.weights for sample in samples]), by_row)
+    return calibrate(
+        grades, scores, criterion, np.concatenate([sample.weights for sample in samples]), by_row, examples
+    )
 
 
 def _fold_keys(seed: int, n_rows: int, rows: Instances, number: int) -> np.ndarray:

@@ -80,7 +80,7 @@ def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool
     """
     if len(losses) <= max(earliest, 2):
         return False
-    margin = max(noise * min(losses), NEGLIGIBLE)
+    margin = max(noise * abs(min(losses)), NEGLIGIBLE)
     if losses[-1] > min(losses) + margin:
         return True
     earlier_gain, last_gain = -np.diff(losses[-3:])
@@ -91,12 +91,17 @@ def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool
     return bool(next_gain < margin and last_gain < earlier_gain + margin / 4)
 
 
+def gains(loss: float, earlier: float, share: float) -> bool:
+    """Whether this loss is lower than the earlier one by more than a share of it. A user's may be negative."""
+    return loss < earlier - share * abs(earlier)
+
+
 def climb(start: Tried, values: Iterable[Value], vary: Callable[[Tried, Value], Tried], gain: float = 0) -> Tried:
     """Search one setting. Vary the best so far by each value, while that lowers its loss by over the share `gain`."""
     best = start
     for value in values:
         tried = vary(best, value)
-        if tried.loss >= (1 - gain) * best.loss:
+        if not gains(tried.loss, best.loss, gain):
             break
         best = tried
     return best

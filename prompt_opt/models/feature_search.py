@@ -1,0 +1,57 @@
+"""Choosing by validation how `TableRanker` codes its text."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sklearn.base import clone
+
+from prompt_opt.features.columns import other_slots
+from prompt_opt.features.slots import MAX_WORDS, RichText, Words
+from prompt_opt.features.table_encoder import TableEncoder
+from prompt_opt.models.prompt_cv import PROMPTCV
+from prompt_opt.selection.held_out import TrainingData
+from prompt_opt.targets.instances import Instances
+
+MOST_WEIGHTS = 20_000_000  # that character n-grams may add
+
+
+class Searched(NamedTuple):
+    """A coding of the table, and a learner whose search on it is done."""
+
+    encoder: TableEncoder
+    learner: PROMPTCV
+    finish: Callable[[], PROMPTCV]
+
+    @property
+    def loss(self) -> float:
+        return float(self.learner.cv_losses_.mean(axis=2).min())
+
+
+def _searched(learner: PROMPTCV, encoder: TableEncoder, data: TrainingData) -> Searched:
+    learner = clone(learner)
+    if not isinstance(data, Instances):
+        return Searched(encoder, learner, learner._searched(data, None))
+    weights = data.weights if (data.weights != 1).any() else None
+    return Searched(encoder, learner, learner._searched(data.X, data.grades, weights, groups=data.groups))
+
+
+def best_coding(
+    learner: PROMPTCV,
+    encoder: TableEncoder,
+    data: TrainingData,
+    code: Callable[[TableEncoder], TrainingData],
+    undecided: list[str],
+) -> Searched:
+    """Turn on each of the encoder's `undecided` settings that applies, and keep it if validation gains.
+
+    `data` is as this encoder codes it, and `code` fits another encoder and gives its data.
+    """
+    best = _searched(learner, encoder, data)
+    n_texts = sum(type(slot) in (Words, RichText) for slot in other_slots(encoder.columns_).values())
+    for name in undecided:
+        most_ngrams = min(MAX_WORDS, MOST_WEIGHTS // len(best.learner.classes_)) * bool(best.encoder.short_texts_)
+        if value := most_ngrams if name == "ngrams" else n_texts > 1:
+            other = clone(best.encoder).set_params(**{name: value})
+            tried = _searched(learner, other, code(other))
+            best = tried if tried.learner.metric_ == best.learner.metric_ and tried.loss < best.loss else best
+    return best

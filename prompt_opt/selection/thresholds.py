@@ -1,0 +1,178 @@
+"""What a `threshold` may ask for, and the summary of held-out rows from which any of them is found with no refit.
+
+docs/thresholds.md states the promises.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias, cast
+
+import numpy as np
+from scipy.special import betaincinv, expit, logit
+
+from prompt_opt.selection.cuts import MEASURES, best_cut
+
+Threshold: TypeAlias = float | str | None
+Cut: TypeAlias = float | np.ndarray | None  # in log-odds, or one for each label. None leaves the scores' own threshold
+
+NAMES = (*MEASURES, "macro_f1")
+GRID = np.arange(-20, 12, 1 / 32)  # the cuts that a promise may take, in log-odds
+RISK = 0.1  # that a promise of precision is broken
+LOWEST_PRECISION_CUT = -4.0
+PRIOR_EXAMPLES = 30  # a tag with this many has its cut halfway between its own and the common one
+
+
+def parsed(threshold: float | str) -> tuple[str, float]:
+    """The kind of threshold, and its level if it has one."""
+    if isinstance(threshold, str) and threshold in NAMES:
+        return threshold, np.nan
+    written = str(threshold) if isinstance(threshold, str | Real) else ""
+    if match := re.fullmatch(r"\s*(?:(recall|precision)\s*:\s*)?([-+.\de]+)\s*", written):
+        with suppress(ValueError):
+            if 0 < (level := float(match[2])) < 1:
+                return match[1] or "probability", level
+    raise ValueError(
+        f"threshold must be a probability, 'recall:0.9' or 'precision:0.9' with any level between 0 and 1, or one of "
+        f"{list(NAMES)}; got {threshold!r}."
+    )
+
+
+def _above(log_odds: np.ndarray, worth: np.ndarray) -> np.ndarray:
+    """For each cut of the grid, the worth of the cells that are above it."""
+    passed = np.searchsorted(GRID, log_odds)  # how many cuts a cell is above
+    return np.bincount(passed, worth, len(GRID) + 1)[::-1].cumsum()[::-1][1:]
+
+
+def _as_independent(weights: np.ndarray) -> np.ndarray:
+    """The weights, scaled so that their sum is Kish's effective number of rows."""
+    return weights * (weights.sum() / max(weights @ weights, 1e-300))
+
+
+def _recalls(grades: np.ndarray, log_odds: np.ndarray, weights: np.ndarray, is_reachable: np.ndarray) -> np.ndarray:
+    """The recall that each cut promises: Σ of the n rows' recalls / (n + 1), by conformal risk control."""
+    counts = (grades > 0).sum(axis=1)
+    weights = _as_independent(weights * (counts > 0))
+    rows, labels = np.nonzero((grades > 0) & is_reachable)
+    return _above(log_odds[rows, labels], weights[rows] / counts[rows]) / (weights.sum() + 1)
+
+
+def _lower_bound(share: np.ndarray, count: np.ndarray, risk: float) -> np.ndarray:
+    """Clopper and Pearson's, on a probability of which this share of so many trials succeeded."""
+    return betaincinv(np.maximum(share * count, 1e-9), np.maximum(1 - share, 0) * count + 1, risk)
+
+
+def _precisions(grades: np.ndarray, log_odds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Three rows: each cut's lower bound on the precision, its precision by the model's own word, and its tags.
+
+    A row's tags are not independent, so their count is lowered to that of
+    independent tags whose precision would vary as much.
+    """
+    rows, labels = np.nonzero((grades >= 0) & (log_odds > LOWEST_PRECISION_CUT))
+    order = np.lexsort((-log_odds[rows, labels], rows))
+    rows, labels = rows[order], labels[order]
+    values = log_odds[rows, labels]
+    is_hit = grades[rows, labels] > 0
+    w = _as_independent(weights)[rows]
+    # A row has predicted p tags, with h hits, once this cell is in. Sums over the rows follow from such increments.
+    first = np.searchsorted(rows, rows)
+    p = np.arange(len(rows)) - first + 1
+    h = is_hit.cumsum() - (is_hit.cumsum() - is_hit)[first]
+    predicted, hits, expected = (_above(values, w * each) for each in (1, is_hit, expit(values)))
+    pp, hh, hp = (
+        _above(values, w**2 * each) for each in (2 * p - 1, is_hit * (2 * h - 1), h * p - (h - is_hit) * (p - 1))
+    )
+    total = np.maximum(predicted, 1e-9)
+    share = np.minimum(hits / total, 1)
+    variance = (hh - 2 * share * hp + share**2 * pp) / total**2
+    independent = np.where(
+        variance > 1e-12, share * (1 - share) / np.maximum(variance, 1e-12), total**2 / np.maximum(pp, 1e-9)
+    )
+    count = np.minimum(independent, predicted)
+    bounds = _lower_bound(share, count, RISK)
+    return np.array([bounds * (GRID >= LOWEST_PRECISION_CUT), expected / total, predicted])
+
+
+def _macro_cuts(grades: np.ndarray, log_odds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each label's cut of the best F1, shrunk toward the one cut of the best macro-F1."""
+    cuts = np.arange(-7, 3, 1 / 8)
+    q = grades.shape[1]
+    rows, labels = np.nonzero((grades >= 0) & (log_odds > cuts[0]))
+    cells = labels * (len(cuts) + 1) + np.searchsorted(cuts, log_odds[rows, labels])
+
+    def above(worth: np.ndarray) -> np.ndarray:
+        return np.bincount(cells, worth, q * (len(cuts) + 1)).reshape(q, -1)[:, ::-1].cumsum(axis=1)[:, -2::-1]
+
+    relevant = weights @ (grades > 0)
+    f1 = (
+        2
+        * above(weights[rows] * (grades[rows, labels] > 0))
+        / np.maximum(above(weights[rows]) + relevant[:, None], 1e-9)
+    )
+
+    def best(values: np.ndarray) -> np.ndarray:
+        """The middle of the cuts that come near the best, which varies less than the very best does."""
+        is_near = values >= 0.97 * values.max(axis=-1, keepdims=True)
+        return is_near @ cuts / is_near.sum(axis=-1)
+
+    common = best(f1.sum(axis=0))
+    trust = relevant / (relevant + PRIOR_EXAMPLES) * f1.any(axis=1)
+    return common + trust * (best(f1) - common)
+
+
+@dataclass(frozen=True, eq=False)
+class Thresholds:
+    """The cuts that have a name, with the model's own under "default", and what each cut of the grid promises."""
+
+    named: Mapping[str, Cut]
+    recalls: np.ndarray | None = None  # a model file before format 4 has none
+    precisions: np.ndarray | None = None
+    n_rows: int = 0
+
+    @classmethod
+    def of(
+        cls, grades: np.ndarray, log_odds: np.ndarray, weights: np.ndarray, default: Cut, examples: np.ndarray | None
+    ) -> "Thresholds":
+        """From held-out rows. `examples` counts each label's rows in the whole training data.
+
+        A tag with one example stands for the tags that new rows will bring, which no cut can reach. If some label
+        has no example, the labels were listed in advance, and no new one will come.
+        """
+        named = {"default": default, "pro_loss": None, "macro_f1": _macro_cuts(grades, log_odds, weights)}
+        named |= {measure: best_cut(grades, log_odds, measure, weights=weights) for measure in ("f1", "hamming")}
+        is_reachable = examples > 1 if examples is not None and examples.all() else np.ones(grades.shape[1], bool)
+        recalls = _recalls(grades, log_odds, weights, is_reachable)
+        return cls(named, recalls, _precisions(grades, log_odds, weights), int(np.count_nonzero(weights)))
+
+    def _precision_bounds(self) -> np.ndarray:
+        """The precision that each cut promises, by fixed-sequence testing.
+
+        The sequence starts at the cut that the model's own probabilities make surest, and goes down. A cut promises
+        only what all those before it do.
+        """
+        bounds, expected, counts = cast(np.ndarray, self.precisions)
+        start = np.argmax(_lower_bound(expected, counts, RISK / 10))
+        return np.minimum.accumulate(bounds[start::-1])[::-1]
+
+    def cut(self, threshold: Threshold) -> Cut:
+        """The cut for this threshold. A promise that the held-out rows cannot bear is refused."""
+        kind, level = ("default", np.nan) if threshold is None else parsed(threshold)
+        if kind in self.named:
+            return self.named[kind]
+        if kind == "probability":
+            return float(logit(level))
+        if self.recalls is None:
+            raise ValueError(
+                f"This model is of a release that kept nothing for the threshold {threshold!r}. Fit it again."
+            )
+        promised = self.recalls if kind == "recall" else self._precision_bounds()
+        if len(enough := np.flatnonzero(promised >= level)):
+            return float(GRID[enough.max() if kind == "recall" else enough.min()])
+        most = np.floor(100 * promised.max()) / 100
+        allowed = f"at most '{kind}:{most:g}'" if most else f"no promise of {kind}"
+        raise ValueError(
+            f"The {self.n_rows} held-out rows cannot promise a {kind} of {level:g}. They allow {allowed}. For more, "
+            "give more rows or better features."
+        )
