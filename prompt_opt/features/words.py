@@ -41,7 +41,8 @@ def word_count(text: str) -> float:
 def letter_counts(texts: Sequence[str], known: Sequence[str] | None = None) -> tuple[sparse.csr_matrix, Sequence[str]]:
     """How often each text has each character n-gram, and those n-grams: the `known` ones, or else all.
 
-    They have 2 to 5 characters, and lie within a stretch between spaces. A space marks its start and its end.
+    They lie within a stretch between spaces, whose start and end a space marks. They have 2 to 5 characters, or 1
+    or 2 among ideographs.
     """
     # Each different stretch is cut only once.
     stretches = CountVectorizer(analyzer=lambda text: text.lower().split() or [""], dtype=np.float32)
@@ -53,5 +54,5 @@ def letter_counts(texts: Sequence[str], known: Sequence[str] | None = None) -> t
 
 def _letter_ngrams(stretch: str) -> list[str]:
     padded = f" {stretch} "
-    longest = 5 if stretch.isascii() or not _IDEOGRAPH.search(stretch) else 2
-    return [padded[start : start + n] for n in range(2, longest + 1) for start in range(len(padded) - n + 1)]
+    lengths = (2, 3, 4, 5) if stretch.isascii() or not _IDEOGRAPH.search(stretch) else (1, 2)
+    return [padded[start : start + n] for n in lengths for start in range(len(padded) - n + 1)]

@@ -30,6 +30,7 @@ from prompt_opt.targets.offsets import split_offset
 
 FOLD_LOOSENESS = 3  # a fold's model is only compared with others, so its gap may be this many times `tol`
 WEAKEST = 0.05  # lam · mean ‖x‖², below which the default path has nothing to gain
+EXTRA_KERNEL_RANGE = (0.9, 30.0)  # of lam. Where a kernel beats a linear model, its best lam is in it or above it
 
 
 def _totals(rows: Instances) -> np.ndarray:
@@ -103,6 +104,7 @@ class PathSearch:
         self.criterion = criterion
         self.term_weights = term_weight_candidates(criterion, *self.label_balance)
         self.winner = 0
+        self.kernel_range = (0.0, 1.0)
         self.least_loss = np.inf
         self.candidates: list[dict[str, object]] = []
         self.losses: list[np.ndarray] = []
@@ -128,8 +130,9 @@ class PathSearch:
             return 0, len(self.lams) // 2
         strengths = self.lams * self.mean_weight
         if not model._reads_partitions():
-            return 0, min(int(np.searchsorted(strengths, 1)), len(self.lams) - 1)
-        places = np.searchsorted(strengths, [WEAKEST / self.mean_squared_norm, 0.5 / self.fine_variance])
+            places = np.searchsorted(strengths, self.kernel_range)
+        else:
+            places = np.searchsorted(strengths, [WEAKEST / self.mean_squared_norm, 0.5 / self.fine_variance])
         first, earliest = places.clip(max=len(self.lams) - 1).tolist()
         return first, earliest
 
@@ -201,6 +204,7 @@ class PathSearch:
         for candidate in candidates:
             self._try_candidate(base, candidate, offset_scales)
         linear = self.winner
+        self.kernel_range = EXTRA_KERNEL_RANGE if kernels else self.kernel_range
         for kernel in kernels:
             self._try(base, self.candidates[linear] | kernel, None, self.noise * (self.winner == linear))
         if self._is_blind() and (following := self.criterion.following(self.label_balance[0] > 0)):

@@ -264,7 +264,7 @@ class TableRanker(LabelRanker):
     def set_threshold(
         self, threshold: Threshold, X: MatrixLike | None = None, y: "GradesLike | str | None" = None
     ) -> Self:
-        """Take another threshold, with no refit. Given labelled rows that the model has not seen, calibrate it on those."""
+        """Take another threshold, with no refit. Given new labelled rows, calibrate it on those."""
         check_is_fitted(self)
         rows = () if X is None else (self._features(X), self.grades_of(X, cast(GradesLike, y)))
         _calibrated(self.learner_).set_threshold(threshold, *rows)

@@ -134,7 +134,7 @@ class Calibrated:
         self.calibration_ = calibration
 
     def set_threshold(self, threshold: Threshold, X: MatrixLike | None = None, Y: GradesLike | None = None) -> Self:
-        """Take another threshold, with no refit. Given labelled rows that the model has not seen, calibrate it on those."""
+        """Take another threshold, with no refit. Given new labelled rows, calibrate it on those."""
         check_is_fitted(self)
         if (calibration := self.calibration_) is None:
             raise ValueError("This model is of a release that kept no probabilities. Fit it again.")

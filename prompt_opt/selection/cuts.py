@@ -49,7 +49,7 @@ def best_cut(
 
 
 def best_cut_by(loss: Callable[[np.ndarray], float], scores: np.ndarray, start: float) -> float:
-    """The t for which scores − t has the least of any loss, among cuts that take up to 8 times more or fewer than `start`."""
+    """The t for which scores − t has the least loss, among cuts that take an eighth to 8 times what `start` does."""
     falling = -np.sort(-scores, axis=None)
     counts = max(np.count_nonzero(scores > start), 1) * 2 ** (np.arange(-9, 10) / 3)
     places = counts.round().astype(int).clip(1, max(scores.size - 1, 1))
