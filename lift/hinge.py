@@ -6,7 +6,6 @@ Other rows go to coordinate ascent. LIBSVM, with one Gram matrix, takes what eit
 
 import numpy as np
 from scipy import sparse
-from sklearn.svm import SVC
 
 from lift.sparse_hinge import fit_rows
 from prompt_opt.common.compiling import compiled
@@ -123,6 +122,8 @@ def _by_admm(X: np.ndarray, y: np.ndarray, subsets: np.ndarray, C: float, tol: f
 
 
 def _by_libsvm(X: Matrix, y: np.ndarray, subsets: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.svm import SVC
+
     K = gram(X) if X.shape[0] <= LARGEST_GRAM else None
     weights = []
     intercepts = []

@@ -1,10 +1,8 @@
 """Each command: its flags become one Python call, whose result is printed."""
 
-import io
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +11,10 @@ import pandas as pd
 from prompt_opt import study
 from prompt_opt.cli.demo import run_demo
 from prompt_opt.cli.learners import learner_of
+from prompt_opt.cli.predicting import reading_options, write_tables
 from prompt_opt.commands.applying import audit_file, evaluate_file, explain_file
-from prompt_opt.commands.evaluation import evaluation_tables
 from prompt_opt.commands.fitting import fit_file
-from prompt_opt.commands.predicting import as_text, predicted_blocks
-from prompt_opt.common.output import write_atomically
-from prompt_opt.datasets.label_files import Ratings
-from prompt_opt.datasets.reading import OPTIONS, Reading
+from prompt_opt.datasets.reading import Reading
 from prompt_opt.datasets.registry import (
     UNAVAILABLE,
     cache_folder,
@@ -30,6 +25,7 @@ from prompt_opt.datasets.registry import (
     why_unavailable,
 )
 from prompt_opt.datasets.sources import is_public, load_coded
+from prompt_opt.metrics.pro import TERM_NAMES
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.study.comparison import DEFAULT_METHODS
@@ -37,78 +33,66 @@ from prompt_opt.study.methods import named_methods
 from prompt_opt.study.report.tables import Table
 
 
-def _reading(args: Namespace) -> dict[str, Any]:
-    """The flags that are arguments of `read_dataset`."""
-    options = {name: value for name, value in vars(args).items() if name in OPTIONS}
-    columns = {role: getattr(args, role) for role in ("item", "label", "rating", "rater")}
-    if args.ratings:
-        return options | {"labels_file": Ratings(args.ratings, **columns, combine=args.combine)}
-    if given := [role for role, name in columns.items() if name]:
-        raise ValueError(
-            f"--{given[0]} names a column of --ratings, which is not given. For a table's labels, use --labels."
-        )
-    return options
-
-
 def fit(args: Namespace) -> None:
     scale = not args.no_scale and args.kernel not in ("precomputed", "chi2")
     model = TableRanker(learner_of(args), scale=scale, fine_tune=args.fine_tune, descriptions=args.descriptions)
     model.set_params(ngrams=args.ngrams, shared_vocabulary=args.shared_vocabulary)
     options = {"resume": args.resume, "scheduler": args.scheduler, "part": args.part, "verbose": True}
-    fit_file([args.data, *args.more], model, args.out, **options, **_reading(args))
+    fit_file([args.data, *args.more], model, args.out, **options, **reading_options(args))
     print(f"wrote {args.out}")
 
 
-def _write(tables: Iterator[pd.DataFrame], out: Path | None) -> None:
-    """To the file, or else to standard output."""
-    counts = []
-
-    def counted() -> Iterator[pd.DataFrame]:
-        for table in tables:
-            if "top_score_1" in table and not counts:
-                print("note: only a cross-validated model has confidences, so these are scores", file=sys.stderr)
-            counts.append(len(table))
-            yield table
-
-    if out is not None and str(out) != "-":
-        write_atomically(out, as_text(counted(), out))
-        print(f"wrote {sum(counts)} rows to {out}")
-        return
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
-    sys.stdout.writelines(as_text(counted(), None))
-    sys.stdout.flush()
-
-
-def predict(args: Namespace) -> None:
-    options = {"top": args.top, "scores": args.scores, "add_tags": args.add_tags, "part": args.part, "verbose": True}
-    _write(
-        predicted_blocks(args.model, args.data, args.out, threshold=args.threshold, **options, **_reading(args)),
-        args.out,
-    )
-
-
 def audit(args: Namespace) -> None:
-    table = audit_file(args.model, args.data, args.out, top=args.top, part=args.part, verbose=True, **_reading(args))
+    table = audit_file(
+        args.model, args.data, args.out, top=args.top, part=args.part, verbose=True, **reading_options(args)
+    )
     if args.out is None:
-        _write(iter([table.round({"score": 3})]), None)
+        write_tables(iter([table.round({"score": 3})]), None)
     else:
         print(f"wrote {len(table)} rows to {args.out}")
 
 
+def _number(value: float | None) -> str:
+    return "undefined" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
+
+
+def _evaluation_tables(title: str, report: dict[str, Any]) -> list[Table]:
+    both = (report, report["no_features"])
+    rows = []
+    for name in report["no_features"]:
+        if name == "pro_loss_terms":
+            rows += [[f"  {term}", *(_number(each[name][term]) for each in both), ""] for term in TERM_NAMES]
+            continue
+        skipped = report["left_out"].get(name)
+        count = f"{skipped} {'labels' if name == 'macro_auc' else 'rows'}" if skipped else ""
+        rows.append([metric_title(name), *(_number(each[name]) for each in both), count])
+    by_tag = [[name, *map(_number, values.values())] for name, values in report["tags"].items()]
+    tags = Table("Each tag", ["Tag", "Relevant", "Predicted", "Precision", "Recall", "F1"], by_tag)
+    metrics = Table(title, ["Metric", "Value", "No features", "Left out"], rows, report["notes"])
+    levels = [[f"{each['threshold']:g}", *map(_number, list(each.values())[1:])] for each in report["trade_off"]]
+    header = ["--threshold", "Precision", "Recall", "Mean recall of a row", "Tags a row"]
+    return [table for table in (tags, Table("Precision against recall", header, levels), metrics) if table.rows]
+
+
 def evaluate(args: Namespace) -> None:
     report = evaluate_file(
-        args.model, args.data, threshold=args.threshold, top=args.top, part=args.part, verbose=True, **_reading(args)
+        args.model,
+        args.data,
+        threshold=args.threshold,
+        top=args.top,
+        part=args.part,
+        verbose=True,
+        **reading_options(args),
     )
     if args.json:
         print(json.dumps(report, indent=2))
     else:
-        print(*evaluation_tables(f"{Path(args.data).name}, {report['rows']} rows", report), sep="\n\n")
+        print(*_evaluation_tables(f"{Path(args.data).name}, {report['rows']} rows", report), sep="\n\n")
 
 
 def explain(args: Namespace) -> None:
     options = {"rows": args.row, "tags": args.tag, "top": args.top, "part": args.part, "verbose": True}
-    found = explain_file(args.model, args.data, training=args.training, **options, **_reading(args))
+    found = explain_file(args.model, args.data, training=args.training, **options, **reading_options(args))
     if args.json:
         print(found.to_json(orient="records", indent=2))
         return
@@ -143,7 +127,9 @@ def compare(args: Namespace) -> None:
     )
     options = {name: getattr(args, name) for name in same}
     options["latex_names"] = dict(args.latex_name or ())
-    found = study.compare(data, methods, args.out, benchmark=benchmark, n_jobs=args.jobs, **options, **_reading(args))
+    found = study.compare(
+        data, methods, args.out, benchmark=benchmark, n_jobs=args.jobs, **options, **reading_options(args)
+    )
     print(*found.tables, "\n".join(f"wrote {path}" for path in found.paths), sep="\n\n")
     if len(failed := found.records[found.records["status"] != "ok"]):
         first = failed.iloc[0]
@@ -155,7 +141,7 @@ def datasets(args: Namespace) -> None:
     if args.data:
         found = []
         for source in args.data:
-            data = load_coded(source, Reading.of(**_reading(args)), args.part, sparse_labels=True)
+            data = load_coded(source, Reading.of(**reading_options(args)), args.part, sparse_labels=True)
             print(data.describe(), file=sys.stderr)
             found.append((source, data.statistics()))
         rows = [[Path(name).name, *(f"{round(value, 3):.10g}" for value in values.values())] for name, values in found]

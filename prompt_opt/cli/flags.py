@@ -3,6 +3,7 @@
 import argparse
 import re
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,7 +15,6 @@ from prompt_opt.objective import LOSSES, PENALTIES
 from prompt_opt.selection.criteria import SEARCH_METRICS
 from prompt_opt.selection.thresholds import NAMES, parsed
 from prompt_opt.solvers import SOLVERS
-from prompt_opt.study.methods import NAMED_METHODS
 from prompt_opt.targets.columns import BLANKS
 from prompt_opt.targets.ratings import COMBINATIONS
 
@@ -176,6 +176,8 @@ def _fit_flags(parser: argparse.ArgumentParser) -> Any:
 
 
 def _compare_flags(parser: argparse.ArgumentParser) -> None:
+    from prompt_opt.study.methods import NAMED_METHODS
+
     add = parser.add_argument
     add("data", nargs="*", help="data files, or names of public sets")
     add("--benchmark", nargs="*", metavar="RIVAL", help="join our stored comparison, beside these of its methods")
@@ -204,7 +206,8 @@ def _compare_flags(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """The flags of `compare` are slow to load, so they are there only if `argv` has that word."""
     parser = _Parser(prog="prompt-opt", description="Multi-label learning with ordered relevant labels.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -243,7 +246,8 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("--scores", action="store_true", help="add a column of scores for each label")
     evaluate.add_argument("--json", action="store_true", help="print JSON in place of a table")
     compare = command("compare", "compare tuned methods, with tables and figures; a rerun resumes")
-    _compare_flags(compare)
+    if "compare" in argv:
+        _compare_flags(compare)
     for sub in (fit, compare):
         _objective_flags(sub)
     datasets = command("datasets", "list the public sets, or print the statistics of files")

@@ -15,11 +15,10 @@ from prompt_opt.common.tables import brief
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.metrics.blocks import blocks, label_counts, set_counts
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss_terms
-from prompt_opt.metrics.registry import LIFT_METRICS, NAMED_METRICS, metric_title
+from prompt_opt.metrics.registry import LIFT_METRICS, NAMED_METRICS
 from prompt_opt.metrics.retrieval import precision_at_k
 from prompt_opt.metrics.standard import left_out
 from prompt_opt.models.featureless import featureless_scores
-from prompt_opt.study.report.tables import Table
 from prompt_opt.targets.grades import Grades
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_probabilities
@@ -124,25 +123,3 @@ def evaluate(model: BaseEstimator, X: MatrixLike, grades: Grades, k: int = 3) ->
     trade_off = _trade_off(model, X, grades) if grades.has_irrelevant and hasattr(model, "predict_proba") else []
     parts = {"left_out": left_out(Y), "no_features": baseline, "tags": tags, "trade_off": trade_off, "notes": notes}
     return {"rows": len(Y), **ours, **parts}
-
-
-def _number(value: float | None) -> str:
-    return "undefined" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
-
-
-def evaluation_tables(title: str, report: dict[str, Any]) -> list[Table]:
-    both = (report, report["no_features"])
-    rows = []
-    for name in report["no_features"]:
-        if name == "pro_loss_terms":
-            rows += [[f"  {term}", *(_number(each[name][term]) for each in both), ""] for term in TERM_NAMES]
-            continue
-        skipped = report["left_out"].get(name)
-        count = f"{skipped} {'labels' if name == 'macro_auc' else 'rows'}" if skipped else ""
-        rows.append([metric_title(name), *(_number(each[name]) for each in both), count])
-    by_tag = [[name, *map(_number, values.values())] for name, values in report["tags"].items()]
-    tags = Table("Each tag", ["Tag", "Relevant", "Predicted", "Precision", "Recall", "F1"], by_tag)
-    metrics = Table(title, ["Metric", "Value", "No features", "Left out"], rows, report["notes"])
-    levels = [[f"{each['threshold']:g}", *map(_number, list(each.values())[1:])] for each in report["trade_off"]]
-    header = ["--threshold", "Precision", "Recall", "Mean recall of a row", "Tags a row"]
-    return [table for table in (tags, Table("Precision against recall", header, levels), metrics) if table.rows]

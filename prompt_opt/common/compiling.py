@@ -5,9 +5,8 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property, partial, update_wrapper
 from typing import Any
-
-import numba
 
 
 @contextmanager
@@ -28,11 +27,9 @@ def _interrupts_deferred() -> Iterator[None]:
         handlers[number](number, frame)
 
 
-def compiled(function: Callable[..., Any], **extra: bool) -> Callable[..., Any]:
-    """Compile a function that works in place, releasing the GIL and caching on disk where possible.
+def _dispatcher(function: Callable[..., Any], **extra: bool) -> Any:
+    import numba
 
-    A cached function goes stale when a helper in another file changes, so helpers sit beside their callers.
-    """
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}, **extra}
     try:
         dispatcher = numba.njit(cache=True, **options)(function)
@@ -57,6 +54,37 @@ def compiled(function: Callable[..., Any], **extra: bool) -> Callable[..., Any]:
 
     dispatcher.compile = compile_safely
     return dispatcher
+
+
+class _Compiled:
+    """It loads numba only when it is first used, so that a command which only predicts never does."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
+        update_wrapper(self, function)
+        self.make = partial(_dispatcher, function, **options)
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        return self.make()
+
+    @property
+    def _numba_type_(self) -> Any:
+        """How numba sees it from inside another compiled function."""
+        return self.dispatcher._numba_type_
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.dispatcher(*arguments)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[attr-defined]
+
+
+def compiled(function: Callable[..., Any], **extra: bool) -> Callable[..., Any]:
+    """Compile a function that works in place, releasing the GIL and caching on disk where possible.
+
+    A cached function goes stale when a helper in another file changes, so helpers sit beside their callers.
+    """
+    return _Compiled(function, extra)
 
 
 def compiled_inline(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,7 +6,6 @@ from sklearn.utils import gen_batches
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Matrix
-from prompt_opt.common.wide_products import STRIP, add_wide_product
 
 
 @compiled
@@ -49,7 +48,7 @@ def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.
 
 def _is_wide(X: Matrix, W: np.ndarray) -> bool:
     """Whether X W is enough work to pay for copying W in strips."""
-    return W.shape[1] >= 2 * STRIP and X.size >= 3 * len(W) and X.dtype == W.dtype
+    return W.shape[1] >= 128 and X.size >= 3 * len(W) and X.dtype == W.dtype
 
 
 def add_product(X: Matrix, W: np.ndarray, out: np.ndarray) -> None:
@@ -60,6 +59,8 @@ def add_product(X: Matrix, W: np.ndarray, out: np.ndarray) -> None:
     if not is_sparse(X):
         out += X @ W
     elif _is_wide(X, W):
+        from prompt_opt.common.wide_products import add_wide_product  # it loads numba
+
         add_wide_product(X.tocsr(), W, out)
     else:
         (_gather if X.format == "csr" else _scatter)(X.indptr, X.indices, X.data, W, out)

@@ -1,7 +1,6 @@
 """The embedded data set, made from scikit-learn's bundled digits (Alpaydin and Kaynak)."""
 
 import numpy as np
-from sklearn.datasets import load_digits
 from sklearn.utils import check_random_state
 
 from prompt_opt.common.checks import check_count
@@ -28,6 +27,8 @@ def load_ranked_digits(n_samples: int = 1200, random_state: Seed = 0) -> Dataset
     >>> load_ranked_digits(5).Y.shape
     (5, 10)
     """
+    from sklearn.datasets import load_digits
+
     digits = load_digits()
     rng = check_random_state(random_state)
     examples = [digits.images[digits.target == digit] / 16 for digit in range(10)]

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pooch
 
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.recipes import RECIPES, joined_parts
@@ -59,6 +58,8 @@ def has_real_orders(name: str) -> bool:
 
 def cache_folder() -> Path:
     """`PROMPT_OPT_DATA`, or the user's cache."""
+    import pooch
+
     return Path(os.environ.get("PROMPT_OPT_DATA") or pooch.os_cache("prompt-opt")).expanduser()
 
 
@@ -96,6 +97,8 @@ def is_cached(name: str) -> bool:
 
 
 def _fetch(files: dict[Path, Source], download: bool) -> None:
+    import pooch
+
     wanted = {
         path: source
         for path, source in files.items()

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.utils import gen_batches
 
 from prompt_opt.common.matrices import dense, is_sparse
@@ -38,7 +37,7 @@ class Forest:
             raise ValueError("A tree's children must come after their parent.")
 
     @classmethod
-    def of(cls, forest: ExtraTreesRegressor) -> "Forest":
+    def of(cls, forest: Any) -> "Forest":
         """The same function as the forest's `predict`."""
         trees = [each.tree_ for each in forest.estimators_]
         starts = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
@@ -84,6 +83,8 @@ def _min_split(n_rows: int, n_labels: int) -> int:
 
 def grow_forest(X: Matrix, targets: np.ndarray, weights: np.ndarray, training: FoldContext, **settings: Any) -> Forest:
     """Extra trees on the rows of positive weight. `settings` are those of `ExtraTreesRegressor`."""
+    from sklearn.ensemble import ExtraTreesRegressor
+
     rows = np.flatnonzero(weights)
     forest = ExtraTreesRegressor(n_jobs=training.n_jobs, random_state=training.seed, **settings)
     y = targets[rows] if targets.shape[1] > 1 else targets[rows, 0]

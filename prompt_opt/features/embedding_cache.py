@@ -8,13 +8,14 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-import pooch
 
 _CREATE = "CREATE TABLE IF NOT EXISTS vectors (content BLOB PRIMARY KEY, vector BLOB, checksum INTEGER)"
 
 
 def _path(model: str) -> Path:
     """The model's database under `PROMPT_OPT_CACHE` or the user's cache."""
+    import pooch
+
     cache = Path(os.environ.get("PROMPT_OPT_CACHE") or pooch.os_cache("prompt-opt")).expanduser()
     return cache / "embeddings" / f"{model}.sqlite"
 

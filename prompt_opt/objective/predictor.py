@@ -55,7 +55,7 @@ class LinearPredictor:
         return None
 
     def __call__(self, X: Matrix, embedded: None = None) -> np.ndarray:
-        if not (is_large(X) or (is_sparse(X) and self.coef.size >= _MANY_WEIGHTS)):
+        if not (is_large(X) or (is_sparse(X) and X.size * len(self.coef) >= 100 * _MANY_WEIGHTS)):
             return X @ self.coef.T + self.intercept
         scores = np.tile(self.intercept, (X.shape[0], 1))
         for span in [slice(None)] if is_sparse(X) else row_spans(*X.shape):

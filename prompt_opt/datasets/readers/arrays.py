@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.io import loadmat, whosmat
 
 from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.tables import ColumnSpec
@@ -76,6 +75,8 @@ def _with_fields(name: str, value: Matrix) -> Iterator[tuple[str, Matrix]]:
 
 def mat_variables(content: bytes) -> Variables:
     """The variables of a MATLAB file."""
+    from scipy.io import loadmat, whosmat
+
     if b"\x89HDF\r\n\x1a\n" in (content[:8], content[512:520]):
         return _from_hdf5(content)
     listed = whosmat(io.BytesIO(content))

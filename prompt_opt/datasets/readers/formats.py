@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import pandas as pd
-from scipy.io.matlab import MatReadError
 
 from prompt_opt.common.tables import table_or_matrix
 from prompt_opt.datasets.readers.arff import read_arff
@@ -47,7 +46,6 @@ _DAMAGE = (
     EOFError,
     LookupError,
     TypeError,
-    MatReadError,
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
@@ -144,7 +142,12 @@ class File:
         return self.kind in ("mat", "npz")
 
     def variables(self) -> Variables:
-        return (mat_variables if self.kind == "mat" else npz_variables)(self.content)
+        from scipy.io.matlab import MatReadError
+
+        try:
+            return (mat_variables if self.kind == "mat" else npz_variables)(self.content)
+        except MatReadError as error:
+            raise ValueError(error) from error
 
     def _cells(self, wanted: Wanted) -> pd.DataFrame:
         match self.kind:

@@ -7,7 +7,6 @@ from itertools import chain
 
 import numpy as np
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
 
 from prompt_opt.datasets.readers.arrays import Matrices
 from prompt_opt.datasets.readers.files import MAX_LABELS, DataError, check_shape
@@ -22,6 +21,8 @@ def _in_order(line: str) -> str:
 
 def _parse(lines: list[str]) -> tuple[sparse.csr_matrix, list[tuple[float, ...]]]:
     # Indices are kept as they are written, so that two files agree whether or not each uses index 0.
+    from sklearn.datasets import load_svmlight_file
+
     return load_svmlight_file(io.BytesIO("\n".join(lines).encode()), multilabel=True, zero_based=True)
 
 
