@@ -31,17 +31,19 @@ def _ours(model: TableRanker, promise: str, *rows: Any) -> Predict | None:
 
 def _mapie(model: TableRanker, promise: str, X: Any, Y: np.ndarray) -> Predict | None:
     """Conformal risk control for recall, and Learn Then Test for precision, on the same model's probabilities."""
-    from mapie.risk_control import MultiLabelClassificationController
+    from mapie.risk_control import BinaryClassificationController, MultiLabelClassificationController
 
     kind, level = promise.split(":")
-    options = {"method": "crc"} if kind == "recall" else {"method": "ltt", "confidence_level": 0.9}
-    controller = MultiLabelClassificationController(model.predict_proba, kind, target_level=float(level), **options)
-    has_tag = Y.any(axis=1)
     with warnings.catch_warnings(action="ignore"):
-        controller.calibrate(X[has_tag], Y[has_tag])
-    if kind == "precision" and not len(controller.valid_index[0]):
+        if kind == "recall":
+            by_rows = MultiLabelClassificationController(model.predict_proba, kind, "crc", float(level))
+            by_rows.calibrate(X[Y.any(axis=1)], Y[Y.any(axis=1)])
+            return lambda new: by_rows.predict(new)[:, :, 0]
+        by_cells = BinaryClassificationController(lambda cells: np.c_[1 - cells, cells], kind, float(level), 0.9)
+        by_cells.calibrate(model.predict_proba(X).ravel(), Y.ravel())
+    if by_cells.best_predict_param is None:
         return None
-    return lambda new: controller.predict(new)[:, :, 0]
+    return lambda new: model.predict_proba(new) >= by_cells.best_predict_param
 
 
 def _outcome(predict: Predict | None, promise: str, X: Any, Y: np.ndarray) -> list[float] | None:
@@ -110,7 +112,7 @@ def main() -> None:
         "recall": f"{ways} The promise is of the mean, so about half of the splits may fall below it.",
         "precision": (
             f"{ways} The promise may fail in 10% of the splits, and a test half adds its own noise. Precision is the "
-            "share of all predicted tags. MAPIE controls a row's mean precision, in which an empty set counts as right."
+            "share of all predicted tags. MAPIE's controller of that takes each tag as an independent trial."
         ),
     }
     tables = [promise_table(results, promise, notes[promise.partition(":")[0]]) for promise in PROMISES]

@@ -95,9 +95,10 @@ class BlendBase(Calibrated, LabelRanker):
             self._keep(Mixture(members, member_weights, shift, coupling, threshold), context)
         scores = above_threshold(blended, threshold)
         self.cv_loss_ = float(context.criterion(context.grades.values, scores, context.sample_weight))
-        examples = (context.grades.values > 0).sum(axis=0)
+        facts = {
+            "examples": (context.grades.values > 0).sum(axis=0),
+            "growth": context.sample_weight.sum() / context.fold_weights.sum(axis=1).mean(),
+        }
         asked = Criterion(self.metric, self.term_weights)
-        self._keep_calibration(
-            calibrate(context.grades.values, scores, asked, context.sample_weight, examples=examples)
-        )
+        self._keep_calibration(calibrate(context.grades.values, scores, asked, context.sample_weight, **facts))
         return self

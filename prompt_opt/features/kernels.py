@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -52,6 +52,13 @@ def _width(X: Matrix) -> int:
     return X.size // X.shape[0]
 
 
+def other_columns(X: Matrix, columns: Sequence[int]) -> np.ndarray:
+    others = np.setdiff1d(np.arange(X.shape[1]), columns)
+    if not 0 < len(others) == X.shape[1] - len(columns):
+        raise ValueError(f"linear_columns must be different numbers below {X.shape[1]}, and must leave a column out.")
+    return others
+
+
 def resolve_gamma(
     gamma: float | str, X: Matrix, kernel: str | Callable = "rbf", weights: np.ndarray | None = None
 ) -> float:
@@ -99,6 +106,7 @@ class KernelMap:
     """
 
     feature_weights: np.ndarray | None = None  # if set, they multiply the features before the kernel sees them
+    linear_columns: list[int] | None = None  # the kernel does not see these. Their mean product is added to it
 
     def __init__(self, kernel: str | Callable, gamma: float, degree: int, coef0: float) -> None:
         self.kernel = kernel
@@ -137,7 +145,13 @@ class KernelMap:
         if self.kernel == "precomputed":
             return dense(X[:, self.landmarks]).astype(np.float64, copy=False)
         X = X.astype(np.float64, copy=False)
-        landmarks = self.landmarks
+        if not self.linear_columns:
+            return self._kernel_of(X, self.landmarks)
+        own, others = self.linear_columns, other_columns(X, self.linear_columns)
+        products = dense(X[:, own] @ self.landmarks[:, own].T) / len(own)
+        return self._kernel_of(X[:, others], self.landmarks[:, others]) + products
+
+    def _kernel_of(self, X: Matrix, landmarks: Matrix) -> np.ndarray:
         if self.feature_weights is not None:
             X = dense(X) * self.feature_weights
             landmarks = dense(landmarks) * self.feature_weights

@@ -248,7 +248,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def column_names_(self) -> list[str]:
         return feature_names(self.columns_)
 
-    def _where(self, test: Callable[[Slot], bool]) -> np.ndarray:
+    def where(self, test: Callable[[Slot], bool]) -> np.ndarray:
         """For each feature, whether its column's slot passes the test."""
         widths = [len(slot.names(name)) for name, slot in self.columns_.items()]
         return np.repeat([test(slot) for slot in self.columns_.values()], widths)
@@ -257,13 +257,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """The places of the features that need scaling, or None if all do."""
         if not any(slot.is_scaled and slot.names("") for slot in other_slots(self.columns_).values()):
             return None
-        return np.flatnonzero(self._where(lambda slot: not slot.is_scaled))
+        return np.flatnonzero(self.where(lambda slot: not slot.is_scaled))
 
     def _beside_words(self, stats: ColumnStats, places: np.ndarray) -> Standardiser:
         """Categories stay 0/1. The numbers are scaled so that together they have unit norm, like one TF-IDF row."""
         scaler = Standardiser(False).adopt(stats)
         if self.scale:
-            numeric = self._where(lambda slot: not isinstance(slot, Category))[places]
+            numeric = self.where(lambda slot: not isinstance(slot, Category))[places]
             scaler.centre_ = np.where(numeric, scaler.fill_, 0)
             scaler.scale_ = np.where(numeric, stats.deviation * np.sqrt(numeric.sum()), 1)
         return scaler

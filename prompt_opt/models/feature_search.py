@@ -20,19 +20,16 @@ class Searched(NamedTuple):
 
     encoder: TableEncoder
     learner: PROMPTCV
+    losses: list[float]  # under its metric, and then under any that this gave way to
     finish: Callable[[], PROMPTCV]
-
-    @property
-    def loss(self) -> float:
-        return float(self.learner.cv_losses_.mean(axis=2).min())
 
 
 def _searched(learner: PROMPTCV, encoder: TableEncoder, data: TrainingData) -> Searched:
     learner = clone(learner)
     if not isinstance(data, Instances):
-        return Searched(encoder, learner, learner._searched(data, None))
+        return Searched(encoder, learner, *learner._searched(data, None))
     weights = data.weights if (data.weights != 1).any() else None
-    return Searched(encoder, learner, learner._searched(data.X, data.grades, weights, groups=data.groups))
+    return Searched(encoder, learner, *learner._searched(data.X, data.grades, weights, groups=data.groups))
 
 
 def best_coding(
@@ -53,5 +50,5 @@ def best_coding(
         if value := most_ngrams if name == "ngrams" else n_texts > 1:
             other = clone(best.encoder).set_params(**{name: value})
             tried = _searched(learner, other, code(other))
-            best = tried if tried.learner.metric_ == best.learner.metric_ and tried.loss < best.loss else best
+            best = tried if tried.losses < best.losses else best
     return best

@@ -33,6 +33,10 @@ WEAKEST = 0.05  # lam · mean ‖x‖², below which the default path has nothin
 EXTRA_KERNEL_RANGE = (0.9, 30.0)  # of lam. Where a kernel beats a linear model, its best lam is in it or above it
 
 
+def _parts(data: TrainingData) -> Partitions[Instances]:
+    return Partitions([data]) if isinstance(data, Instances) else data.parts
+
+
 def _totals(rows: Instances) -> np.ndarray:
     """The sum of the weights, and the number of rows that they stand for."""
     return np.array([rows.weights.sum(), np.maximum(rows.weights[rows.weights > 0], 1).sum()])
@@ -89,15 +93,19 @@ class PathSearch:
         self.folds = [FoldFits(train, test, CALIBRATION_CELLS // len(sides)) for train, test in sides]
         if not self.folds:
             raise ValueError("cv gave no fold with weighted rows on both sides.")
-        parts = Partitions([data]) if isinstance(data, Instances) else data.parts
+        parts = _parts(data)
         self.label_balance = parts.total(label_balance)
         self.examples = parts.total(label_examples)
         weight, n_rows = parts.total(_totals)
         stats = parts.total(_column_stats)
         self.mean_squared_norm = 1 + (stats.variance + stats.mean**2).sum()  # the 1 is the intercept's
         self.fine_variance = _fine_variance(stats)
+        self.growth = weight / np.mean(
+            [_parts(train).total(_totals)[0] for train, _ in sides]
+        )  # from a fold to the whole
         self.mean_weight = weight / n_rows
         self.noise = 0.5 / np.sqrt(n_rows)
+        self.blind_losses: list[float] = []  # the least under each measure that gave way
         self._begin(criterion)
 
     def _begin(self, criterion: Criterion) -> None:
@@ -208,6 +216,9 @@ class PathSearch:
         for kernel in kernels:
             self._try(base, self.candidates[linear] | kernel, None, self.noise * (self.winner == linear))
         if self._is_blind() and (following := self.criterion.following(self.label_balance[0] > 0)):
+            self.blind_losses.append(
+                max(self.least_loss, NEARLY_PERFECT) if self.criterion.is_quick else self.least_loss
+            )
             self._begin(following)
             self.run(base, candidates, offset_scales, kernels)
 

@@ -1,6 +1,7 @@
 """PROMPT as a scikit-learn estimator, at one value of lam."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import Tags
@@ -10,7 +11,7 @@ from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.matrices import float_types
 from prompt_opt.common.types import Matrix, MatrixLike, Seed
-from prompt_opt.features.kernels import KERNELS, WITH_GAMMA, KernelMap, resolve_gamma
+from prompt_opt.features.kernels import KERNELS, WITH_GAMMA, KernelMap, other_columns, resolve_gamma
 from prompt_opt.models import representations
 from prompt_opt.models.margin import MarginRanker
 from prompt_opt.objective import Loss, Penalty
@@ -44,6 +45,8 @@ class PROMPT(MarginRanker):
         Of exp(−gamma · distance) and (gamma x·x′ + coef0)^degree. The default gamma needs no tuning.
     max_landmarks : int
         With more training rows than this, a kernel is approximated by Nyström features.
+    linear_columns : sequence of int
+        Columns in which the model stays linear under a kernel.
     loss, penalty, penalty_ratio
         As in `Problem.from_data`.
     offset_scale : float
@@ -91,6 +94,7 @@ class PROMPT(MarginRanker):
         degree: int = 3,
         coef0: float = 1.0,
         max_landmarks: int = 3000,
+        linear_columns: Sequence[int] = (),
         max_iter: int | None = None,
         n_jobs: int | None = None,
         loss: str | Loss = "hinge",
@@ -112,6 +116,7 @@ class PROMPT(MarginRanker):
         self.degree = degree
         self.coef0 = coef0
         self.max_landmarks = max_landmarks
+        self.linear_columns = linear_columns
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.warm_start = warm_start
@@ -145,8 +150,11 @@ class PROMPT(MarginRanker):
         if self.features is not None:
             raise ValueError("Choose label-specific features or a kernel, not both.")
         weights = as_sample_weight(sample_weight, len(grades))
-        gamma = resolve_gamma(self.gamma, X, self.kernel, weights) if self.kernel in WITH_GAMMA else 1.0
+        linear = list(map(int, self.linear_columns))
+        seen = cast(Matrix, X)[:, other_columns(X, linear)] if linear else X
+        gamma = resolve_gamma(self.gamma, seen, self.kernel, weights) if self.kernel in WITH_GAMMA else 1.0
         kernel_map = KernelMap(self.kernel, gamma, self.degree, self.coef0)
+        kernel_map.linear_columns = linear
         return representations.kernelised(X, grades, kernel_map, self.max_landmarks, seed, **options)
 
     def __sklearn_tags__(self) -> Tags:

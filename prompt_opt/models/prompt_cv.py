@@ -126,6 +126,7 @@ class PROMPTCV(Calibrated, PROMPT):
         degree: int = 3,
         coef0: float = 1.0,
         max_landmarks: int = 3000,
+        linear_columns: Sequence[int] = (),
         max_iter: int | None = None,
         n_jobs: int | None = None,
         loss: str | Loss = "hinge",
@@ -153,6 +154,7 @@ class PROMPTCV(Calibrated, PROMPT):
         self.degree = degree
         self.coef0 = coef0
         self.max_landmarks = max_landmarks
+        self.linear_columns = linear_columns
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.loss = loss
@@ -172,7 +174,7 @@ class PROMPTCV(Calibrated, PROMPT):
             return []
         landmarks = min(self.max_landmarks, max(300, int(KERNEL_LANDMARKS * min(1, KERNEL_LANDMARKS / n) ** 0.5)))
         return [{"kernel": kernel, "max_landmarks": landmarks} for kernel in ("laplacian", "rbf")] * bool(
-            np.ptp(features, axis=0).any()
+            np.delete(np.ptp(features, axis=0), list(self.linear_columns)).any()
         )
 
     def _expanded_candidates(self) -> list[dict[str, object]]:
@@ -210,7 +212,7 @@ class PROMPTCV(Calibrated, PROMPT):
         offset: ArrayLike | None = None,
     ) -> Self:
         """Search, and refit the best on all rows. `groups` goes to the splitter."""
-        return self._searched(X, y, sample_weight, mask, groups, offset)()
+        return self._searched(X, y, sample_weight, mask, groups, offset)[1]()
 
     def _searched(
         self,
@@ -220,8 +222,8 @@ class PROMPTCV(Calibrated, PROMPT):
         mask: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         offset: ArrayLike | None = None,
-    ) -> Callable[[], Self]:
-        """Search, and return the function that ends the fit. Only the best of several searches need be ended."""
+    ) -> tuple[list[float], Callable[[], Self]]:
+        """Search. Return the least loss under each measure that was used, and the function that ends the fit."""
         self._cut_measure()  # a wrong threshold is refused before any work
         criterion = Criterion(self.metric, self.term_weights)
         X, grades, weights, groups = self._prepared(with_offset(X, offset), y, sample_weight, mask, groups)
@@ -248,20 +250,21 @@ class PROMPTCV(Calibrated, PROMPT):
         self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
 
         best = self._chosen()
-        outcomes, examples = search.best_outcomes, search.examples
+        outcomes = search.best_outcomes
+        facts = {"examples": search.examples, "growth": search.growth}
         first = search.approach(best, place) if search.best_start is None else place
         starts = [search.take_start()]  # the solver frees it as soon as it can
 
         def finish() -> Self:
             # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
             by_row = isinstance(as_penalty(best.penalty), L2 | Norm | LabelGraph)
-            self._keep_calibration(calibrate_on(outcomes, criterion, by_row, examples))
+            self._keep_calibration(calibrate_on(outcomes, criterion, by_row=by_row, **facts))
             outcomes.clear()
             lams = self.lams_[first : place + 1].tolist()
             (last,) = deque(best._solved(X, grades, weights, lams, starts.pop()), maxlen=1)
             return self._keep(*last)
 
-        return finish
+        return [*search.blind_losses, search.least_loss], finish
 
     def _scores(self, X: MatrixLike) -> np.ndarray:
         check_is_fitted(self)

@@ -256,9 +256,9 @@ class TableRanker(LabelRanker):
         learner = default_learner() if self.learner is None else clone(self.learner)
         if self.threshold is not None:
             _calibrated(learner).threshold = self.threshold
-        has_dates = any(isinstance(slot, Calendar) for slot in other_slots(encoder.columns_).values())
-        if has_dates and getattr(learner, "kernel", None) == "auto":
-            learner.kernel = "linear"  # a kernel would learn each week's own ways, which later rows do not share
+        if getattr(learner, "kernel", None) == "auto" and other_slots(encoder.columns_):
+            # Of a date, a kernel would learn each week's own ways, which later rows do not share.
+            learner.linear_columns = np.flatnonzero(encoder.where(lambda slot: isinstance(slot, Calendar))).tolist()
         return learner
 
     def set_threshold(

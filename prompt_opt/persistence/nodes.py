@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from lift import InformationGainFeatures, LIFTFeatures, MetaLevelFeatures
+from lift.blocks import BlockTransformer
 from lift.classifier import LIFT, BinaryLIFT
 from lift.svm import LinearSVM
 from prompt_opt.common.binary import Constant
@@ -100,7 +101,7 @@ def _encode_estimator(estimator: BaseEstimator) -> Node:
     features = getattr(estimator, "features_", estimator)
     if type(features) not in KEPT:
         raise ValueError(f"{type(features).__name__} cannot be saved, since a model file holds no code.")
-    if callable(getattr(features, "metric", None)):
+    if isinstance(features, BlockTransformer) and callable(getattr(features, "metric", None)):
         raise ValueError("Features with a callable metric cannot be saved, since a model file holds no code.")
     if output := getattr(estimator, "_sklearn_output_config", {}).get("transform"):
         node["output"] = output
@@ -131,6 +132,7 @@ def _encode_predictor(predictor: Predictor) -> Node:
         "settings": [kernel.kernel, kernel.gamma, kernel.degree, kernel.coef0],
         "landmarks": kernel.landmarks,
         "feature_weights": kernel.feature_weights,
+        "linear_columns": kernel.linear_columns,
         "coef": predictor.dual_coef,
         "intercept": predictor.intercept,
     }
@@ -241,6 +243,7 @@ def decode(node: Any) -> Any:
             kernel = KernelMap(*node["settings"])
             kernel.landmarks = node["landmarks"]
             kernel.feature_weights = node.get("feature_weights")
+            kernel.linear_columns = node.get("linear_columns")
             return KernelPredictor(kernel, node["coef"], node["intercept"])
     kind = _CLASSES[node["kind"]]
     estimator = kind(**decode(node["parameters"]))

@@ -67,11 +67,12 @@ def calibrate(
     weights: np.ndarray | None = None,
     by_row: bool = True,
     examples: np.ndarray | None = None,
+    growth: float = 1.0,
 ) -> Calibration:
     """One logistic fit over all known cells, to Platt's targets, which keep it finite where no error was made.
 
     Unless `by_row`, a label's probability depends on its own score alone. The default cut is for the `criterion`, and
-    `examples` is as in `Thresholds.of`.
+    `examples` is as in `Thresholds.of`. The last model learns from `growth` times the rows behind these scores.
     """
     counts = as_counts(as_sample_weight(weights, len(scores)))
     summaries = row_summaries(scores) * [1, by_row, by_row, by_row]
@@ -109,7 +110,10 @@ def calibrate(
     log_odds = found.log_odds(scores)
     is_own = criterion is None or criterion.metric == "pro_loss" or not known.any()
     default = None if is_own else cast(Criterion, criterion).cut(grades, log_odds, counts)
-    return replace(found, thresholds=Thresholds.of(grades, log_odds, counts, default, examples))
+    # At one lam, more rows give larger weights. So a promise must also hold for scores that are spread more widely.
+    means = np.average(scores, axis=0, weights=counts)
+    versions = [log_odds, found.log_odds(means + np.sqrt(growth) * (scores - means))]
+    return replace(found, thresholds=Thresholds.of(grades, versions, counts, default, examples))
 
 
 class Calibrated:
@@ -146,7 +150,9 @@ class Calibrated:
             grades, log_odds = matched(judge, X, Y)
             q = len(self.classes_)  # type: ignore[attr-defined]
             log_odds[:, q:] = 2 * GRID[0]
-            found = Thresholds.of(grades, log_odds, np.ones(len(grades)), calibration.thresholds.named["default"], None)
+            found = Thresholds.of(
+                grades, [log_odds], np.ones(len(grades)), calibration.thresholds.named["default"], None
+            )
             named = {**found.named, "macro_f1": cast(np.ndarray, found.named["macro_f1"])[:q]}
             calibration = replace(calibration, thresholds=replace(found, named=named))
         calibration.thresholds.cut(threshold)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -63,21 +63,17 @@ def fold_losses(by_fold: list[Partitions[HeldOut]]) -> list[float]:
     return [total / (weight or 1) for total, weight in sums]
 
 
-def calibrate_on(
-    by_fold: list[Partitions[HeldOut]], criterion: Criterion, by_row: bool, examples: np.ndarray
-) -> Calibration:
+def calibrate_on(by_fold: list[Partitions[HeldOut]], criterion: Criterion, **options: Any) -> Calibration:
     """The calibration from the kept scores, which is computed where they lie."""
     first, *others = by_fold
-    return first.together(partial(_calibrate, criterion, by_row, examples), *others)
+    return first.together(partial(_calibrate, criterion, options), *others)
 
 
-def _calibrate(criterion: Criterion, by_row: bool, examples: np.ndarray, found: list[HeldOut]) -> Calibration:
+def _calibrate(criterion: Criterion, options: dict[str, Any], found: list[HeldOut]) -> Calibration:
     samples = [each.sample for each in found]
     grades = np.vstack([sample.grades.values for sample in samples])
     scores = np.vstack([sample.X for sample in samples])
-    return calibrate(
-        grades, scores, criterion, np.concatenate([sample.weights for sample in samples]), by_row, examples
-    )
+    return calibrate(grades, scores, criterion, np.concatenate([sample.weights for sample in samples]), **options)
 
 
 def _fold_keys(seed: int, n_rows: int, rows: Instances, number: int) -> np.ndarray:

@@ -4,7 +4,7 @@ docs/thresholds.md states the promises.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
@@ -133,28 +133,40 @@ class Thresholds:
 
     @classmethod
     def of(
-        cls, grades: np.ndarray, log_odds: np.ndarray, weights: np.ndarray, default: Cut, examples: np.ndarray | None
+        cls,
+        grades: np.ndarray,
+        versions: Sequence[np.ndarray],
+        weights: np.ndarray,
+        default: Cut,
+        examples: np.ndarray | None,
     ) -> "Thresholds":
-        """From held-out rows. `examples` counts each label's rows in the whole training data.
+        """From held-out rows. A promise must hold for all the `versions` of their log-odds, of which the first is real.
 
-        A tag with one example stands for the tags that new rows will bring, which no cut can reach. If some label
-        has no example, the labels were listed in advance, and no new one will come.
+        `examples` counts each label's rows in the whole training data. A tag with one example stands for the tags that
+        new rows will bring, which no cut can reach. If some label has none, the labels were listed in advance.
         """
+        log_odds = versions[0]
         named = {"default": default, "pro_loss": None, "macro_f1": _macro_cuts(grades, log_odds, weights)}
         named |= {measure: best_cut(grades, log_odds, measure, weights=weights) for measure in ("f1", "hamming")}
         is_reachable = examples > 1 if examples is not None and examples.all() else np.ones(grades.shape[1], bool)
-        recalls = _recalls(grades, log_odds, weights, is_reachable)
-        return cls(named, recalls, _precisions(grades, log_odds, weights), int(np.count_nonzero(weights)))
+        recalls = np.min([_recalls(grades, each, weights, is_reachable) for each in versions], axis=0)
+        precisions = np.array([_precisions(grades, each, weights) for each in versions])
+        precisions[0, 0] = precisions[:, 0].min(axis=0)
+        return cls(named, recalls, precisions[0], int(np.count_nonzero(weights)))
 
-    def _precision_bounds(self) -> np.ndarray:
-        """The precision that each cut promises, by fixed-sequence testing.
+    def _place_for(self, kind: str, level: float) -> int | None:
+        """The place in the grid of the best cut that keeps this promise, if any does.
 
-        The sequence starts at the cut that the model's own probabilities make surest, and goes down. A cut promises
-        only what all those before it do.
+        For precision it is found by fixed-sequence testing: from the cut that the model's own probabilities make
+        likeliest to pass, down to the last before one that fails.
         """
+        if kind == "recall":
+            enough = np.flatnonzero(cast(np.ndarray, self.recalls) >= level)
+            return int(enough.max()) if len(enough) else None
         bounds, expected, counts = cast(np.ndarray, self.precisions)
-        start = np.argmax(_lower_bound(expected, counts, RISK / 10))
-        return np.minimum.accumulate(bounds[start::-1])[::-1]
+        start = int(np.argmax((expected - level) * np.sqrt(counts) - (counts == 0) * 1e9))
+        lowest = int(np.flatnonzero(bounds[: start + 1] < level).max(initial=-1)) + 1
+        return lowest if lowest <= start else None
 
     def cut(self, threshold: Threshold) -> Cut:
         """The cut for this threshold. A promise that the held-out rows cannot bear is refused."""
@@ -167,10 +179,10 @@ class Thresholds:
             raise ValueError(
                 f"This model is of a release that kept nothing for the threshold {threshold!r}. Fit it again."
             )
-        promised = self.recalls if kind == "recall" else self._precision_bounds()
-        if len(enough := np.flatnonzero(promised >= level)):
-            return float(GRID[enough.max() if kind == "recall" else enough.min()])
-        most = np.floor(100 * promised.max()) / 100
+        if (place := self._place_for(kind, level)) is not None:
+            return float(GRID[place])
+        lower = (percent / 100 for percent in range(int(100 * level), 0, -1))
+        most = next((each for each in lower if self._place_for(kind, each) is not None), 0)
         allowed = f"at most '{kind}:{most:g}'" if most else f"no promise of {kind}"
         raise ValueError(
             f"The {self.n_rows} held-out rows cannot promise a {kind} of {level:g}. They allow {allowed}. For more, "

@@ -132,7 +132,7 @@ def test_ctrl_c_keeps_a_certified_point_only_under_warm_start(data):
 
 def test_a_terminal_is_shown_the_gap(data, monkeypatch, capsys):
     monkeypatch.setattr("prompt_opt.common.progress.QUIET_SECONDS", 0)
-    monkeypatch.setattr("prompt_opt.common.progress.tqdm", partial(tqdm, mininterval=0, miniters=1))
+    monkeypatch.setattr("tqdm.tqdm", partial(tqdm, mininterval=0, miniters=1))
     monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
     monkeypatch.setattr("threading.main_thread", threading.current_thread)
     solve(Problem.from_data(*data, 100), "stream")
