@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 STUDIES := label_ranking pro_loss pro_loss_rivals slashdot family lift_tables r_sensitivity lift_study rcv1_leak corel16k
-BENCHMARKS := speed speed_scaling speed_large speed_reading lift_speed calibration default_fit encoders fine_tuning text_results
+BENCHMARKS := speed speed_scaling speed_large speed_hard speed_reading lift_speed calibration thresholds derivatives default_fit many_labels algorithm_selection encoders fine_tuning text_results
 
 # The tests start many processes, each of which would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -50,7 +50,7 @@ def frozen_table(bench: Benchmark) -> Table:
             rows.append(
                 [
                     name,
-                    features,
+                    features + " and n-grams" * (features == "words"),
                     metric_title(metric),
                     *(f"{found[each]:.3f}" for each in MEASURES),
                     "" if found["names"] is None else f"{found['names']:g}",
@@ -65,7 +65,7 @@ def frozen_table(bench: Benchmark) -> Table:
         SPLITS_NOTE,
         bench.note,
     ]
-    return Table("Words and frozen encoders under the default learner", header, rows, notes)
+    return Table("Words with their n-grams, and frozen encoders, under the default learner", header, rows, notes)
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from prompt_opt.study.report.tables import save_tables
 from support.benchmark import Benchmark, Result, parser
 from support.generated import measurements, tagged_texts
 
-TEXTS = ((15_000, 5_000, 4_000), (10_000, 2_000, 10_000), (100_000, 2_000, 10_000))
+TEXTS = ((15_000, 5_000, 4_000), (10_000, 2_000, 10_000))
 TALL = (1_000_000, 100, 50)
 PARTS = 10
 EVERY = 10

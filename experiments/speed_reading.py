@@ -1,5 +1,8 @@
 """Time the reading and coding of large tables, and measure the memory."""
 
+import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -7,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prompt_opt.datasets import read_dataset
+from prompt_opt.datasets import make_tickets, read_dataset
 from prompt_opt.datasets.reading import Reading, read_examples
 from prompt_opt.models import TableEncoder
 from prompt_opt.study import Table
+from prompt_opt.study.report.tables import save_tables
 from support.benchmark import Benchmark, in_turn, parser
 
 ROWS = 100_000
@@ -48,6 +52,44 @@ def reading(kind: str, reader: str) -> dict[str, Any]:
         return {"seconds": seconds, "pandas": plain, "file_mb": round(path.stat().st_size / 1e6), "width": width}
 
 
+def _measured(*arguments: object) -> tuple[float, float]:
+    """The CPU seconds and the peak megabytes of a new Python."""
+    child = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, used = os.wait4(child.pid, 0)
+    if status:
+        raise OSError("the command failed")
+    return used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def predicting(name: str, copies: int) -> dict[str, Any]:
+    """`prompt-opt predict` on so many copies of 200 tickets, each time in a new process."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, path = Path(folder, "model"), Path(folder, "new.csv")
+        make_tickets(200).to_csv(path, index=False)
+        _measured("-m", "prompt_opt", "fit", path, "--out", model)
+        rows = path.read_text().partition("\n")[2]
+        with open(path, "a") as stream:
+            stream.writelines([rows] * (copies - 1))
+        commands = (["-m", "prompt_opt", "predict", model, path], ["-c", "import pandas, sklearn"])
+        runs = [[_measured(*command) for command in commands] for _ in range(7 if copies == 1 else 1)]
+        (seconds, peak), (imports, _) = np.median(runs, axis=0)
+        return {"seconds": seconds, "imports": imports, "peak_mb": round(peak), "file_mb": path.stat().st_size / 1e6}
+
+
+def predicting_table(bench: Benchmark) -> Table:
+    rows = []
+    for copies in (1, 1000, 5000):
+        found = bench.result(predicting, "tickets", copies)
+        cells = [
+            format(found[each], ".3g") for each in ("file_mb", "seconds", "imports", "peak_mb") if "seconds" in found
+        ]
+        rows.append([f"{200 * copies:,}", *(cells or [found["failure"], "", "", ""])])
+    header = ["Rows", "File MB", "Seconds", "Importing pandas and scikit-learn", "Peak MB"]
+    return Table("prompt-opt predict, from a cold start", header, rows, ["CPU time of the whole process."])
+
+
 def main() -> None:
     bench = Benchmark(parser(__doc__).parse_args(), "speed_reading")
     rows = []
@@ -65,8 +107,8 @@ def main() -> None:
     header = ["Table", "Timed", "Seconds", "Seconds of pandas", "Peak MB", "File MB", "Features"]
     notes = ["Medians of up to five runs, made in turn.", bench.note]
     table = Table(f"Reading a CSV file of {ROWS:,} rows", header, rows, notes)
-    print(table)
-    bench.publish(table.save(bench.args.out / "speed_reading"))
+    print(*(tables := [table, predicting_table(bench)]), sep="\n\n")
+    bench.publish(save_tables(tables, bench.args.out / "speed_reading"))
 
 
 if __name__ == "__main__":

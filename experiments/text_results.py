@@ -6,10 +6,14 @@ import time
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_predict
 
 from prompt_opt import TableRanker, out_of_fold_scores
 from prompt_opt.features.networks import model_folder, new_text_network
 from prompt_opt.metrics import f1
+from prompt_opt.selection.cuts import best_cut
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import Bold, save_tables
 from support.benchmark import Benchmark, Result, parser
@@ -21,7 +25,8 @@ from support.text_sets import BRIGHTER, text_split
 # Each BRIGHTER set has the encoder that `auto` picks. GoEmotions has a smaller one, for its 54,000 texts.
 FROZEN = dict.fromkeys(BRIGHTER, "multilingual MiniLM") | {"brighter-eng": "mpnet", "goemotions": "MiniLM"}
 FINE_TUNED = ("brighter-eng",)
-OURS = ("Words", "Frozen encoder", "Fine-tuned encoder")
+CONTROL = "Ridge on character n-grams"
+OURS = ("Words and n-grams", "Frozen encoder", "Fine-tuned encoder")
 THEIRS = {
     "fine-tuned": "Best fine-tuned",
     "prompted": "Best prompted",
@@ -68,10 +73,30 @@ def official(name: str, features: str, fine_tune: bool) -> Result:
     return {**found, "weights": weights + model.learner_.coef_.size}
 
 
+def control(name: str) -> Result:
+    """Untuned ridge regression on the grades, with one cut for micro-F1 and the same cuts into intensities."""
+    X, Y, X_test, Y_test = text_split(name)
+    began = time.process_time()
+    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), min_df=2, sublinear_tf=True)
+    features = letters.fit_transform(X["text"])
+    grades = Y.to_numpy()
+    held_out = cross_val_predict(Ridge(), features, grades, cv=KFold(5, shuffle=True, random_state=0))
+    model = Ridge().fit(features, grades)
+    fitted = time.process_time()
+    scores = model.predict(letters.transform(X_test["text"]))
+    found = {"fit": fitted - began, "predict": time.process_time() - fitted, "weights": model.coef_.size}
+    found["pearson"] = 100 * mean_pearson(held_out, grades, scores, Y_test)
+    cut = best_cut(grades, held_out, "f1")
+    return found | {f"{average}_f1": 100 * f1(Y_test, scores - cut, average) for average in ("macro", "micro")}
+
+
 def our_runs(bench: Benchmark, name: str) -> dict[str, Result]:
     settings = [("words", False), (FROZEN[name], False), *[(FROZEN[name], True)] * (name in FINE_TUNED)]
     results = [bench.result(official, name, *each, seconds=7200) for each in settings]
-    return dict(zip(OURS, results, strict=False))
+    return {
+        CONTROL: bench.result(control, name) if name in BRIGHTER else {"failure": "not run"},
+        **dict(zip(OURS, results, strict=False)),
+    }
 
 
 def metric_table(runs: Runs, metric: str) -> Table:
@@ -83,14 +108,17 @@ def metric_table(runs: Runs, metric: str) -> Table:
     for name in (name for name in runs if name in set(published["dataset"])):
         to_pass = best["score"][name, "fine-tuned"]
         row = [name]
-        for method in OURS:
+        for method in (CONTROL, *OURS):
             found = runs[name].get(method, {"failure": "not run"})
             row.append(found.get("failure") or (Bold if found[metric] > to_pass else str)(f"{found[metric]:.1f}"))
         for kind in kinds:
             row.append("{score:g}, {method}".format(**best.loc[name, kind]) if (name, kind) in best.index else "")
         rows.append(row)
-    header = ["Data set", *(f"Ours: {method.lower()}" for method in OURS), *(THEIRS[kind] for kind in kinds)]
-    legend = "Official test rows, and one seed. Bold is above the best published fine-tuned baseline."
+    header = ["Data set", CONTROL, *(f"Ours: {method.lower()}" for method in OURS), *(THEIRS[kind] for kind in kinds)]
+    legend = (
+        "Official test rows, and one seed. Bold is above the best published fine-tuned baseline. The ridge regression "
+        "is an untuned control, on TF-IDF of 1 to 5 characters."
+    )
     return Table(f"{TITLES[metric]} (× 100)", header, rows, [legend, NOTES[metric]])
 
 
@@ -98,14 +126,14 @@ def cost_table(runs: Runs, note: str) -> Table:
     rows = []
     for name, by_method in runs.items():
         for method, found in by_method.items():
-            encoder = "" if method == "Words" else FROZEN[name]
+            encoder = "" if method in (CONTROL, OURS[0]) else FROZEN[name]
             if "failure" in found:
                 rows.append([name, method, encoder, found["failure"], "", ""])
             else:
                 seconds = (f"{found[each]:.1f}" for each in ("fit", "predict"))
                 rows.append([name, method, encoder, f"{found['weights'] / 1e6:.2f}", *seconds])
     notes = [
-        "Each is TableRanker with its defaults, trained on the official training and development rows. An encoder's "
+        "Each of ours is TableRanker with its defaults, trained on the official training and development rows. An encoder's "
         "embeddings stand beside the words. The times are CPU seconds over all threads, with the encoder's.",
         note,
     ]

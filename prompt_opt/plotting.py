@@ -77,6 +77,19 @@ def _checks(solved: object) -> Sequence[Check]:
     return checks
 
 
+def _racing(place: int, count: int) -> dict[str, Any]:
+    """Lines that differ without their colours. Later ones are thinner, so that none hides another."""
+    share = place / max(count - 1, 1)
+    return {
+        "linestyle": ("-", "--", ":", "-.")[place % 4],
+        "linewidth": 2.2 - 1.3 * share,
+        "marker": "osD^vPX"[place % 7],
+        "markersize": 7 - 3.5 * share,
+        "markerfacecolor": "none",
+        "markevery": (0.12 * place / count, 0.12),
+    }
+
+
 def plot_convergence(
     solved: Solution | BaseEstimator | Mapping[str, Solution | Sequence[Solution]],
     ax: Axes | None = None,
@@ -123,7 +136,7 @@ def plot_convergence(
     if optimum is None:
         optimum = max(check.lower_bound for seeds in runs.values() for checks in seeds for check in checks)
     ax = _axes(ax)
-    for name, seeds in runs.items():
+    for place, (name, seeds) in enumerate(runs.items()):
         curves = []
         for checks in seeds:
             x = np.array([getattr(check, against) for check in checks], dtype=float)
@@ -138,8 +151,12 @@ def plot_convergence(
             x = np.unique(np.concatenate([each for each, _ in curves]))
             band = np.exp([np.interp(x, own, np.log(values)) for own, values in curves])
             heights = np.median(band, axis=0)
-        label = {} if name is None else {"label": literal(name)}
-        (line,) = ax.semilogy(x, heights, **{"marker": "." if len(x) < 50 else "", **label, **style})
+        own = (
+            {"marker": "." if len(x) < 50 else ""}
+            if name is None
+            else _racing(place, len(runs)) | {"label": literal(name)}
+        )
+        (line,) = ax.semilogy(x, heights, **own | style)
         if len(curves) > 1:
             ax.fill_between(x, band.min(axis=0), band.max(axis=0), color=line.get_color(), alpha=0.2, linewidth=0)
     ax.set(xlabel=_CLOCKS[against], ylabel="duality gap (P − D)/P" if show == "gap" else "P − P*")

@@ -15,6 +15,7 @@ from typing import Any
 
 import psutil
 
+from prompt_opt import __version__
 from prompt_opt.common.workers import blas_threads
 from prompt_opt.study.records import library_versions, read_record, write_record
 from support import harness
@@ -47,7 +48,7 @@ def _child(pipe: Connection, function: Callable[..., Result], arguments: tuple) 
             result = function(*arguments)
     except Exception as error:
         result = {"failure": "too large" if "too large" in str(error) else f"failed: {type(error).__name__}"}
-    pipe.send({**result, "peak_mb": round(_peak_bytes() / 1e6)})
+    pipe.send({"peak_mb": round(_peak_bytes() / 1e6), **result})
 
 
 def measure(function: Callable[..., Result], arguments: tuple, seconds: float) -> Result:
@@ -116,7 +117,9 @@ class Benchmark:
 
     @property
     def note(self) -> str:
-        return f"Measured on {self.record['hardware']}. Memory is the whole process's peak."
+        first = f"Measured with version {self.record['versions']['prompt-multilabel']} on {self.record['hardware']}"
+        later = {case["later"] for case in self.record.values() if isinstance(case, dict) and "later" in case}
+        return ", and in part ".join([first, *sorted(later)]) + ". Memory is the whole process's peak."
 
     def result(self, function: Callable[..., Result], *arguments: Any, seconds: float = 600) -> Result:
         """Measure `function(*arguments)`, unless it is stored. The first argument names the data."""
@@ -130,6 +133,8 @@ class Benchmark:
             if found.get("failure") == "time cap" and self.deadline - began < seconds:
                 return {"failure": "not run"}
             self.record[case] = {**found, "wall_seconds": round(time.monotonic() - began, 1)}
+            if (_hardware(), __version__) != (self.record["hardware"], self.record["versions"]["prompt-multilabel"]):
+                self.record[case]["later"] = f"with version {__version__} on {_hardware()}"
             write_record(self.path, self.record)
             print(case, {key: value for key, value in self.record[case].items() if key != "curve"}, flush=True)
         found = self.record[case]

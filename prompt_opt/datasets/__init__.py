@@ -6,11 +6,13 @@ from prompt_opt.datasets.label_files import Ratings
 from prompt_opt.datasets.orders import simulate_order
 from prompt_opt.datasets.reading import read_dataset
 from prompt_opt.datasets.registry import dataset_names, is_cached, load_dataset
+from prompt_opt.datasets.scenarios import Scenario
 from prompt_opt.datasets.tickets import make_tickets
 
 __all__ = [
     "Dataset",
     "Ratings",
+    "Scenario",
     "dataset_names",
     "is_cached",
     "load_dataset",

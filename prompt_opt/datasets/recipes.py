@@ -12,6 +12,7 @@ import pandas as pd
 from prompt_opt.common.matrices import compact, dense
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.reading import read_dataset
+from prompt_opt.datasets.scenarios import scenario
 from prompt_opt.targets.grades import grades_from_ranks
 
 EMOTIONS = ["anger", "disgust", "fear", "joy", "sadness", "surprise"]
@@ -87,6 +88,7 @@ RECIPES: dict[str, Callable[[Sequence[Path]], Dataset]] = {
     "brighter": brighter,
     "goemotions": goemotions,
     "kebi": kebi,
+    "aslib": scenario,
     "delicious": official_parts,
     "water-quality": partial(joined_parts, labels=-14),
     "sjaffe": above_an_even_share,

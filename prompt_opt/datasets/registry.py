@@ -53,7 +53,7 @@ def dataset_names() -> list[str]:
 
 def has_real_orders(name: str) -> bool:
     """Whether a public set has grades of its own."""
-    return name in REAL_ORDERS or name.startswith(("brighter", "kebi"))
+    return name in REAL_ORDERS or name.startswith(("aslib", "brighter", "kebi"))
 
 
 def cache_folder() -> Path:
@@ -130,7 +130,8 @@ def _fetch(files: dict[Path, Source], download: bool) -> None:
 def load_dataset(name: str, *, download: bool = True, as_published: bool = False) -> Dataset:
     """Load a public set, from the cache or its pinned address. Mostly zero features come as CSR.
 
-    The X of semeval2007, goemotions and the BRIGHTER sets is a vector of texts, which `TableRanker` takes.
+    The X of semeval2007, goemotions and the BRIGHTER sets is a vector of texts, which `TableRanker` takes. The
+    `aslib-*` sets come as a `Scenario`.
 
     Parameters
     ----------

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from prompt_opt.datasets import (
     Dataset,
+    Scenario,
     dataset_names,
     is_cached,
     load_dataset,
@@ -144,3 +145,26 @@ def test_headlines_keep_their_own_scores(shared):
     gold = (shared / "datasets" / "semeval2007" / "affectivetext_testemotionsgold").read_text().split("\n")[0].split()
     corpus = (shared / "datasets" / "semeval2007" / "affectivetext_test.xml").read_text()
     assert data.Y[250].tolist() == list(map(int, gold[1:])) and f'id="{gold[0]}">{data.X[250]}<' in corpus
+
+
+def test_a_scenario_has_the_runs_of_its_files(shared):
+    data = load_dataset("aslib-mip-2016")
+    row = data.identifiers["instance_id"].index("30_70_45_095_100")
+    assert data.seconds[row, data.label_names.index("Gurobi")] == 3
+    assert data.feature_seconds[row] == 20.0734
+    assert data.Y[row, data.label_names.index("SCIP-cpx")] == 10 - 106 / 7200
+    assert sorted(np.concatenate([test for _, test in data.folds])) == list(range(218))
+
+
+def test_normalised_par10_by_hand():
+    seconds = np.array([[1, np.inf], [9, 2], [4, 3]])
+    runs = {
+        "seconds": seconds,
+        "cutoff": 10,
+        "feature_seconds": np.array([0, 2, 1]),
+        "folds": [([0, 1], [2]), ([1, 2], [0])],
+    }
+    runs["folds"].append(([0, 2], [1]))
+    scenario = Scenario(np.zeros((3, 1)), np.zeros((3, 2)), ["a", "b"], ["x"], **runs)
+    # The oracle takes 6, and the folds' single solvers 4 + 100 + 9. The second row is late once its features are paid.
+    assert scenario.normalised_par10([[1, 0], [1, 0], [0, 1]]) == pytest.approx((1 + 100 + 4 - 6) / (113 - 6))
