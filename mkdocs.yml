@@ -12,10 +12,13 @@ nav:
       - Changelog: CHANGELOG.md
   - Guides:
       - Tables and answers: tables.md
+      - Probabilities and thresholds: thresholds.md
       - Pretrained encoders: encoders.md
       - From an idea to a figure: idea-to-figure.md
       - Objectives: objectives.md
       - Solvers: solvers.md
+      - Derivatives: derivatives.md
+      - Algorithm selection: selection.md
       - Extending: extending.md
       - Scale: scale.md
   - Maths and results:

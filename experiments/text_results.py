@@ -133,8 +133,8 @@ def cost_table(runs: Runs, note: str) -> Table:
                 seconds = (f"{found[each]:.1f}" for each in ("fit", "predict"))
                 rows.append([name, method, encoder, f"{found['weights'] / 1e6:.2f}", *seconds])
     notes = [
-        "Each of ours is TableRanker with its defaults, trained on the official training and development rows. An encoder's "
-        "embeddings stand beside the words. The times are CPU seconds over all threads, with the encoder's.",
+        "Each of ours is TableRanker with its defaults, trained on the official training and development rows. An "
+        "encoder's embeddings stand beside the words. The times are CPU seconds over all threads.",
         note,
     ]
     header = ["Data set", "Method", "Encoder", "Million weights", "Fit (s)", "Test rows (s)"]

@@ -16,7 +16,7 @@ from prompt_opt.study.report.tables import save_tables
 from support.benchmark import Benchmark, Result, parser
 
 SETS = ("emotions", "scene", "yeast", "enron")
-SPLITS = 40
+SPLITS = 30
 PROMISES = ("recall:0.9", "precision:0.9", "precision:0.8")
 WAYS = {"folds": "Ours, on its folds", "new rows": "Ours, on new rows", "mapie": "MAPIE, on new rows"}
 Predict = Callable[[Any], np.ndarray]

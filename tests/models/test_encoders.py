@@ -174,6 +174,7 @@ def test_pictures_are_found_beside_their_table():
         pd.DataFrame(part, columns=["photo", "tags"]).to_csv(f"set/{name}.csv", index=False)
     fit_file("set/train.csv", TableRanker(PROMPT(10), encoder="auto"), "m")
     assert predict_file("m", "set/test.csv", top=1)["tag_1"].tolist() == ["circle", "square"] * 2
+    assert predict_file("m", "set/test.csv")["photo"].tolist() == ["6.png", "7.png", "8.png", "9.png"]
     assert explain_file("m", "set/test.csv")["feature"][0] == "photo: embedding"
     Path("set/8.png").write_bytes(b"not a picture")
     with pytest.raises(ValueError, match="line 4, column 'photo'.*8.png cannot be read"):

@@ -4,7 +4,7 @@ import matplotlib
 import pytest
 from matplotlib.figure import Figure
 
-from prompt_opt import PROMPT, PROMPTCV, Problem, solve_path
+from prompt_opt import PROMPT, PROMPTCV, Problem, solve, solve_path
 from prompt_opt.plotting import plot_convergence, plot_cv_curve, plot_instance, plot_loss_terms, plot_path
 from prompt_opt.solvers import default_lams
 
@@ -46,3 +46,11 @@ def test_a_path_shows_each_features_weight(data):
     }
     W = path[-1].w.reshape(5, 6)
     assert [lines[name][-1] for name in "vwxyz"] == (W[1] - W[4])[:5].tolist() and not any(y[0] for y in lines.values())
+
+
+def test_the_lines_of_a_race_differ_without_their_colours(data):
+    found = solve(Problem.from_data(*data))
+    lines = plot_convergence({"a": found, "b": found, "c": found}, Figure().subplots()).get_lines()
+    for style in ("linestyle", "marker", "markevery"):
+        assert len({getattr(line, f"get_{style}")() for line in lines}) == 3
+    assert lines[0].get_linewidth() > lines[1].get_linewidth() > lines[2].get_linewidth()

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from prompt_opt.metrics import LIFT_METRICS
-from prompt_opt.study import bonferroni_dunn, friedman_test, nemenyi, wilcoxon_test
+from prompt_opt.study import bonferroni_dunn, friedman_test, nemenyi, wilcoxon_table, wilcoxon_test
 from prompt_opt.study.plots import plot_cd_diagram
 from prompt_opt.study.report.statistics import PostHocResult, rank_methods
 from support.protocol import published_lift
@@ -66,3 +66,15 @@ def test_the_control_diagram_joins_only_the_controls_neighbours():
     (bar,) = [line for line in ax.lines if line.get_gid() == "group"]
     assert bar.get_xdata() == pytest.approx([1.2, 2.0], abs=0.05)
     assert PostHocResult(1.35, ranks).groups == [[0, 1], [1, 2], [2, 3]]
+
+
+@pytest.mark.parametrize("n_rivals, fewest", [(1, 6), (2, 7), (8, 9)])
+def test_the_note_gives_the_fewest_sets_on_which_a_test_can_be_won(n_rivals, fewest):
+    def table(n_sets):
+        rows = [(f"set{i}", f"m{k}", 0, "ok", 1 + k * (i + 1)) for i in range(n_sets) for k in range(n_rivals + 1)]
+        records = pd.DataFrame(rows, columns=["dataset", "method", "split", "status", "pro_loss"])
+        return wilcoxon_table(records, [("m0", f"m{k + 1}") for k in range(n_rivals)], ["pro_loss"])
+
+    assert f"fewer than {fewest} sets" in table(fewest).notes[0]
+    assert table(fewest).rows[0][1].startswith("win")
+    assert table(fewest - 1).rows[0][1].startswith("tie")
