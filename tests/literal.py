@@ -108,7 +108,8 @@ def family_objective(A, C, lam, w, n_outputs, loss, penalty, ratio):
 def family_bound(A, C, lam, alpha, n_outputs, loss, penalty, ratio):
     """The family's D(α), which must be feasible as it stands."""
     f, pull = alpha / (lam * C), (A.T @ alpha).reshape(n_outputs, -1)
-    assert f.min() >= 0 and (loss == "squared_hinge" or f.max() <= 1 + 1e-12)
+    assert f.min() >= 0
+    assert loss == "squared_hinge" or f.max() <= 1 + 1e-12
     gains = {"hinge": f, "squared_hinge": f - f**2 / 4, "logistic": entr(f) + entr((1 - f).clip(0))}[loss]
     V, b = pull[:, :-1], pull[:, -1]
     if penalty == "l2":

@@ -30,7 +30,7 @@ def reading_options(args: Namespace) -> dict[str, Any]:
 
 def write_tables(tables: Iterator[pd.DataFrame], out: Path | None) -> None:
     """To the file, or else to standard output."""
-    counts = []
+    counts: list[int] = []
 
     def counted() -> Iterator[pd.DataFrame]:
         for table in tables:

@@ -156,9 +156,9 @@ class Dataset:
     def describe(self) -> str:
         """Say what was taken as labels, features and identifiers."""
         columns = self.columns or dict.fromkeys(self.feature_names, NUMBER)
-        lines = describe_labels(self.name, self.grades, self.layout and self.layout.tags_column) + describe_features(
-            columns, list(self.identifiers)
-        )
+        lines = describe_labels(
+            self.name, self.grades, self.layout.tags_column if self.layout else None
+        ) + describe_features(columns, list(self.identifiers))
         return "\n  ".join([*lines, *(f"note: {note}" for note in self.notes)])
 
     def __repr__(self) -> str:

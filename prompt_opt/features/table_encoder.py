@@ -38,6 +38,7 @@ from prompt_opt.features.columns import (
     other_slots,
 )
 from prompt_opt.features.dates import DATE_ORDERS, counts_time, find_date_order
+from prompt_opt.features.new_rows import as_rows
 from prompt_opt.features.pretrained import EmbeddedText, Picture, encoded_slot
 from prompt_opt.features.roles import find_slot, holds_image_paths, is_named_as_identifier
 from prompt_opt.features.scaling import Standardiser
@@ -171,7 +172,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """The slots that `ngrams` and `shared_vocabulary` change."""
         names = [name for name, slot in slots.items() if type(slot) is Words]
         found: dict[str, Slot] = {}
-        self.short_texts_ = []
+        self.short_texts_: list[str] = []
         for first, *others in [names] if self.shared_vocabulary and names else zip(names):
             slot = RichText(joined=others)
             sample = texts(slot.cells_in(table.iloc[:: -(-len(table) // 200)], first))
@@ -187,7 +188,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.identifiers_: list[str] = []
         self.columns_: Columns = NumberedColumns(shapes[0][0])
         self.unread_images_ = []
-        self.short_texts_: list[str] = []
+        self.short_texts_ = []
         if self.encoder and not shapes[0][1]:
             raise ValueError("an encoder needs a table of text or images, and this is a matrix of numbers")
         if shapes[0][1]:
@@ -232,7 +233,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def unscaled(self, X: MatrixLike) -> Matrix:
         """The coded features of new rows, as `read_dataset` gives them."""
-        X = table_or_matrix(X)
+        X = table_or_matrix(as_rows(X, self.columns_))
         if not isinstance(X, pd.DataFrame):
             return X
         X = unnested(X, self.columns_)

@@ -1,5 +1,7 @@
 """The training rows whose tags are most likely wrong."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -97,5 +99,5 @@ def audit(
     )
     identifiers = [name for name in getattr(model, "identifiers_", ()) if name in getattr(X, "columns", ())]
     for place, name in enumerate(identifiers):
-        found.insert(place, name, X[name].to_numpy()[order], allow_duplicates=True)  # type: ignore[index, call-overload]
+        found.insert(place, name, cast(pd.DataFrame, X)[name].to_numpy()[order], allow_duplicates=True)
     return found

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -173,9 +173,9 @@ class PROMPTCV(Calibrated, PROMPT):
         ):
             return []
         landmarks = min(self.max_landmarks, max(300, int(KERNEL_LANDMARKS * min(1, KERNEL_LANDMARKS / n) ** 0.5)))
-        return [{"kernel": kernel, "max_landmarks": landmarks} for kernel in ("laplacian", "rbf")] * bool(
-            np.delete(np.ptp(features, axis=0), list(self.linear_columns)).any()
-        )
+        if not np.delete(np.ptp(features, axis=0), list(self.linear_columns)).any():
+            return []
+        return [{"kernel": kernel, "max_landmarks": landmarks} for kernel in ("laplacian", "rbf")]
 
     def _expanded_candidates(self) -> list[dict[str, object]]:
         expanded = []
@@ -191,7 +191,8 @@ class PROMPTCV(Calibrated, PROMPT):
         """The model whose settings the candidates vary."""
         settings = {name: getattr(self, name) for name in PROMPT().get_params().keys() & self.get_params().keys()}
         settings["term_weights"] = (1, 1, 1, 1) if self.term_weights is None else self.term_weights
-        return PROMPT(**settings | ({"kernel": "linear"} if self.kernel == "auto" else {}))
+        settings["kernel"] = "linear" if self.kernel == "auto" else self.kernel
+        return PROMPT(**settings)
 
     def _chosen(self) -> PROMPT:
         """A model with the settings that won, not yet fitted."""
@@ -255,7 +256,7 @@ class PROMPTCV(Calibrated, PROMPT):
         first = search.approach(best, place) if search.best_start is None else place
         starts = [search.take_start()]  # the solver frees it as soon as it can
 
-        def finish() -> Self:
+        def finish() -> Any:
             # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
             by_row = isinstance(as_penalty(best.penalty), L2 | Norm | LabelGraph)
             self._keep_calibration(calibrate_on(outcomes, criterion, by_row=by_row, **facts))

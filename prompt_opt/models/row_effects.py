@@ -1,6 +1,6 @@
 """What a fitted model owes to each training row, from the derivatives of its solution."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,7 +52,7 @@ def learner_and_rows(
         if offset is not None:
             raise ValueError("TableRanker takes no offset.")
         has_column = sample_weight is None and model.weights in getattr(X, "columns", ())
-        weights = weights_like(X[model.weights] if has_column else sample_weight, X, None)  # type: ignore[index]
+        weights = weights_like(cast(Any, X)[model.weights] if has_column else sample_weight, X, None)
         return learner_and_rows(
             model.learner_, model._features(X), Grades.of(model.grades_of(X, Y), mask, X=X), weights
         )

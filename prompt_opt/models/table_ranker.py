@@ -23,13 +23,12 @@ from prompt_opt.common.estimator import atomic_fit, readable_by
 from prompt_opt.common.frames import as_pandas
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.common.tables import brief, table_or_matrix
+from prompt_opt.common.tables import table_or_matrix
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.columns import describe_features, other_slots
 from prompt_opt.features.examples import Examples, Layout, Roles, labels_of, named_labels
-from prompt_opt.features.pretrained import Picture, embedding_spans
-from prompt_opt.features.slots import Words
+from prompt_opt.features.pretrained import embedding_spans
 from prompt_opt.features.table_encoder import Names, TableEncoder, WeightedTable
 from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask
 from prompt_opt.models.encoder_steps import NAME_STRENGTHS, fine_tune_text, name_vectors, text_slots
@@ -200,10 +199,8 @@ class TableRanker(LabelRanker):
             raise ValueError("An encoder runs in this process, so it cannot go with a scheduler.")
         parts = examples.map(Examples.instances)
         tables = parts.map(_table_and_weights)
-        text_settings = {name: getattr(self, name) for name in ("shared_vocabulary", "ngrams")}
-        encoder = TableEncoder(
-            **whole.roles, scale=self.scale, **{name: value or False for name, value in text_settings.items()}
-        )
+        encoder = TableEncoder(**whole.roles, scale=self.scale)
+        encoder.set_params(ngrams=self.ngrams or False, shared_vocabulary=self.shared_vocabulary or False)
         encoder.fit_slots(tables)
         encoder.columns_ = whole.layout.columns or encoder.columns_  # a matrix's file may name them
         if self.verbose:
@@ -233,7 +230,7 @@ class TableRanker(LabelRanker):
         self.names_ = name_vectors(encoder, learner, labels.label_names, self.descriptions)
         if self.names_ is not None and learner.offset_scales == PROMPTCV().offset_scales:
             learner.offset_scales = NAME_STRENGTHS
-        undecided = [name for name, value in text_settings.items() if value is None]
+        undecided = [name for name in ("shared_vocabulary", "ngrams") if getattr(self, name) is None]
         try:
             if isinstance(data, Instances):
                 _warn_of_outsized(data.X, encoder)
@@ -347,32 +344,10 @@ class TableRanker(LabelRanker):
         self.classes_ = self.learner_.classes_ = np.arange(len(self.label_names_))
         return self
 
-    def _as_rows(self, X: MatrixLike) -> MatrixLike:
-        """One dict is a row. Bare strings are the cells of the model's column of text."""
-        if isinstance(X, str) or (isinstance(X, Mapping) and not all(map(np.ndim, X.values()))):
-            X = [X]
-        columns = self.encoder_.columns_
-        cells: Any = X if isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1 else []
-        if len(cells) and all(isinstance(cell, Mapping) for cell in cells):
-            return pd.DataFrame(list(cells), dtype=object)
-        if not any(isinstance(cell, str) for cell in cells):
-            return X
-        text = [
-            name
-            for name, slot in other_slots(columns).items()
-            if isinstance(slot, Words | Picture) or len(columns) == 1
-        ]
-        if len(text) != 1:
-            raise ValueError(
-                f"Strings need a model with one column of text. Give dicts with the keys {brief(list(columns))}."
-            )
-        return pd.DataFrame({text[0]: list(cells)}, dtype=object).reindex(columns=list(columns))
-
     def _features(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
         if isinstance(X, WithOffset):
             raise ValueError("TableRanker takes no offset. Code the table with TableEncoder, and give it to PROMPTCV.")
-        X = self._as_rows(X)
         return self._with_names(readable_by(self.learner_, self.encoder_.features(X)))
 
     def _answer(self, values: np.ndarray, X: MatrixLike) -> np.ndarray:

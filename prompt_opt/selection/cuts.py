@@ -51,7 +51,7 @@ def best_cut(
 def best_cut_by(loss: Callable[[np.ndarray], float], scores: np.ndarray, start: float) -> float:
     """The t for which scores − t has the least loss, among cuts that take an eighth to 8 times what `start` does."""
     falling = -np.sort(-scores, axis=None)
-    counts = max(np.count_nonzero(scores > start), 1) * 2 ** (np.arange(-9, 10) / 3)
+    counts = max(int(np.count_nonzero(scores > start)), 1) * 2 ** (np.arange(-9, 10) / 3)
     places = counts.round().astype(int).clip(1, max(scores.size - 1, 1))
     cuts = (falling[places - 1] + falling[places % scores.size]) / 2
     losses = {cut: loss(scores - cut) for cut in (start, cuts[0], cuts[-1])}

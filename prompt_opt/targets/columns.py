@@ -103,6 +103,10 @@ def _grade_column(cells: pd.Series) -> np.ndarray:
     return values
 
 
+def _meaning_of_blanks(style: LabelStyle, declared: Mapping[Any, Any]) -> str | None:
+    return style.blank or ("unknown" if declared.get(NAN_IS_UNKNOWN) else None)
+
+
 def _from_grades(table: pd.DataFrame, declared: Mapping[Any, Any], style: LabelStyle) -> Labels:
     names = list(table.columns)
     own = replace(style, ranks=False) if declared.get(HOLDS_GRADES) else style
@@ -112,7 +116,7 @@ def _from_grades(table: pd.DataFrame, declared: Mapping[Any, Any], style: LabelS
     blank = np.column_stack([is_blank(cells) for _, cells in table.items()])
     if own.ranks is None:
         check_direction(values)
-    meaning = style.blank or ("unknown" if declared.get(NAN_IS_UNKNOWN) else None)
+    meaning = _meaning_of_blanks(style, declared)
     if meaning == "irrelevant":
         values[blank] = 0
     elif meaning is None and own.ranks:
@@ -121,15 +125,11 @@ def _from_grades(table: pd.DataFrame, declared: Mapping[Any, Any], style: LabelS
     elif meaning is None:
         for row, k in np.argwhere(blank & ~blank.all(axis=0))[:1]:
             raise CellError(names[k], row, f"an empty label is ambiguous. {BLANK_ADVICE}")
-    is_graded = (values > 1).any() and not own.ranks
-    notes = (
-        [f"labels go up to {np.nanmax(values):g} and are read as grades, where larger is more relevant"]
-        if is_graded
-        else []
-    )
-    # A later file may be too short to show its direction, or may look like ranks by chance.
-    found = replace(style, ranks=False) if is_graded and style.ranks is None else style
-    return Labels(matrix_grades(values, names, own), replace(found, holds_tags=False), notes)
+    notes = []
+    if (values > 1).any() and not own.ranks:
+        notes.append(f"labels go up to {np.nanmax(values):g} and are read as grades, where larger is more relevant")
+        style = replace(style, ranks=bool(style.ranks))  # a later file may look like ranks by chance
+    return Labels(matrix_grades(values, names, own), replace(style, holds_tags=False), notes)
 
 
 def _across_columns(table: pd.DataFrame, style: LabelStyle, known: Sequence[str]) -> list[Any] | None:
@@ -157,48 +157,54 @@ def _across_columns(table: pd.DataFrame, style: LabelStyle, known: Sequence[str]
     ]
 
 
+def _is_blank_cell(cell: object) -> bool:
+    """An empty list is not blank: it says that no tag applies."""
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def _from_tags(
+    table: pd.DataFrame, rows: Any, declared: Mapping[Any, Any], style: LabelStyle, known: Sequence[str]
+) -> Labels:
+    """`rows` are the table's one column, or what `_across_columns` made of its several."""
+    if style.relevant_from is not None:
+        raise ValueError("--relevant-from applies to grades, ratings or ranks, and these labels are tags")
+    notes = []
+    ordered, ordered_lists = bool(style.ordered_tags), style.ordered_lists is not False
+    if table.shape[1] > 1:
+        are_places = _PLACE_NAME.search(table.columns[0]) and len(set(texts(table.iloc[:, 0])) - {""}) > 1
+        if are_places and style.ordered_tags is None:
+            ordered = True
+            notes.append(
+                "the columns of tags are read as an order, best first; if they are none, give --unordered-tags"
+            )
+        ordered_lists = ordered
+    cells, names = tag_matrix(rows, known, style.tag_separator, ordered, ordered_lists)
+
+    blank = cells.getnnz(axis=1) == 0
+    blank[blank] = [all(map(_is_blank_cell, row)) for row in table[blank].to_numpy(object)]
+    meaning = _meaning_of_blanks(style, declared)
+    if meaning is None and blank.any():
+        check_blanks(blank)
+        notes.append(f"{blank.sum()} blank rows mean that no tag applies; if they are unknown, give --blank unknown")
+        style = replace(style, blank="irrelevant")
+    cells = with_unknown_rows(cells, blank & (meaning == "unknown"))
+
+    if table.shape[1] == 1 and (worded := sorted(set(distinct(rows)[0]) & set(NO_TAGS) - {"?", *names})):
+        notes.append(f"rows whose tags are {' or '.join(map(repr, worded))} count as unknown; as a tag, quote it")
+    if (cells > 0).getnnz(axis=1).max(initial=0) > 1 and not (cells.data > 1).any():
+        notes.append("the tags are in no order; if each row lists its best first, give --ordered-tags")
+    return Labels(SparseGrades(cells, names), replace(style, holds_tags=True), notes)
+
+
 def read_labels(table: pd.DataFrame, style: LabelStyle, known: Sequence[str] = ()) -> Labels:
     """The labels in these columns. Tags get a column for each of the `known` ones, and then one for each other."""
     if style.blank is not None:
         check_choice("blank", style.blank, BLANKS)
     declared = table.attrs
     table = pd.DataFrame(table)  # without its attrs, which pandas would copy for every column
-    rows: Any = table.iloc[:, 0]
-    ordered = bool(style.ordered_tags)
-    ordered_lists = style.ordered_lists is not False
     if table.shape[1] > 1:
         rows = _across_columns(table, style, known)
-        are_places = bool(_PLACE_NAME.search(table.columns[0])) and len(set(texts(table.iloc[:, 0])) - {""}) > 1
-        ordered = ordered_lists = are_places if style.ordered_tags is None else ordered
-    elif not (
-        style.tag_separator or ordered or (looks_like_tags(rows) if style.holds_tags is None else style.holds_tags)
-    ):
-        rows = None
-    if rows is None:
-        return _from_grades(table, declared, style)
-    if style.relevant_from is not None:
-        raise ValueError("--relevant-from applies to grades, ratings or ranks, and these labels are tags")
-
-    cells, names = tag_matrix(rows, known, style.tag_separator, ordered, ordered_lists)
-    notes = []
-    empty = np.flatnonzero(cells.getnnz(axis=1) == 0)
-    blank = np.zeros(len(table), bool)
-    blank[empty] = [all(map(_is_blank_cell, row)) for row in table.iloc[empty].to_numpy(object)]
-    meaning = style.blank or ("unknown" if declared.get(NAN_IS_UNKNOWN) else None)
-    if meaning is None and blank.any():
-        check_blanks(blank)
-        notes.append(f"{blank.sum()} blank rows mean that no tag applies; if they are unknown, give --blank unknown")
-        style = replace(style, blank="irrelevant")
-    cells = with_unknown_rows(cells, blank & (meaning == "unknown"))
-    if table.shape[1] == 1 and (worded := sorted(set(distinct(rows)[0]) & set(NO_TAGS) - {"?", *names})):
-        notes.append(f"rows whose tags are {' or '.join(map(repr, worded))} count as unknown; as a tag, quote it")
-    if table.shape[1] > 1 and ordered:
-        notes.append("the columns of tags are read as an order, best first; if they are none, give --unordered-tags")
-    elif (cells > 0).getnnz(axis=1).max(initial=0) > 1 and not (cells.data > 1).any():
-        notes.append("the tags are in no order; if each row lists its best first, give --ordered-tags")
-    return Labels(SparseGrades(cells, names), replace(style, holds_tags=True), notes)
-
-
-def _is_blank_cell(cell: object) -> bool:
-    """An empty list is not blank: it says that no tag applies."""
-    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
+    else:
+        holds_tags = looks_like_tags(table.iloc[:, 0]) if style.holds_tags is None else style.holds_tags
+        rows = table.iloc[:, 0] if holds_tags or style.tag_separator or style.ordered_tags else None
+    return _from_grades(table, declared, style) if rows is None else _from_tags(table, rows, declared, style, known)

@@ -34,14 +34,15 @@ def _joined(labels: Collection[str], cores: Collection[str], mark: str, was_spli
     made_of_labels = [label for label in parts if all(part in cores for part in parts[label])]
     if was_split or mark in _IN_WORDS:  # `pop rock` may well stand beside `pop` and `rock`, but not in most labels
         return made_of_labels if len(made_of_labels) > max(2, len(labels) / 2) else []
-    words = {part for found in parts.values() for part in found}
-    is_recombined = len(words) < len(parts) and len(words) < len(
-        {each for row in parts.values() for each in enumerate(row)}
-    )
-    signed = [
-        label for label in parts if re.match(r"[^\w\s]", label) and {part[0] for part in pieces[label]} == {label[0]}
+    # A few words that come in many combinations, and at more than one place.
+    placed = {each for found in parts.values() for each in enumerate(found)}
+    if len({word for _, word in placed}) < min(len(parts), len(placed)):
+        return list(parts)
+    # A sign that starts each piece, as in `#a #b` or `#a#b`.
+    signed = (label for label in parts if re.match(r"[^\w\s]", label))
+    return made_of_labels or [
+        label for label in signed if {piece[0] for piece in pieces[label]} == {label[0]} or label[0] == mark
     ]
-    return list(parts) if is_recombined else made_of_labels or signed or [label for label in parts if label[0] == mark]
 
 
 def check_split(rows: Sequence[Sequence[str]], known: Collection[str]) -> None:

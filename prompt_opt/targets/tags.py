@@ -66,7 +66,7 @@ def _distinct_rows(rows: Iterable[TagRow]) -> tuple[list[Any], np.ndarray]:
         words, found = distinct(cast(pd.Series, rows))
         return list(map(without_guard, words)), found
     place: dict[object, int] = {}
-    cells = []
+    cells: list[Any] = []
     places = []
     for number, row in enumerate(rows):
         if not isinstance(row, str):

@@ -62,7 +62,8 @@ def test_ranksvm_solves_its_own_program(data):
 
 def test_ranksvms_target_threshold_makes_fewest_errors():
     cuts = best_cuts(np.array([[3.0, 1, -1, -2], [3, 1, -1, -2]]), np.array([[1, 1, 0, 0], [0, 0, 0, 0]]))
-    assert cuts[0] == 0 and cuts[1] > 3
+    assert cuts[0] == 0
+    assert cuts[1] > 3
 
 
 def test_calibrated_label_ranking_by_hand():
@@ -90,7 +91,8 @@ def test_sparse_chains_see_what_dense_ones_do():
     X, Y = rng.poisson(0.1, (80, 12)).astype(float), rng.integers(2, size=(80, 4))
     model = EnsembleOfChains(LogisticRegression(tol=1e-10), 1, bootstrap=False, random_state=0).fit(X, Y)
     chain = ClassifierChain(LogisticRegression(tol=1e-10), order=model.chains_[0][0]).fit(X, Y)
-    assert model.sparse_ and model.decision_function(X) + 0.5 == pytest.approx(chain.predict_proba(X), abs=1e-6)
+    assert model.sparse_
+    assert model.decision_function(X) + 0.5 == pytest.approx(chain.predict_proba(X), abs=1e-6)
 
 
 def test_rakels_default_learner_votes_as_libsvm_does(data):
@@ -104,7 +106,8 @@ def test_rakel_by_hand():
     model = RAkEL(KNeighborsClassifier(1), k=2).fit(POINTS, BY_HAND)
     assert model.decision_function(POINTS) == pytest.approx(np.where(BY_HAND, 0.625, -0.625))
     labelsets = draw_labelsets(10, 3, 20, seed=0)
-    assert len(set(labelsets)) == 20 and set(np.ravel(labelsets)) == set(range(10))
+    assert len(set(labelsets)) == 20
+    assert set(np.ravel(labelsets)) == set(range(10))
 
 
 @pytest.mark.parametrize("n, d", [(60, 8), (10, 20)])

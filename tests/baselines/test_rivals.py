@@ -62,7 +62,8 @@ def test_votes_count_against_the_calibration_label():
 def check_learns(method):
     X, Y = literal.toy(160, 3, 3)
     model = Rival(method, cv=2).fit(X[:80], Y[:80])
-    assert -model.score(X[80:], Y[80:]) < 0.8 and model.predict_proba(X).shape == Y.shape
+    assert -model.score(X[80:], Y[80:]) < 0.8
+    assert model.predict_proba(X).shape == Y.shape
 
 
 @pytest.mark.parametrize("method", ["svm", "pairwise", "lsep", "maximum_entropy", "extra_trees"])
@@ -88,4 +89,5 @@ def test_a_users_estimator_gets_the_kernels_that_ours_get():
     Y = np.maximum(np.abs(X) - 0.6, 0)  # no linear model can learn this
     mine = Rival(GradeRegression(Ridge()), {"estimator__alpha": [0.1, 10]}, cv=2).fit(X[:120], Y[:120])
     ours = Rival("ridge", cv=2).fit(X[:120], Y[:120])
-    assert mine.score(X[120:], Y[120:]) == pytest.approx(ours.score(X[120:], Y[120:]), abs=0.15) and mine.cv_loss_ < 0.4
+    assert mine.score(X[120:], Y[120:]) == pytest.approx(ours.score(X[120:], Y[120:]), abs=0.15)
+    assert mine.cv_loss_ < 0.4

@@ -46,16 +46,19 @@ def run(tmp_path, monkeypatch, capsys):
 )
 def test_fit_predict_and_evaluate_agree_with_python(run, flags):
     printed = run(f"fit tags.csv --labels topics --out m {flags}")
-    assert "certificate: objective" in printed.out and "identifiers: photo_id" in printed.err
+    assert "certificate: objective" in printed.out
+    assert "identifiers: photo_id" in printed.err
     run("predict m new.csv --out p.csv --scores")
     table, names = pd.read_csv("p.csv", dtype=str, keep_default_na=False), sorted(NAMES)
     scores = load_model("m").decision_function(X)
-    assert list(table) == ["photo_id", "topics", *(f"score_{name}" for name in names)] and table["photo_id"][7] == "007"
+    assert list(table) == ["photo_id", "topics", *(f"score_{name}" for name in names)]
+    assert table["photo_id"][7] == "007"
     assert (table.iloc[:, 2:].astype(float) == scores).all(axis=None)
     assert not table["topics"].str.startswith(("=", "-")).any()
     assert (grades_from_tags(table["topics"].str.removeprefix("'"), names)[0] == grades_from_scores(scores)).all()
     loss = pro_loss(Y[:, np.argsort(NAMES)], scores, (1, 1, 1, "term-weights" not in flags))
-    assert json.loads(run("evaluate m tags.csv --json").out)["pro_loss"] == pytest.approx(loss) and loss < 0.8
+    assert json.loads(run("evaluate m tags.csv --json").out)["pro_loss"] == pytest.approx(loss)
+    assert loss < 0.8
     assert f"{loss:.4f}" in run("evaluate m grades.csv --labels last:4").out
 
 
@@ -74,7 +77,8 @@ def test_an_unseen_tag_counts_as_missed(run):
     run("fit tags.csv --labels topics --lam 1 --out m")
     Path("other.csv").write_text("v,w,x,y,z,topics\n0,0,0,0,0,zebra\n")
     printed = run("evaluate m other.csv --json")
-    assert json.loads(printed.out)["pro_loss_terms"]["relevant vs threshold"] == 1 and "zebra" in printed.err
+    assert json.loads(printed.out)["pro_loss_terms"]["relevant vs threshold"] == 1
+    assert "zebra" in printed.err
 
 
 def test_matrix_files_and_their_parts(run):
@@ -112,7 +116,9 @@ def test_compare_writes_tables_and_resumes(run):
     Path("$x$.csv").write_text(Path("tags.csv").read_text())
     line = "compare tags.csv $x$.csv --labels topics --splits 2 --methods prompt,BSVM --jobs 1"
     first, runs = run(line).out, Path("comparison/runs.csv").read_text()
-    assert run(line).out == first and Path("comparison/runs.csv").read_text() == runs and runs.count(",ok,") == 8
+    assert run(line).out == first
+    assert Path("comparison/runs.csv").read_text() == runs
+    assert runs.count(",ok,") == 8
     assert r"\$x\$" in Path("comparison/tables.tex").read_text()
 
 
@@ -120,7 +126,8 @@ def test_datasets(run, monkeypatch, tmp_path):
     monkeypatch.setenv("PROMPT_OPT_DATA", str(tmp_path))
     assert ["yeast", "no"] in [line.split()[:2] for line in run("datasets").out.splitlines()]
     row = run("datasets tags.csv --labels topics").out.splitlines()[-1].split()
-    assert row[1:4] == ["60", "5", "4"] and float(row[4]) == round((Y > 0).sum() / 60, 3)
+    assert row[1:4] == ["60", "5", "4"]
+    assert float(row[4]) == round((Y > 0).sum() / 60, 3)
 
 
 @pytest.mark.slow
@@ -129,7 +136,8 @@ def test_demo(run):
     (place,) = [i for i, line in enumerate(lines) if line[0] == "osqp"]
     assert float(lines[place][1]) == pytest.approx(float(lines[place + 1][1]), rel=1e-4)
     losses = {line[0]: float(line[1]) for line in lines if len(line) == 4 and line[0].endswith(("PROMPT", "SVM"))}
-    assert sorted(losses, key=losses.get)[:2] == ["AutoPROMPT", "PROMPT"] and len(losses) == 4
+    assert sorted(losses, key=losses.get)[:2] == ["AutoPROMPT", "PROMPT"]
+    assert len(losses) == 4
     assert Path("shown/demo.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -149,7 +157,9 @@ def test_demo(run):
 )
 def test_an_error_is_one_line(run, line, cause):
     last = run(line, 1).err.splitlines()[-1]
-    assert last.startswith("prompt-opt: error: ") and cause in last and not Path("m").exists()
+    assert last.startswith("prompt-opt: error: ")
+    assert cause in last
+    assert not Path("m").exists()
 
 
 def test_unknown_labels_are_good_to_predict_on_only(shared, run):
@@ -175,7 +185,8 @@ def test_misspelt_tags_can_only_raise_the_loss(run):
     table.to_csv("typos.csv", index=False)
     clean, spoilt = (json.loads(run(f"evaluate m {name}.csv --json").out) for name in ("tags", "typos"))
     assert spoilt["pro_loss"] == pytest.approx(-load_model("m").score(X, table["topics"]))
-    assert spoilt["pro_loss"] > clean["pro_loss"] and spoilt["hamming_loss"] > clean["hamming_loss"]
+    assert spoilt["pro_loss"] > clean["pro_loss"]
+    assert spoilt["hamming_loss"] > clean["hamming_loss"]
     assert spoilt["macro_auc"] == clean["macro_auc"]
 
 
@@ -191,7 +202,8 @@ def test_a_model_remembers_how_its_tags_were_written(run):
 def test_compare_says_when_there_are_no_orders(run):
     pd.DataFrame(np.c_[X, Y > 0]).add_prefix("c").to_csv("sets.csv", index=False)
     line = "compare sets.csv --labels last:4 --splits 1 --methods BSVM --jobs 1"
-    assert "No orders in sets" in run(line).out and "No orders" in Path("comparison/tables.tex").read_text()
+    assert "No orders in sets" in run(line).out
+    assert "No orders" in Path("comparison/tables.tex").read_text()
     unordered = pd.read_csv("comparison/runs.csv")["pro_loss"][0]
     assert "model-labelled" in run(f"{line} --simulate-orders").out
     assert pd.read_csv("comparison/runs.csv")["pro_loss"][0] > unordered
@@ -200,12 +212,11 @@ def test_compare_says_when_there_are_no_orders(run):
 def test_compare_takes_a_name_in_latex_and_keeps_captions_out_of_figures(run):
     pd.DataFrame(np.c_[X, Y > 0]).add_prefix("c").to_csv("sets.csv", index=False)
     line = "compare sets.csv --labels last:4 --splits 1 --methods BSVM --jobs 1 --latex-name"
-    assert "BSVM" in run(f"{line} SVM $B_1$", 1).err and not Path("comparison/records").exists()
+    assert "BSVM" in run(f"{line} SVM $B_1$", 1).err
+    assert not Path("comparison/records").exists()
     run(f"{line} BSVM $B_1$")
-    assert (
-        "& $B_1$ " in Path("comparison/tables.tex").read_text()
-        and "B_1" not in Path("comparison/tables.md").read_text()
-    )
+    assert "& $B_1$ " in Path("comparison/tables.tex").read_text()
+    assert "B_1" not in Path("comparison/tables.md").read_text()
     assert "No orders in sets" in Path("comparison/captions.txt").read_text()
 
 
@@ -224,7 +235,8 @@ def test_the_commands_run_on_real_files(shared, run, name):
     run(f"fit {path} --lam 0.1 --out m")
     loss = json.loads(run(f"evaluate m {path} --json").out)["pro_loss"]
     data = read_dataset(path)
-    assert loss == pytest.approx(pro_loss(data.Y, load_model("m").decision_function(data.X))) and loss < 1
+    assert loss == pytest.approx(pro_loss(data.Y, load_model("m").decision_function(data.X)))
+    assert loss < 1
 
 
 def test_the_commands_pass_the_objective_on(run):

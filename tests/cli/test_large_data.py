@@ -43,7 +43,8 @@ def test_listed_labels_are_the_same_sparse_or_dense(run):
     Path("wide.arff").write_text(header + "\n".join(rows))
     for name, options in [("all.svm", {}), ("X.npz", {"labels_file": "Y.npz"}), ("tags.csv", {}), ("wide.arff", {})]:
         full, thin = (read_dataset(name, sparse_labels=each, **options) for each in (False, True))
-        assert isinstance(full.Y, np.ndarray) and not isinstance(thin.Y, np.ndarray), name
+        assert isinstance(full.Y, np.ndarray), name
+        assert not isinstance(thin.Y, np.ndarray), name
         assert np.array_equal(full.grades.values, thin.grades.values, equal_nan=True)
         assert (full.statistics(), full.describe()) == (thin.statistics(), thin.describe())
         assert name not in ("X.npz", "wide.arff") or (thin.Y != Y).nnz == 0
@@ -70,10 +71,10 @@ def test_several_files_give_the_model_of_one(run):
     Path("1.svm").write_text("".join(lines[:1])), Path("2.svm").write_text("".join(lines[1:]))
     run("fit all.svm --lam 1 --out one"), run("fit [12].svm --lam 1 --out two")
     one, two = load_model("one"), load_model("two")
-    assert one.label_names_ == two.label_names_ and np.allclose(one.coef_, two.coef_)
-    assert (
-        "named twice" in run("fit 1.svm [12].svm --out m", 1).err and "none matches" in run("fit 9*.svm --out m", 1).err
-    )
+    assert one.label_names_ == two.label_names_
+    assert np.allclose(one.coef_, two.coef_)
+    assert "named twice" in run("fit 1.svm [12].svm --out m", 1).err
+    assert "none matches" in run("fit 9*.svm --out m", 1).err
 
 
 def test_several_tables_share_their_words_and_categories(run):
@@ -93,10 +94,12 @@ def test_a_stopped_fit_is_resumed(run, monkeypatch):
     fit, certify = "fit all.svm --lam 1 --solver admm --tol 1e-4 --out m", Best.certify
     with monkeypatch.context() as patch:
         patch.setattr(Best, "certify", lambda *all: (certify(*all), (_ for _ in ()).throw(KeyboardInterrupt)))
-        assert not run(fit, 130).out and not Path("m").exists()
+        assert not run(fit, 130).out
+        assert not Path("m").exists()
         assert "NOT converged" in run(f"{fit} --resume", 130).out
     stopped = load_model("m").objective_
-    assert "NOT converged" in run(f"{fit} --resume --max-iter 2").out and load_model("m").objective_ < stopped
+    assert "NOT converged" in run(f"{fit} --resume --max-iter 2").out
+    assert load_model("m").objective_ < stopped
     assert ", converged" in run(f"{fit} --resume").out
     Path("other.csv").write_text("x,tags\n1,a\n2,b\n")
     assert "cannot be resumed" in run("fit other.csv --lam 1 --out m --resume", 1).err

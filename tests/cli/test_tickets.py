@@ -54,11 +54,14 @@ def test_evaluate_and_explain(run):
     assert report["jaccard"] == pytest.approx(metrics.jaccard_score(Y, predicted, average="samples"))
     assert report["subset_accuracy"] == pytest.approx(metrics.accuracy_score(Y, predicted))
     assert [tag["f1"] for tag in report["tags"].values()] == pytest.approx(metrics.f1_score(Y, predicted, average=None))
-    assert report["pro_loss"] < 0.4 < 1.2 < report["no_features"]["pro_loss"] and not report["notes"]
+    assert report["pro_loss"] < 0.4 < 1.2 < report["no_features"]["pro_loss"]
+    assert not report["notes"]
     assert "plan=enterprise" in run("explain m --tag urgent").out
     lines = pd.DataFrame(json.loads(run("explain m test.csv --row 3 --json").out))
     words = lines["feature"].str.extract("text: (.*)")[0].dropna()
-    assert set(lines["row"]) == {3} and len(words) and all(word in TEST["text"].iloc[2].lower() for word in words)
+    assert set(lines["row"]) == {3}
+    assert len(words)
+    assert all(word in TEST["text"].iloc[2].lower() for word in words)
     run("fit train.csv --drop text,plan,hours_waiting --lam 1 --out blind")
     assert "little or nothing was learned" in run("evaluate blind test.csv").out
 
@@ -96,8 +99,10 @@ def test_compare_takes_your_method_and_your_splits(run, flags, runs):
     Path("mine.py").write_text("from prompt_opt import PROMPT\nWeak = PROMPT(0.001)\nStrong = PROMPT\n")
     printed = run(f"compare train.csv --methods mine:Strong mine:Weak --jobs 1 {flags}").out
     table = pd.read_csv("comparison/runs.csv")
-    assert len(table) == 2 * runs and table.groupby("method")["pro_loss"].max()["Strong"] < 0.6
-    assert "Corrected resampled t-test" in printed and not Path("comparison/critical_difference.png").exists()
+    assert len(table) == 2 * runs
+    assert table.groupby("method")["pro_loss"].max()["Strong"] < 0.6
+    assert "Corrected resampled t-test" in printed
+    assert not Path("comparison/critical_difference.png").exists()
     if "--test" in flags:
         assert table["pro_loss"][0] == pytest.approx(
             -TableRanker(PROMPT()).fit(TRAIN, "tags").score(TEST, "tags"), abs=0.01

@@ -15,14 +15,17 @@ def test_a_link_and_a_mode_survive(tmp_path):
     target.chmod(0o600)
     link.symlink_to(target)
     write_atomically(link, "new")
-    assert link.is_symlink() and target.read_text() == "new" and stat.S_IMODE(target.stat().st_mode) == 0o600
+    assert link.is_symlink()
+    assert target.read_text() == "new"
+    assert stat.S_IMODE(target.stat().st_mode) == 0o600
 
 
 def test_a_pipe_is_written_to(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
     write_atomically(pipe, "through")
-    assert os.read(reader, 99) == b"through" and pipe.is_fifo()
+    assert os.read(reader, 99) == b"through"
+    assert pipe.is_fifo()
     os.close(reader)
 
 

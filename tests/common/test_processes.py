@@ -50,7 +50,8 @@ class Sleeper:
         time.sleep(0.05)
     for child in left:
         child.kill()
-    assert len(children) >= 2 and not left
+    assert len(children) >= 2
+    assert not left
 
 
 def double(x):

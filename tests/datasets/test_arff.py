@@ -91,7 +91,8 @@ def test_what_is_written_is_read(tmp_path, names, mark, seed):
         entries = ", ".join(f"{j} {tokens[j]}" for j in np.flatnonzero(row))
         lines.append(rng.choice([" , ".join(tokens), f"{{{entries}}}"]) + rng.choice(["", " % it's"]))
     data = read(tmp_path, "\n".join(lines), ids=[])
-    assert (data.label_names, list(data.columns)) == (names[:1], names[1:3]) and (cells[:, :1] == data.Y).all()
+    assert (data.label_names, list(data.columns)) == (names[:1], names[1:3])
+    assert (cells[:, :1] == data.Y).all()
     one_hot = [[values[code] == value for value in sorted(values)] for code in cells[:, 1]]
     assert (dense(data.X) == np.column_stack([one_hot, cells[:, 2]])).all()
 

@@ -45,8 +45,9 @@ def test_public_sets(shared, name):
     data, n = load_dataset(name, download=False, as_published=True), sum(int(row["n"]) for row in parts)
     assert data.X.shape == ((n, int(parts[0]["d"])) if parts[0]["d"] else (n,))
     assert data.Y.shape == (n, int(parts[0]["q"])) == (n, len(data.label_names))
-    relevant = sum(int(row["n"]) * float(row["cardinality"]) for row in parts)
-    assert data.statistics()["cardinality"] == pytest.approx(relevant / n, abs=1e-3)
+    if parts[0]["cardinality"]:  # the sources give none for ASlib, whose grades are made from running times
+        relevant = sum(int(row["n"]) * float(row["cardinality"]) for row in parts)
+        assert data.statistics()["cardinality"] == pytest.approx(relevant / n, abs=1e-3)
     assert sparse.issparse(data.X) or name not in ("enron", "slashdot", "bibtex", "corel5k", "tmc2007-500")
 
 
@@ -57,14 +58,17 @@ def test_files_as_researchers_bring_them(shared, name):
     found = data.statistics()
     shape = found["examples"], found["features"] + len(data.identifiers), found["labels"], found["cardinality"]
     assert shape == pytest.approx(USER_FILES[name], abs=1e-3)
-    assert data.mask.all() == ("missing" in name) and len(data.identifiers) == ("genbase" in name)
+    assert data.mask.all() == ("missing" in name)
+    assert len(data.identifiers) == ("genbase" in name)
     assert data.n_train == {"emotions_split.mat": 355, "image_sample600.mat": 400}.get(name)
     assert sparse.issparse(data.X) or "rcv1" not in name
 
 
 def test_files_that_need_a_word(shared):
     flares = read_dataset(shared / "user-files" / "meka_solar_flare.arff.bz2")
-    assert flares.Y.shape == (323, 3) and flares.Y.max() > 1 and "read as grades" in flares.describe()
+    assert flares.Y.shape == (323, 3)
+    assert flares.Y.max() > 1
+    assert "read as grades" in flares.describe()
     with pytest.raises(ValueError, match="does not say which columns are labels"):
         read_dataset(shared / "user-files" / "mediamill-train.arff.bz2")
 
@@ -87,9 +91,11 @@ def served(tmp_path, monkeypatch):
 
 
 def test_a_download_is_cached(served):
-    assert not is_cached("tiny") and load_dataset("tiny").Y.tolist() == [[2, 1], [0, 1]]
+    assert not is_cached("tiny")
+    assert load_dataset("tiny").Y.tolist() == [[2, 1], [0, 1]]
     served.unlink()
-    assert is_cached("tiny") and load_dataset("tiny").label_names == ["a", "b"]
+    assert is_cached("tiny")
+    assert load_dataset("tiny").label_names == ["a", "b"]
 
 
 def test_a_failed_download_says_what_to_put_where(served):
@@ -107,7 +113,9 @@ def test_rcv1_says_which_columns_give_a_label_away(shared, name):
     columns, label = LEAKS[name]
     data = load_dataset(name, as_published=True)
     relevant = data.Y[:, label] > 0
-    assert data.X.shape == (6000, 944) and "give label" in data.describe() and relevant.mean() < 0.3
+    assert data.X.shape == (6000, 944)
+    assert "give label" in data.describe()
+    assert relevant.mean() < 0.3
     assert all(relevant[data.X[:, [column]].nonzero()[0]].mean() > 0.9 for column in columns)
 
 
@@ -129,7 +137,8 @@ def test_other_names(name, cause):
 def test_simulated_orders_keep_the_relevant_set(data):
     X, Y = data
     grades = simulate_order(X, Y > 0)
-    assert ((grades > 0) == (Y > 0)).all() and (grades == simulate_order(X, Y > 0)).all()
+    assert ((grades > 0) == (Y > 0)).all()
+    assert (grades == simulate_order(X, Y > 0)).all()
     assert all(sorted(row[row > 0]) == list(range(1, np.count_nonzero(row) + 1)) for row in grades)
 
 
@@ -144,7 +153,8 @@ def test_headlines_keep_their_own_scores(shared):
     data = load_dataset("semeval2007", download=False)
     gold = (shared / "datasets" / "semeval2007" / "affectivetext_testemotionsgold").read_text().split("\n")[0].split()
     corpus = (shared / "datasets" / "semeval2007" / "affectivetext_test.xml").read_text()
-    assert data.Y[250].tolist() == list(map(int, gold[1:])) and f'id="{gold[0]}">{data.X[250]}<' in corpus
+    assert data.Y[250].tolist() == list(map(int, gold[1:]))
+    assert f'id="{gold[0]}">{data.X[250]}<' in corpus
 
 
 def test_a_scenario_has_the_runs_of_its_files(shared):

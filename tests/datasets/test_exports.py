@@ -31,8 +31,10 @@ THREE = ["billing", "bug", "login"]
 def test_exported_tags_are_the_same_three(shared, name, labels):
     expected = read_dataset(shared / "inputs" / "ideographic-comma.csv")
     data = read_dataset(shared / "inputs" / name, labels)
-    assert expected.label_names == THREE and data.label_names == (list("012") if "hot" in name else THREE)
-    assert ((data.Y > 0) == (expected.Y > 0)).all() and data.has_orders == ("choice" in name)
+    assert expected.label_names == THREE
+    assert data.label_names == (list("012") if "hot" in name else THREE)
+    assert ((data.Y > 0) == (expected.Y > 0)).all()
+    assert data.has_orders == ("choice" in name)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,9 @@ def test_two_plausible_readings_are_refused(shared, name, labels, cause):
 )
 def test_columns_keep_their_words_and_letters(shared, name, features):
     data = read_dataset(shared / "inputs" / name)
-    assert features <= set(data.feature_names) and len(data.feature_names) > 3 and not data.identifiers
+    assert features <= set(data.feature_names)
+    assert len(data.feature_names) > 3
+    assert not data.identifiers
 
 
 def test_a_model_remembers_its_ranks_and_its_header(shared, tmp_path):
@@ -69,7 +73,8 @@ def test_a_model_remembers_its_ranks_and_its_header(shared, tmp_path):
     assert model.score(table, table.filter(like="rank_")) == model.score(table, "rank_*") > -0.4
     assert model.predict_tags(table[:1]) == ["rank_tea > rank_coffee > rank_juice"]
     report = evaluate_file(model, path)
-    assert {"kendall_tau", "ndcg", "best_first"} == set(report["no_features"]) and "f1" not in report
+    assert {"kendall_tau", "ndcg", "best_first"} == set(report["no_features"])
+    assert "f1" not in report
     assert read_dataset(shared / "inputs" / "rank-skipped.csv", "rank_*", ranks=True).mask.all(axis=1).sum() == 3
     bare = shared / "inputs" / "no-header.tsv"
     assert len(predict_file(fit_file(bare, one, labels="last:1", header=False), bare)) == 12
@@ -111,7 +116,8 @@ TICKETS.loc[:3, "tags"] = "?"
 
 
 def assert_same_model(found, expected):
-    assert found.label_names_ == expected.label_names_ and "?" not in found.label_names_
+    assert found.label_names_ == expected.label_names_
+    assert "?" not in found.label_names_
     assert found.encoder_.columns_ == expected.encoder_.columns_
     pd.testing.assert_frame_equal(found.decision_function(TICKETS), expected.decision_function(TICKETS), atol=1e-6)
 

@@ -18,7 +18,8 @@ X, Y = np.arange(12.0).reshape(4, 3), np.array([[1, 0], [0, 1], [1, 1], [0, 0]])
 
 def assert_read(path, **options):
     data = read_dataset(path, **options)
-    assert (dense(data.X) == X).all() and (data.Y == Y).all()
+    assert (dense(data.X) == X).all()
+    assert (data.Y == Y).all()
     return data
 
 

@@ -43,7 +43,8 @@ def read(tmp_path):
 )
 def test_the_collected_files(shared, name, options, shape, cardinality):
     data = read_dataset(shared / "inputs" / name, **options)
-    assert (*data.X.shape, data.Y.shape[1]) == shape and data.statistics()["cardinality"] == cardinality
+    assert (*data.X.shape, data.Y.shape[1]) == shape
+    assert data.statistics()["cardinality"] == cardinality
 
 
 @pytest.mark.parametrize(
@@ -69,21 +70,25 @@ def test_a_cell_may_span_lines_and_a_header_may_count(read):
 
 def test_numbers_as_tags_are_told_from_decimal_commas(read):
     tags = read('u,topics\n1,"3,7"\n2,7\n3,"1,234"\n', labels="topics")
-    assert tags.label_names == ["1", "234", "3", "7"] and tags.Y.sum() == 5
+    assert tags.label_names == ["1", "234", "3", "7"]
+    assert tags.Y.sum() == 5
     assert read("u;grade\n1,5;3,7\n2,5;7\n", labels="grade").Y.tolist() == [[3.7], [7]]
     assert read("u,labels\n1,3\n2,7\n").label_names == ["3", "7"]
 
 
 def test_na_is_unknown_among_tags_and_a_value_in_a_named_category(read):
     data = read("region,tags\nNA,a\nEU,NA\nAS,b\n,nan\n", nominal="region")
-    assert data.label_names == ["a", "b"] and data.mask.all(axis=1).tolist() == [False, True, False, True]
-    assert data.columns == {"region": Category(["AS", "EU", "NA"])} and "'NA' or 'nan'" in data.describe()
+    assert data.label_names == ["a", "b"]
+    assert data.mask.all(axis=1).tolist() == [False, True, False, True]
+    assert data.columns == {"region": Category(["AS", "EU", "NA"])}
+    assert "'NA' or 'nan'" in data.describe()
     assert read("u,tags\n1,NA > EU\n2,NA\n").Y.tolist() == [[1, 2], [0, 1]]
 
 
 def test_titles_that_seldom_repeat_are_no_category(read):
     text = "title,u,tags\n" + "".join(f"work_{min(i, 18)},{i},a\n" for i in range(20))
-    assert read(text).feature_names == ["u"] and "seldom repeats" in read(text).describe()
+    assert read(text).feature_names == ["u"]
+    assert "seldom repeats" in read(text).describe()
     assert "title: text, width 2" in read(text.replace("_", " ")).describe()
 
 
@@ -95,7 +100,8 @@ def test_a_workbook_keeps_its_numbers_and_reports_its_errors(tmp_path):
     for decimal in (None, ","):
         data = read_dataset(path, decimal=decimal)
         np.testing.assert_equal(data.X.ravel(), [1.234, 2.5, np.nan])
-        assert data.mask[1].all() and "B3 (#N/A), A4 (#DIV/0!)" in data.describe()
+        assert data.mask[1].all()
+        assert "B3 (#N/A), A4 (#DIV/0!)" in data.describe()
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     for damaged in ("xl/workbook.xml", "xl/worksheets/sheet1.xml", "[Content_Types].xml"):
@@ -109,7 +115,8 @@ def test_a_workbook_keeps_its_numbers_and_reports_its_errors(tmp_path):
 @pytest.mark.parametrize("text", ["0 1:1\n \n1 2:1\n", "3 3 2\n0 1:1\n\n1 2:1\n", "# note\n0 1:1\n \n\n1 2:1\n\n"])
 def test_an_svmlight_row_with_nothing_in_it(read, text):
     data = read(text, "t.svm")
-    assert data.Y.tolist() == [[1, 0], [0, 0], [0, 1]] and data.X.getnnz(axis=1).tolist() == [1, 0, 1]
+    assert data.Y.tolist() == [[1, 0], [0, 0], [0, 1]]
+    assert data.X.getnnz(axis=1).tolist() == [1, 0, 1]
 
 
 def test_an_absurd_count_of_labels(read):
@@ -127,7 +134,8 @@ def test_matlab_version_4_and_structs(tmp_path, data):
 
     def assert_read(**options):
         found = read_dataset(path, **options)
-        assert (dense(found.X) == X).all() and (found.Y == Y).all()
+        assert (dense(found.X) == X).all()
+        assert (found.Y == Y).all()
 
     savemat(path, {"X": sparse.csr_matrix(X), "Y": sparse.csr_matrix(Y)}, format="4")
     assert_read()

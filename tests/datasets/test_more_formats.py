@@ -28,8 +28,10 @@ def read(tmp_path, monkeypatch):
 
 def assert_same(found, expected):
     np.testing.assert_equal(dense(found.X), dense(expected.X))
-    assert found.Y.tolist() == expected.Y.tolist() and found.label_names == expected.label_names
-    assert found.columns == expected.columns and found.identifiers == expected.identifiers
+    assert found.Y.tolist() == expected.Y.tolist()
+    assert found.label_names == expected.label_names
+    assert found.columns == expected.columns
+    assert found.identifiers == expected.identifiers
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,8 @@ def assert_same(found, expected):
 )
 def test_the_files_that_were_refused(shared, name, shape, first):
     data = read_dataset(shared / "inputs" / name)
-    assert (*data.X.shape, data.Y.shape[1]) == shape and data.Y[0].tolist() == first
+    assert (*data.X.shape, data.Y.shape[1]) == shape
+    assert data.Y[0].tolist() == first
 
 
 def test_every_format_of_a_table_reads_alike(read, tmp_path):
@@ -67,7 +70,8 @@ def test_every_format_of_a_table_reads_alike(read, tmp_path):
 def test_json_lines_with_lists_and_objects(read):
     text = '{"u": {"a": 1}, "e": [0.5, 2], "tags": ["x, y", "z"]}\n\n{"u": {"a": null}, "e": [1, 3], "tags": []}\n'
     data = read(text, "t.jsonl", ordered_tags=True)
-    assert data.label_names == ["x, y", "z"] and data.Y.tolist() == [[2, 1], [0, 0]]
+    assert data.label_names == ["x, y", "z"]
+    assert data.Y.tolist() == [[2, 1], [0, 0]]
     assert data.feature_names == ["u.a", "e[0]", "e[1]"]
     np.testing.assert_equal(data.X, [[1, 0.5, 2], [np.nan, 1, 3]])
     with pytest.raises(ValueError, match="line 2 is no JSON"):
@@ -77,18 +81,15 @@ def test_json_lines_with_lists_and_objects(read):
 @pytest.mark.parametrize("name", ["t.txt", "t.train"])
 def test_fasttext(read, name):
     data = read("__label__a __label__b red wine, dry\nred bread __label__b\n__label__c wine\n", name)
-    assert data.Y.tolist() == [[1, 1, 0], [0, 1, 0], [0, 0, 1]] and data.feature_names == ["text: red", "text: wine"]
+    assert data.Y.tolist() == [[1, 1, 0], [0, 1, 0], [0, 0, 1]]
+    assert data.feature_names == ["text: red", "text: wine"]
 
 
 def test_arff_weights_rankings_and_spaces(read):
     head = "@relation r\n@attribute u numeric\n@attribute L RANKING {p, q, r}\n@data\n"
     data = read(head + "1,r > p,{2.5}\n2 q>r>p\n3,?\n{0 4, 1 p>q>r}, {0}\n", "t.xarff")
-    assert data.Y.tolist() == [[1, None, 2], [1, 3, 2], [None] * 3, [3, 2, 1]] and data.weights.tolist() == [
-        2.5,
-        1,
-        1,
-        0,
-    ]
+    assert data.Y.tolist() == [[1, None, 2], [1, 3, 2], [None] * 3, [3, 2, 1]]
+    assert data.weights.tolist() == [2.5, 1, 1, 0]
     for row, cause in (("1,p>s", "line 5.*no ranking"), ("1,p>p", "no ranking"), ("1,p>q,{-1}", "no weight")):
         with pytest.raises(ValueError, match=cause):
             read(head + row, "t.xarff")
@@ -110,7 +111,8 @@ def test_thousands_marks(read, mark, number):
 def test_labels_in_a_second_file(read):
     features = "key,u\nb,1\na,2\nc,3\n"
     matched = read(features, second="key,oak,elm\na,2,1\nb,0,1\nz,1,1\n")
-    assert matched.Y.tolist() == [[0, 1], [2, 1], [None, None]] and matched.feature_names == ["u"]
+    assert matched.Y.tolist() == [[0, 1], [2, 1], [None, None]]
+    assert matched.feature_names == ["u"]
     assert "1 items of the labels' file have no features" in matched.describe()
     assert read(features, second="tags\noak > elm\n\nelm\n").Y.tolist() == [[1, 2], [0, 0], [1, 0]]
     assert read("1,.5\n2,.1\n", second="1,0\n0,2\n", header=False).Y.tolist() == [[1, 0], [0, 2]]
@@ -123,7 +125,8 @@ def test_sparse_matrices_in_two_files(read):
     X, Y = sparse.random(5, 9, 0.4, random_state=0), sparse.eye(5, 3, format="csc")
     sparse.save_npz("x.npz", X), sparse.save_npz("y.npz", Y)
     data = read_dataset("x.npz", labels_file="y.npz")
-    assert (data.X != X).nnz == 0 and (dense(data.Y) == Y.toarray()).all()
+    assert (data.X != X).nnz == 0
+    assert (dense(data.Y) == Y.toarray()).all()
     with pytest.raises(ValueError, match="--labels-file"):
         read_dataset("x.npz")
 
@@ -131,14 +134,17 @@ def test_sparse_matrices_in_two_files(read):
 def test_ratings_and_their_cut_off(read):
     long = "photo,tree,rank\n7,oak,1\n7,elm,2\n8,elm,1\n"
     data = read("u,photo\n1,8\n2,7\n", second=long, labels_file=Ratings("y.csv", label="tree"), relevant_from=1)
-    assert data.Y.tolist() == [[1, None], [0, 2]] and data.feature_names == ["u"]
+    assert data.Y.tolist() == [[1, None], [0, 2]]
+    assert data.feature_names == ["u"]
     assert "--relevant-from" in read("u,a,b\n1,5,2\n2,3,1\n", labels="a,b").describe()
     assert read("u,a,b\n1,5,2\n2,3,?\n", labels="a,b", relevant_from=3).Y.tolist() == [[5, 0], [3, None]]
 
 
 def test_dropped_weights_and_groups(read):
     data = read("u,v,w,g,tags\n1,2,3,x,a\n2,3,0.5,y,b\n", drop="v", weights="w", groups="g")
-    assert data.feature_names == ["u"] and data.weights.tolist() == [3, 0.5] and data.groups.tolist() == ["x", "y"]
+    assert data.feature_names == ["u"]
+    assert data.weights.tolist() == [3, 0.5]
+    assert data.groups.tolist() == ["x", "y"]
     with pytest.raises(ValueError, match="line 3, column 'w': '' is no weight"):
         read("u,w,tags\n1,3,a\n2,,b\n", weights="w")
 

@@ -34,7 +34,8 @@ def read(folder, text, labels="topics", encoded="utf-8", **options):
 def assert_clean(data):
     np.testing.assert_equal(data.X, [[1.5, 0, 0, 1], [np.nan, 1, 0, 0], [-2.25, 0, 1, 0], [4, 0, 0, 1]])
     assert data.Y.tolist() == [[2, 1, 1], [0, 0, 1], [0, 0, 0], [1, 0, 0]]
-    assert list(data.columns) == ["width", "café"] and data.identifiers == {"id": ["007", "008", "009", "010"]}
+    assert list(data.columns) == ["width", "café"]
+    assert data.identifiers == {"id": ["007", "008", "009", "010"]}
     assert "1 feature values are missing" in data.describe()
 
 
@@ -97,7 +98,8 @@ def test_thousands_separators_once_the_decimal_mark_is_given(tmp_path):
 
 def test_values_that_look_alike_are_pointed_out(tmp_path):
     described = read(tmp_path, CLEAN + "011,1,Red.,Road\n").describe()
-    assert "'Road' and 'road' look alike" in described and "'Red.' and 'red' look alike" in described
+    assert "'Road' and 'road' look alike" in described
+    assert "'Red.' and 'red' look alike" in described
 
 
 def test_a_later_file_is_coded_as_the_training_file_was(tmp_path):

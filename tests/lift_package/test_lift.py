@@ -86,7 +86,8 @@ def test_a_bad_ratio(data, kind, ratio):
 def test_any_learner_and_any_number_of_jobs(data, learner):
     X, Y = data
     one, two = (LIFT(0.3, 5, estimator=learner, n_jobs=jobs).fit(X, Y) for jobs in (1, 2))
-    assert (one.decision_function(X) == two.decision_function(X)).all() and one.score(X, Y) > 0.85
+    assert (one.decision_function(X) == two.decision_function(X)).all()
+    assert one.score(X, Y) > 0.85
     assert ((one.predict_proba(X) > 0.5) == one.predict(X)).all()
 
 
@@ -145,7 +146,8 @@ def test_admm_reaches_libsvms_objective_whatever_the_tiles(n):
 def test_a_learner_inside_another_is_the_learner_by_itself(learner):
     X, y = words(0, 200, rate=0.3)
     inside, alone = fit_binary(learner, X, y, 7), seeded(learner, 7).fit(X, y)
-    assert (binary_scores(inside, X) == alone.decision_function(X)).all() and repr(inside) == repr(alone)
+    assert (binary_scores(inside, X) == alone.decision_function(X)).all()
+    assert repr(inside) == repr(alone)
     assert not hasattr(learner, "classes_")
     with pytest.raises(ValueError, match="NaN"):
         binary_scores(inside, X * np.nan)
@@ -244,7 +246,11 @@ def test_a_cap_on_the_centres_changes_only_the_labels_past_it():
     X = np.random.default_rng(0).normal(size=(400, 3))
     Y = np.column_stack([X[:, 0] > 0, X[:, 1] > 1.7])
     free, capped = (LIFTFeatures(random_state=0, max_centres=cap).fit(X, Y).centres_ for cap in (None, 3))
-    assert len(free[0]) > 30 and len(capped[0]) == 6 and (capped[0][:3, 0] > 0).all() and (capped[0][3:, 0] < 0).all()
-    assert len(free[1]) <= 6 and (free[1] == capped[1]).all()
+    assert len(free[0]) > 30
+    assert len(capped[0]) == 6
+    assert (capped[0][:3, 0] > 0).all()
+    assert (capped[0][3:, 0] < 0).all()
+    assert len(free[1]) <= 6
+    assert (free[1] == capped[1]).all()
     with pytest.raises(ValueError, match="max_centres"):
         LIFTFeatures(max_centres=0).fit(X, Y)

@@ -36,7 +36,8 @@ def test_many_labels_need_no_square_table():
     tracemalloc.start()
     loss, peak = pro_loss(Y, Y - 0.5), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert loss == 0 and peak < 20_000**2 / 50
+    assert loss == 0
+    assert peak < 20_000**2 / 50
 
 
 @given(literal.cases())

@@ -13,7 +13,8 @@ def test_an_unseen_tag_is_a_miss_where_it_is_relevant_and_counts_nowhere_else(da
     tags = [[name for name, grade in zip("abcd", row, strict=True) if grade] for row in Y]
     model, spoilt = PROMPT().fit(X, tags), [[*row, f"typo {i}"] if i < 8 else row for i, row in enumerate(tags)]
     by_row = [model.score(X[[i]], spoilt[i : i + 1]) for i in range(60)]
-    assert model.score(X, spoilt) == pytest.approx(np.mean(by_row)) and model.score(X, spoilt) < model.score(X, tags)
+    assert model.score(X, spoilt) == pytest.approx(np.mean(by_row))
+    assert model.score(X, spoilt) < model.score(X, tags)
     lift = LIFT(random_state=0).fit(X, tags)
     assert lift.score(X, spoilt) < lift.score(X, tags)
 

@@ -41,8 +41,10 @@ def test_probabilities_and_an_f1_threshold_keep_each_rows_order(model):
     Y = X @ rng.normal(size=(4, 12)) + rng.logistic(size=(500, 12)) > 3
     scores, p = model.fit(X[:150], Y[:150]).decision_function(X[150:]), model.predict_proba(X[150:])
     tuned = model.set_params(threshold="f1").fit(X[:150], Y[:150]).decision_function(X[150:])
-    assert (p.argsort() == scores.argsort()).all() and (tuned.argsort() == scores.argsort()).all()
-    assert abs(p.mean() - Y[150:].mean()) < 0.02 and f1(Y[150:], tuned) > f1(Y[150:], scores) + 0.01
+    assert (p.argsort() == scores.argsort()).all()
+    assert (tuned.argsort() == scores.argsort()).all()
+    assert abs(p.mean() - Y[150:].mean()) < 0.02
+    assert f1(Y[150:], tuned) > f1(Y[150:], scores) + 0.01
 
 
 def test_the_k_best_whatever_the_threshold(data):
@@ -51,9 +53,11 @@ def test_the_k_best_whatever_the_threshold(data):
     scores, table = model.decision_function(X), model.top_tags(X, 3)
     best = np.argsort(-scores)[:, :3].astype(str)
     assert [sum(parse_tags(text), []) for text in model.predict_tags(X, k=3)] == best.tolist()
-    assert table["tag"].tolist() == best.ravel().tolist() and table.loc[5, "place"].tolist() == [1, 2, 3]
+    assert table["tag"].tolist() == best.ravel().tolist()
+    assert table.loc[5, "place"].tolist() == [1, 2, 3]
     assert table["confidence"].tolist() == np.sort(model.predict_proba(X))[:, :0:-1].ravel().tolist()
-    assert len(model.top_tags(X, 9)) == 4 * 60 and "confidence" not in PROMPT().fit(X, Y).top_tags(X)
+    assert len(model.top_tags(X, 9)) == 4 * 60
+    assert "confidence" not in PROMPT().fit(X, Y).top_tags(X)
     with pytest.raises(ValueError, match="k must"):
         model.predict_tags(X, k=0)
 
@@ -76,7 +80,8 @@ def test_a_kernel_models_effects_find_the_feature_that_matters():
 def test_no_features_give_the_order_of_the_labels_frequencies():
     Y = np.random.default_rng(0).random((400, 4)) < [0.1, 0.8, 0.3, 0.6]
     scores = literal.featureless(Y)
-    assert scores.argsort().tolist() == [0, 2, 3, 1] and (scores > 0).tolist() == [False, True, False, True]
+    assert scores.argsort().tolist() == [0, 2, 3, 1]
+    assert (scores > 0).tolist() == [False, True, False, True]
     assert pro_loss(Y, np.tile(scores, (400, 1))) < pro_loss(Y, np.zeros(Y.shape))
 
 

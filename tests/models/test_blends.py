@@ -56,7 +56,8 @@ def test_the_threshold_follows_each_row():
     scores = rng.normal(size=(200, 5)) + 5 * rng.normal(size=(200, 1))
     Y = scores == scores.max(axis=1, keepdims=True)
     threshold = Mixer(Grades.of(Y), (1, 1, 1, 1)).threshold(scores)
-    assert pro_loss(Y, above_threshold(scores, threshold)) < 0.1 and pro_loss(Y, scores - best_cut(Y, scores)) > 0.5
+    assert pro_loss(Y, above_threshold(scores, threshold)) < 0.1
+    assert pro_loss(Y, scores - best_cut(Y, scores)) > 0.5
 
 
 def test_a_blend_takes_any_learners_and_judges_them_out_of_fold():
@@ -66,8 +67,10 @@ def test_a_blend_takes_any_learners_and_judges_them_out_of_fold():
     members = [("good", BinaryRelevance()), memoriser, RandomForestClassifier(5), GradeRegression()]
     blend = Blend(members, random_state=0).fit(X[:150], Y[:150])
     best = max(clone(each).fit(X[:150], Y[:150]).score(X[150:], Y[150:]) for each in (members[0][1], members[3]))
-    assert blend.weights_.min() >= 0 and blend.score(X[150:], Y[150:]) > best - 0.02
-    assert not hasattr(memoriser, "w_") and not blend.predict(X)[:, -1].any()
+    assert blend.weights_.min() >= 0
+    assert blend.score(X[150:], Y[150:]) > best - 0.02
+    assert not hasattr(memoriser, "w_")
+    assert not blend.predict(X)[:, -1].any()
 
 
 def test_members_are_what_separate_fits_give(data):
@@ -91,7 +94,8 @@ def test_auto_saves_and_ignores_hidden_cells(tmp_path, share_of_zeros):
     X, mask = X * (rng.random(X.shape) >= share_of_zeros), rng.random(Y.shape) < 0.2
     model = AutoPROMPT(cv=2).fit(X, Y, mask=mask)
     loaded = load_model(save_model(model, tmp_path / "m"))
-    assert (loaded.decision_function(X) == model.decision_function(X)).all() and loaded.describe() == model.describe()
+    assert (loaded.decision_function(X) == model.decision_function(X)).all()
+    assert loaded.describe() == model.describe()
     assert (AutoPROMPT(cv=2).fit(X, Y + 7 * mask, mask=mask).decision_function(X) == model.decision_function(X)).all()
     assert any(each["kernel"] == "cosine" for each in model.members_) == bool(share_of_zeros)
 
@@ -100,10 +104,8 @@ def test_auto_finds_a_kernel_where_one_is_needed():
     X = np.random.default_rng(0).normal(size=(300, 3))
     Y = np.maximum(np.abs(X) - 0.6, 0)
     model = AutoPROMPT(members=["margin"], cv=2).fit(X[:150], Y[:150])
-    assert (
-        -model.score(X[150:], Y[150:]) < 0.35
-        and sum(m["share"] for m in model.members_ if m["kernel"] == "linear") < 0.1
-    )
+    assert -model.score(X[150:], Y[150:]) < 0.35
+    assert sum(m["share"] for m in model.members_ if m["kernel"] == "linear") < 0.1
 
 
 def test_feature_weights_are_explained_variances_and_stay_inside_their_fold():
@@ -123,4 +125,5 @@ def test_a_coupling_finds_a_label_in_the_scores_of_another():
         grades, (1, 1, 1, 1), np.ones(200), list(KFold(3).split(scores)), Mixer(grades, (1,) * 4), None
     )
     coupling, held_out = fit_coupling(scores, training)
-    assert coupling.coef[2, 0] > 1 and pro_loss(grades, held_out) < 0.4 * pro_loss(grades, scores)
+    assert coupling.coef[2, 0] > 1
+    assert pro_loss(grades, held_out) < 0.4 * pro_loss(grades, scores)

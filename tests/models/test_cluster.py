@@ -43,10 +43,12 @@ def arrays_give_the_outside_optimum(tmp_path):
         features, da.from_array(Y, 25).map_blocks(sparse.csr_matrix), weights, da.from_array(mask, 50)
     )
     problem = Problem.from_data(X, Y, 0.1, sample_weight=weights, mask=mask)
-    assert model.converged_ and model.objective_ == pytest.approx(problem.objective(model.w_))
+    assert model.converged_
+    assert model.objective_ == pytest.approx(problem.objective(model.w_))
     assert model.lower_bound_ <= PROMPT(0.1, solver="clarabel", tol=1e-6).fit(X, Y, weights, mask).objective_
     scores = model.decision_function(features)
-    assert isinstance(scores, da.Array) and np.allclose(scores.compute(), model.decision_function(X))
+    assert isinstance(scores, da.Array)
+    assert np.allclose(scores.compute(), model.decision_function(X))
     assert model.top_tags(features, 2).compute()["tag"].to_dict() == model.top_tags(X, 2)["tag"].to_dict()
     assert model.score(features, Y, weights) == pytest.approx(model.score(X, Y, weights))
     assert np.allclose(load_model(save_model(model, tmp_path / "m")).decision_function(X), scores)
@@ -63,10 +65,11 @@ def frames_are_scaled_searched_and_answered_in_place():
     frame = dd.from_pandas(table, 2)
     features, scaler = frame[list("abcde")], Standardiser().fit(table[list("abcde")])
     model = make_pipeline(Standardiser(), PROMPTCV([1e-4, 0.03], cv=2, tol=0.03)).fit(features, frame["tags"])
-    assert np.allclose(model[0].scale_, scaler.scale_) and np.allclose(
-        model[0].centre_, scaler.centre_, atol=1e-7, rtol=0
-    )
-    assert model[1].label_names_ == ["late", *"wxyz"] and model[1].lam_ == 0.03 and model[1].converged_
+    assert np.allclose(model[0].scale_, scaler.scale_)
+    assert np.allclose(model[0].centre_, scaler.centre_, atol=1e-7, rtol=0)
+    assert model[1].label_names_ == ["late", *"wxyz"]
+    assert model[1].lam_ == 0.03
+    assert model[1].converged_
     local = PROMPTCV([0.03], cv=2).fit(scaler.transform(table[list("abcde")]), table["tags"])
     assert model[1].cv_losses_[0, 1].mean() == pytest.approx(local.cv_losses_.mean(), abs=0.2)
     assert np.allclose(model.predict_proba(features).compute(), model.predict_proba(table[list("abcde")]))
@@ -82,7 +85,8 @@ def the_command_reads_its_files_on_the_workers(address, tmp_path):
     for out, flags in {"here": [], "there": ["--scheduler", address]}.items():
         assert main(["fit", str(tmp_path / "part-*.csv"), "--lam", "0.03", "--out", str(tmp_path / out), *flags]) == 0
     here, there = load_model(tmp_path / "here"), load_model(tmp_path / "there")
-    assert there.solver_ == "stream" and there.objective_ == pytest.approx(here.objective_, rel=1e-3)
+    assert there.solver_ == "stream"
+    assert there.objective_ == pytest.approx(here.objective_, rel=1e-3)
     assert np.allclose(here.featureless_, there.featureless_)
     assert np.allclose(here.decision_function(tickets), there.decision_function(tickets), atol=0.1)
 
@@ -94,7 +98,9 @@ def a_killed_worker_costs_only_time(client, monkeypatch):
     monkeypatch.setitem(SOLVERS, "stream", Stream(max_iter=2))
     monkeypatch.setitem(SOLVERS, "spread-dcd", disturbed(SpreadDCD, lambda: os.kill(victim, signal.SIGKILL)))
     model = PROMPT(0.3).fit(da.from_array(thin, 23), da.from_array(Y, 23))
-    assert victim not in client.run(os.getpid).values() and model.converged_ and model.solver_ == "spread-dcd"
+    assert victim not in client.run(os.getpid).values()
+    assert model.converged_
+    assert model.solver_ == "spread-dcd"
     assert model.lower_bound_ - 1e-7 <= literal.optimum(thin, Y, 0.3) <= model.objective_ + 1e-7
 
 
@@ -120,7 +126,8 @@ def test_a_lost_scheduler_is_named():
 
 def test_without_a_client_a_dask_array_is_an_array():
     scores = PROMPT().fit(da.from_array(X, 45), da.from_array(Y, 45)).decision_function(da.from_array(X, 45))
-    assert type(scores) is np.ndarray and np.allclose(scores, PROMPT().fit(X, Y).decision_function(X))
+    assert type(scores) is np.ndarray
+    assert np.allclose(scores, PROMPT().fit(X, Y).decision_function(X))
 
 
 @pytest.mark.slow

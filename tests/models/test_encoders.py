@@ -98,14 +98,17 @@ def test_the_end_of_a_long_text_counts():
 @needs_models
 def test_unseen_words_and_new_tags_are_ranked_by_meaning():
     model = TableRanker(encoder=MINI).fit(TRAIN[TRAIN["tags"] != "furniture"], "tags")
-    assert model.converged_ and model.best_params_["offset_scale"] >= 0
+    assert model.converged_
+    assert model.best_params_["offset_scale"] >= 0
     forced = TableRanker(PROMPTCV([1], offset_scales=[4]), encoder=MINI).fit(
         TRAIN[TRAIN["tags"] != "furniture"], "tags"
     )
     loaded = load_model(save_model(forced.add_tags(["furniture"]), "m"))
     assert (loaded.top_tags(TEST, 1)["tag"] == TEST["tags"]).mean() > 0.8
     line = explain(loaded, TEST[:1], ["animal"], training=TRAIN).iloc[0]
-    assert line["feature"] == "text: embedding" and line["effect"] > 0 and line["similar"].startswith("a")
+    assert line["feature"] == "text: embedding"
+    assert line["effect"] > 0
+    assert line["similar"].startswith("a")
 
 
 @needs_models
@@ -151,7 +154,8 @@ def test_the_commands_take_an_encoder(capsys):
 def test_fine_tuning_ends_in_a_certified_head_and_is_saved():
     model = TableRanker(encoder=MINI, fine_tune=True).fit(TABLE, "tags")
     frozen = TableEncoder(encoder=MINI, drop="tags").fit_transform(TABLE)
-    assert model.converged_ and abs(model.encoder_.transform(TABLE) - frozen).max() > 0.01
+    assert model.converged_
+    assert abs(model.encoder_.transform(TABLE) - frozen).max() > 0.01
     expected = model.predict_proba(TEST)
     save_model(model, "m")
     shutil.rmtree("cache")

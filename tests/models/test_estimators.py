@@ -35,9 +35,11 @@ def test_the_scores_are_those_of_the_certified_objective(data, kind):
     model = PROMPT(0.5, **kind).fit(X, Y)
     f = np.column_stack([model.decision_function(X), np.zeros(60)])
     hinge = sum(c * max(0, 1 - f[i, a] + f[i, b]) for i in range(60) for _, a, b, c in literal.pairs(Y[i], [0] * 4))
-    assert model.w_ @ model.w_ / 2 + 0.5 * hinge == pytest.approx(model.objective_) and model.gap_ <= 1e-3
+    assert model.w_ @ model.w_ / 2 + 0.5 * hinge == pytest.approx(model.objective_)
+    assert model.gap_ <= 1e-3
     assert PROMPT(0.5, solver="clarabel", **kind).fit(X, Y).objective_ == pytest.approx(model.objective_, rel=1e-3)
-    assert (model.predict(X) == (f[:, :-1] > 0)).all() and ((model.predict_grades(X) > 0) == model.predict(X)).all()
+    assert (model.predict(X) == (f[:, :-1] > 0)).all()
+    assert ((model.predict_grades(X) > 0) == model.predict(X)).all()
     assert model.score(X, Y) == -pro_loss(Y, f[:, :-1]) == pro_loss_scorer(model, X, Y)
     assert (pickle.loads(pickle.dumps(model)).decision_function(X) == f[:, :-1]).all()
 
@@ -76,7 +78,8 @@ def test_the_search_equals_a_grid_search(data):
     ours = PROMPTCV(lams, cv=cv, gammas=gammas, **options).fit(*data)
     grid = GridSearchCV(PROMPT(**options), {"gamma": gammas, "lam": lams}, cv=cv).fit(*data)
     assert ours.cv_losses_.mean(axis=2).ravel() == pytest.approx(-grid.cv_results_["mean_test_score"], abs=0.01)
-    assert ours.best_params_ == grid.best_params_ and ours.objective_ == grid.best_estimator_.objective_
+    assert ours.best_params_ == grid.best_params_
+    assert ours.objective_ == grid.best_estimator_.objective_
     searched = TunedByPROLoss(RankSVM(tol=1e-8), "C", lams, cv=cv).fit(*data)
     assert searched.best_params_ == GridSearchCV(RankSVM(tol=1e-8), {"C": lams}, cv=cv).fit(*data).best_params_
 
@@ -141,7 +144,8 @@ def test_scaling_and_imputation_come_from_the_training_rows():
     scaler = Standardiser().fit([[1, 5], [3, 5], [np.nan, 5]])
     assert scaler.transform([[np.nan, 5], [4, 6]]) == pytest.approx(np.array([[0, 0], [2 / np.sqrt(2 / 3), 1]]))
     scaled = Standardiser().fit_transform(sparse.csr_matrix([[0, -4], [2, 1]]))
-    assert sparse.issparse(scaled) and scaled.toarray().tolist() == [[0, -1], [1, 0.25]]
+    assert sparse.issparse(scaled)
+    assert scaled.toarray().tolist() == [[0, -1], [1, 0.25]]
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,8 @@ def test_a_linear_network_reaches_our_optimum(torch, data):
 def test_boosting_learns_what_is_not_linear(rings, form):
     X, Y = form(rings[0]), rings[1]
     model = pickle.loads(pickle.dumps(BoostedPROMPT(150, 0.1).fit(X[:300], Y[:300])))
-    assert -model.score(X[300:], Y[300:]) < 0.25 and -PROMPT().fit(X[:300], Y[:300]).score(X[300:], Y[300:]) > 1
+    assert -model.score(X[300:], Y[300:]) < 0.25
+    assert -PROMPT().fit(X[:300], Y[:300]).score(X[300:], Y[300:]) > 1
 
 
 def test_a_path_of_rounds_equals_separate_fits(rings):
@@ -100,7 +101,8 @@ def test_boosting_honours_lightgbms_aliases(rings, alias, name, value):
     def scores(**options):
         return BoostedPROMPT(5, options=options).fit(*rings).decision_function(rings[0])
 
-    assert (scores(**{alias: value}) == scores(**{name: value})).all() and (scores(**{alias: value}) != scores()).any()
+    assert (scores(**{alias: value}) == scores(**{name: value})).all()
+    assert (scores(**{alias: value}) != scores()).any()
     with pytest.raises(ValueError, match="num_leafs"):
         scores(num_leafs=2)
 

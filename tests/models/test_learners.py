@@ -58,10 +58,14 @@ def test_constant_rare_and_duplicate_labels_are_routine(data, learner, form):
     Y = np.column_stack([Y, Y[:, 0], np.arange(60) == 0, np.zeros(60), np.full(60, 9)])
     model = clone(learner).set_params(random_state=0).fit(X, Y)
     scores = model.decision_function(X)
-    assert scores.shape == Y.shape and np.isfinite(scores).all() and macro_auc(Y[:, :4], scores[:, :4]) > 0.8
-    assert (model.predict(X) == (scores > 0)).all() and np.median(scores[:, -2]) < 0 < np.median(scores[:, -1])
+    assert scores.shape == Y.shape
+    assert np.isfinite(scores).all()
+    assert macro_auc(Y[:, :4], scores[:, :4]) > 0.8
+    assert (model.predict(X) == (scores > 0)).all()
+    assert np.median(scores[:, -2]) < 0 < np.median(scores[:, -1])
     if not isinstance(learner, PROMPT | Blend):
-        assert (scores[:, -2] == scores.min(axis=1)).all() and (scores[:, -1] == scores.max(axis=1)).all()
+        assert (scores[:, -2] == scores.min(axis=1)).all()
+        assert (scores[:, -1] == scores.max(axis=1)).all()
     assert (clone(model).fit(X, Y).decision_function(X) == scores).all()
 
 
@@ -79,7 +83,8 @@ def test_a_failed_refit_changes_nothing(data, learner):
     scores = model.decision_function(X)
     with pytest.raises(ValueError):
         model.fit(X[:, :3], -2 - Y)
-    assert model.label_names_ == list("abcd") and (model.decision_function(X) == scores).all()
+    assert model.label_names_ == list("abcd")
+    assert (model.decision_function(X) == scores).all()
 
 
 @every_learner
@@ -117,7 +122,8 @@ def test_a_base_learner_gets_a_form_of_x_that_it_can_read(base, share_of_zeros):
         RAkEL(base),
         LIFT(estimator=base, features=features),
     ):
-        assert learner.fit(X, Y).predict(np.zeros((1, 20))).shape == (1, 4) and learner.predict(X).shape == Y.shape
+        assert learner.fit(X, Y).predict(np.zeros((1, 20))).shape == (1, 4)
+        assert learner.predict(X).shape == Y.shape
 
 
 def expected_failures(estimator):

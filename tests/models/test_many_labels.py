@@ -69,8 +69,10 @@ def test_answers_and_the_search_are_the_same_in_blocks(monkeypatch):
     )
     monkeypatch.setattr(row_blocks, "BLOCK_CELLS", 300)
     monkeypatch.setattr("prompt_opt.models.fold_fits.MAX_SCORES", 0)
-    assert answers(model) == expected and (model.predict_grades(X, sparse=True).toarray() == grades).all()
-    assert sparse.issparse(found := model.predict(X, sparse=True)) and (found.toarray() == (grades > 0)).all()
+    assert answers(model) == expected
+    assert (model.predict_grades(X, sparse=True).toarray() == grades).all()
+    assert sparse.issparse(found := model.predict(X, sparse=True))
+    assert (found.toarray() == (grades > 0)).all()
     assert np.allclose(search.fit(X, Y).cv_losses_, losses, atol=1e-2)
     assert np.allclose(search.predict_proba(X), chances, atol=0.02)
 

@@ -56,5 +56,6 @@ def test_the_sets_have_about_the_right_size(model):
 def test_a_shortened_path_loses_nothing_that_matters():
     short = PROMPTCV(cv=FOLDS, loss="logistic").fit(X, Y)
     whole = PROMPTCV(short.lams_, cv=FOLDS, loss="logistic").fit(X, Y)
-    assert np.isinf(short.cv_losses_).any() and np.isfinite(whole.cv_losses_).all()
+    assert np.isinf(short.cv_losses_).any()
+    assert np.isfinite(whole.cv_losses_).all()
     assert short.cv_losses_.mean(axis=2).min() == pytest.approx(whole.cv_losses_.mean(axis=2).min(), rel=0.01)

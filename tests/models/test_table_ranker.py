@@ -30,14 +30,19 @@ def coded(cells, later=None, **settings):
 
 def test_tickets_are_learned_and_answered_by_name(model):
     scores = model.decision_function(TEST.iloc[::-1, ::-1].drop(columns="tags"))
-    assert list(scores) == model.label_names_ and scores.loc[TEST.index].equals(model.decision_function(TEST))
-    assert -model.score(TEST, "tags") < 0.3 and model.converged_
+    assert list(scores) == model.label_names_
+    assert scores.loc[TEST.index].equals(model.decision_function(TEST))
+    assert -model.score(TEST, "tags") < 0.3
+    assert model.converged_
     for method in (model.predict, model.predict_grades, model.predict_proba):
-        assert method(TEST).index.equals(TEST.index) and list(method(TEST)) == list(scores)
+        assert method(TEST).index.equals(TEST.index)
+        assert list(method(TEST)) == list(scores)
     assert model.top_tags(TEST, 1)["tag"].tolist() == scores.idxmax(axis=1)[TEST.index].tolist()
     roles = dict(line.split(": ") for line in model.describe().splitlines())
     assert (roles["id"], roles["plan"], roles["messages"]) == ("identifier", "category, width 3", "number, width 1")
-    assert roles["text"].startswith("text") and roles["opened"] == "date, width 10" and "tags" not in roles
+    assert roles["text"].startswith("text")
+    assert roles["opened"] == "date, width 10"
+    assert "tags" not in roles
     assert {"text: password", "text: locked", "text: sign", "text: rejected"} & set(
         explain(model, tags="login")["feature"]
     )
@@ -47,7 +52,8 @@ def test_tickets_are_learned_and_answered_by_name(model):
 
 def test_it_saves_pickles_and_cross_validates(model, tmp_path):
     for copy in (load_model(save_model(model, tmp_path / "m")), pickle.loads(pickle.dumps(model))):
-        assert copy.top_tags(TEST).equals(model.top_tags(TEST)) and copy.describe() == model.describe()
+        assert copy.top_tags(TEST).equals(model.top_tags(TEST))
+        assert copy.describe() == model.describe()
     assert cross_val_score(TableRanker(PROMPT()), TRAIN, TRAIN["tags"], cv=[(range(200), range(200, 300))])[0] > -0.5
 
 
@@ -75,9 +81,9 @@ def test_a_category_of_many_values_stays_sparse_and_pools_the_rare():
     cells = [f"v{k}" for k in range(60)] * 3 + ["once", "twice", "twice"]
     assert is_sparse(TableEncoder().fit_transform(pd.DataFrame({"c": cells, "n": range(183)})))
     found = coded(cells, ["v7", "twice", "new", None])
-    assert (
-        found.shape == (4, 61) and found["c=v7"].tolist() == [1, 0, 0, 0] and found["c=(rare)"].tolist() == [0, 1, 1, 0]
-    )
+    assert found.shape == (4, 61)
+    assert found["c=v7"].tolist() == [1, 0, 0, 0]
+    assert found["c=(rare)"].tolist() == [0, 1, 1, 0]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,8 @@ def test_a_second_search_leaves_the_first_model_alone(data):
     first, second = (TunedByPROLoss(Pipeline([("m", values[0])]), "m", values, cv=2) for _ in range(2))
     scores = first.fit(X, Y).decision_function(X)
     second.fit(-X, Y)
-    assert (first.decision_function(X) == scores).all() and not hasattr(values[0], "estimator_")
+    assert (first.decision_function(X) == scores).all()
+    assert not hasattr(values[0], "estimator_")
 
 
 def test_a_tuned_precomputed_kernel_is_cut_both_ways(data):

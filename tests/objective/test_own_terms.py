@@ -65,8 +65,10 @@ class Box(Penalty):
 def test_a_users_loss_is_solved_and_certified(data, loss, penalty, form):
     problem = Problem.from_data(form(data[0][:30]), data[1][:30], loss=loss, penalty=penalty)
     found, optimum = solve(problem), problem.to_cvxpy().solve().value
-    assert found.converged and found.lower_bound <= optimum * (1 + 1e-7) <= found.objective * (1 + 2e-7)
-    assert found.solver in ("admm", "lbfgs", "cd") and solve(problem, "clarabel").converged
+    assert found.converged
+    assert found.lower_bound <= optimum * (1 + 1e-7) <= found.objective * (1 + 2e-7)
+    assert found.solver in ("admm", "lbfgs", "cd")
+    assert solve(problem, "clarabel").converged
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -77,7 +79,8 @@ def test_a_users_constraint_is_solved_and_certified(data, loss, ratio, form):
     model = Problem.from_data(*data, loss=loss).to_cvxpy()
     W, b = model.W[:, :-1], model.W[:, -1]
     optimum = model.solve((cp.sum_squares(b) + (1 - ratio) * cp.sum_squares(W)) / 2, [cp.abs(W) <= 0.3]).value
-    assert found.converged and found.lower_bound <= optimum * (1 + 1e-7) <= found.objective * (1 + 2e-7)
+    assert found.converged
+    assert found.lower_bound <= optimum * (1 + 1e-7) <= found.objective * (1 + 2e-7)
 
 
 def test_right_terms_pass_their_checks():
@@ -146,35 +149,39 @@ def projected_gradient(problem, start):
 def test_a_plain_generator_is_a_solver(data):
     problem = Problem.from_data(*data, lam=0.01)
     found = solve_path(problem, [0.003, 0.01], projected_gradient)[1]
-    assert found.solver == "projected_gradient" and found.objective == pytest.approx(
-        literal.optimum(*data, 0.01), rel=1e-3
-    )
+    assert found.solver == "projected_gradient"
+    assert found.objective == pytest.approx(literal.optimum(*data, 0.01), rel=1e-3)
     with pytest.raises(ValueError, match="alpha must be a finite vector"):
         solve(problem, lambda problem: [(found.w, found.alpha[1:])])
     timed = time_solvers(problem, {"mine": projected_gradient, "ours": "auto"})
     lines = plot_convergence(timed, against="seconds").lines
-    assert [line.get_label() for line in lines] == ["mine", "ours"] and lines[0].get_ydata()[-1] == timed["mine"].gap
+    assert [line.get_label() for line in lines] == ["mine", "ours"]
+    assert lines[0].get_ydata()[-1] == timed["mine"].gap
 
 
 def test_the_products_follow_the_order_of_a_users_rows():
     problem = Problem.from_rows([[1.0], [2.0]], [1, 0, 1], [0, 2, 2], [1, 0, 0], [3, 4, 1], n_labels=2)
     A, w, alpha = problem.constraint_matrix(), np.arange(6.0) ** 2, np.array([1.0, -20, 300])
-    assert problem.margins(w) == pytest.approx(A @ w) and problem.adjoint(alpha) == pytest.approx(A.T @ alpha)
+    assert problem.margins(w) == pytest.approx(A @ w)
+    assert problem.adjoint(alpha) == pytest.approx(A.T @ alpha)
 
 
 @pytest.mark.parametrize("terms", [{}, {"loss": "logistic"}, {"loss": "logistic", "penalty": "group"}])
 def test_a_good_start_saves_iterations(data, terms):
     problem = Problem.from_data(*data, lam=5, **terms)
     cold, best = solve(problem), solve(problem, tol=1e-7)
-    assert solve(problem, start=best).n_iter < cold.n_iter / 2 and solve(problem, start=best.w).n_iter < cold.n_iter
+    assert solve(problem, start=best).n_iter < cold.n_iter / 2
+    assert solve(problem, start=best.w).n_iter < cold.n_iter
 
 
 def test_a_constraint_goes_into_a_study(data):
     X, Y = data
     model = ConvexPROMPT(constraints=lambda model: [model.coef >= 0, model.margins >= -1]).fit(X, Y)
-    assert model.coef_.min() > -1e-6 and Problem.from_data(X, Y).margins(model.w_).min() > -1 - 1e-6
+    assert model.coef_.min() > -1e-6
+    assert Problem.from_data(X, Y).margins(model.w_).min() > -1 - 1e-6
     records = run_study(
         {"toy": data}, {"free": ConvexPROMPT(), "ours": PROMPT(tol=1e-8), "tied": model}, 1, progress=False
     )
     free, ours, tied = records["pro_loss"]
-    assert free == pytest.approx(ours, abs=0.01) and tied > free + 0.1
+    assert free == pytest.approx(ours, abs=0.01)
+    assert tied > free + 0.1

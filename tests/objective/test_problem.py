@@ -16,7 +16,8 @@ def test_matrix_costs_and_certificate_are_equation_3(case, weights, intercept, f
     blocks = [literal.with_ones(X) if intercept else X] * (Y.shape[1] + 1)
     A, C = literal.matrix_and_costs(blocks, Y, mask, weights, sample_weight)
     ours = problem.constraint_matrix()
-    assert ours.format == "csr" and literal.same_rows(ours.toarray(), problem.costs, A, C)
+    assert ours.format == "csr"
+    assert literal.same_rows(ours.toarray(), problem.costs, A, C)
     assert problem.n_nonzeros == np.count_nonzero(A)
     w, alpha = rng.normal(size=A.shape[1]), rng.normal(size=len(C))
     clipped = np.clip(alpha, 0, 0.7 * problem.costs)

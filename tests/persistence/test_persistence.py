@@ -66,7 +66,8 @@ def test_settings_and_certificate_are_kept(data, tmp_path):
     X, Y = data
     model = PROMPT(0.5, (1, 2, 1, 1), kernel="precomputed").fit(X @ X.T, Y)
     loaded = load_model(save_model(model, tmp_path / "m"))
-    assert loaded.get_params() == model.get_params() and (loaded.gap_, loaded.history_) == (model.gap_, model.history_)
+    assert loaded.get_params() == model.get_params()
+    assert (loaded.gap_, loaded.history_) == (model.gap_, model.history_)
     assert (loaded.decision_function(X @ X.T) == model.decision_function(X @ X.T)).all()
 
 
@@ -116,7 +117,8 @@ def test_a_failed_save_leaves_the_old_file(saved, data, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
     with pytest.raises(OSError):
         save_model(PROMPT(2).fit(*data), saved)
-    assert saved.read_bytes() == before and os.listdir(saved.parent) == [saved.name]
+    assert saved.read_bytes() == before
+    assert os.listdir(saved.parent) == [saved.name]
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -132,13 +132,15 @@ def importable(name):
 def test_docstring_examples_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failed, attempted = doctest.testmod(importable(module))
-    assert attempted and not failed
+    assert attempted
+    assert not failed
 
 
 @pytest.mark.parametrize("name", REFERENCE)
 def test_each_public_name_is_documented_with_an_example(name):
     text = inspect.getdoc(importable(name))
-    assert re.search(r"^(Parameters|Returns|Attributes)\n---", text, re.MULTILINE) and "Examples\n---" in text
+    assert re.search(r"^(Parameters|Returns|Attributes)\n---", text, re.MULTILINE)
+    assert "Examples\n---" in text
 
 
 @pytest.mark.parametrize(

@@ -28,9 +28,8 @@ def test_the_manifest_lists_every_output():
     assert (COMMITTED / "README.md").read_text("utf-8") == gallery(MANIFEST)
     for name, entry in MANIFEST.items():
         assert (COMMITTED.parent / entry["command"].split()[1]).is_file(), name
-        assert entry["versions"] and all({"prompt-multilabel", "numpy"} <= set(each) for each in entry["versions"]), (
-            name
-        )
+        assert entry["versions"], name
+        assert all({"prompt-multilabel", "numpy"} <= set(each) for each in entry["versions"]), name
     # The seeds must be those that the runner derives from seed 0, for each of ten splits.
     seeds = run_study({"toy": literal.toy(10)}, {"nothing": None}, 10, progress=False)["seed"]
     assert MANIFEST["pro_loss.md"]["seeds"]["learners"] == sorted(seeds)
@@ -59,7 +58,8 @@ def test_a_fresh_run_repeats_the_committed_one(shared, tmp_path, monkeypatch):
     committed = committed.loc[fresh.index]
     # On another machine, rounding can turn a close choice of lam.
     alike = fresh["chosen"] == committed["chosen"]
-    assert len(fresh) == 7 and alike.sum() >= 6
+    assert len(fresh) == 7
+    assert alike.sum() >= 6
     # Methods differ by about 0.01 here, so any wider margin would let one pass for another.
     assert list(fresh["pro_loss"][alike]) == pytest.approx(list(committed["pro_loss"][alike]), abs=2e-3)
 
@@ -75,8 +75,11 @@ def test_an_experiment_takes_a_users_copy_and_says_so(tmp_path, monkeypatch, ord
     copy = ["--copy", "msra", tmp_path / "own.csv", "last:4"]
     run(monkeypatch, "pro_loss", "--datasets", "msra", *copy, "--splits", 1, "--jobs", 1, "--out", tmp_path)
     table, readme = ((tmp_path / name).read_text("utf-8") for name in ("pro_loss.md", "README.md"))
-    assert f"PRO loss, {note}" in table and "local copy: msra" in table and "| 1.019 |" in table
-    assert "--copy msra own.csv last:4" in readme and str(tmp_path) not in readme
+    assert f"PRO loss, {note}" in table
+    assert "local copy: msra" in table
+    assert "| 1.019 |" in table
+    assert "--copy msra own.csv last:4" in readme
+    assert str(tmp_path) not in readme
     if ordered:
         ((train, test),) = half_splits(40, 1)
         expected = -PROMPT(0.1).fit(X[train], Y[train]).score(X[test], Y[test])
@@ -98,7 +101,8 @@ def test_a_spent_budget_marks_a_case_and_stores_nothing(tmp_path):
     from support.benchmark import Benchmark, parser
 
     bench = Benchmark(parser("").parse_args(["--out", str(tmp_path), "--budget", "0.3"]), "waiting")
-    assert bench.result(time.sleep, 600) == {"failure": "not run"} and not bench.path.exists()
+    assert bench.result(time.sleep, 600) == {"failure": "not run"}
+    assert not bench.path.exists()
 
 
 def test_a_benchmark_marks_a_child_that_overruns_or_fails():

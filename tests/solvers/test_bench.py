@@ -50,7 +50,8 @@ def optimum(
 def assert_brackets(problem, best, solvers=SOLVERS):
     for name in (name for name in solvers if not obstacle(SOLVERS.get(name), problem) or name == "auto"):
         found = solve(problem, name)
-        assert found.converged and found.lower_bound - 1e-5 <= best <= found.objective + 1e-5, name
+        assert found.converged, name
+        assert found.lower_bound - 1e-5 <= best <= found.objective + 1e-5, name
         assert certify(problem, found.w, found.alpha)[2] == pytest.approx(found.gap, abs=1e-5), name
 
 
@@ -77,7 +78,8 @@ def test_rows_have_their_own_margins():
 def test_estimators_add_the_offset_and_never_forget_it(model, tmp_path):
     noise, oracle = np.random.default_rng(0).normal(size=X.shape), Y - 0.5
     model = load_model(save_model(model.fit(noise, Y, offset=4 * oracle), tmp_path / "m"))
-    assert model.score(X, Y, offset=4 * oracle) > -0.1 and (model.predict(X, offset=9 * oracle) == (Y > 0)).all()
+    assert model.score(X, Y, offset=4 * oracle) > -0.1
+    assert (model.predict(X, offset=9 * oracle) == (Y > 0)).all()
     with pytest.raises(ValueError, match="fitted with an offset"):
         model.predict(X)
 
@@ -98,7 +100,8 @@ def test_bounds_hold_exactly_at_the_true_optimum(lower, upper, tmp_path):
         ["admm", "dcd", "lbfgs", "stream", "clarabel"],
     )
     model = load_model(save_model(PROMPT(penalty=penalty).fit(X, Y), tmp_path / "m"))
-    assert ((low <= model.coef_) & (model.coef_ <= high)).all() and (model.penalty.upper == upper).all()
+    assert ((low <= model.coef_) & (model.coef_ <= high)).all()
+    assert (model.penalty.upper == upper).all()
 
 
 def graph_term(W):
@@ -169,14 +172,17 @@ def subgradient(problem, start, rng):
 
 def test_weights_alone_get_a_true_gap():
     found = solve(Problem.from_data(X, Y), subgradient, tol=0.05)
-    assert found.converged and found.lower_bound <= optimum() <= found.objective
+    assert found.converged
+    assert found.lower_bound <= optimum() <= found.objective
     assert certify(Problem.from_data(X, Y), found.w, found.alpha)[1] == pytest.approx(found.lower_bound)
 
 
 def test_a_callback_sees_every_iteration_and_can_stop_the_solve():
     problem, seen = Problem.from_data(X, Y), []
     found = solve(problem, "dcd", 1e-9, callback=lambda now: seen.append((now.n_iter, now.w)) or now.n_iter == 7)
-    assert [n for n, _ in seen] == list(range(1, 8)) and found.n_iter == 7 and not found.converged
+    assert [n for n, _ in seen] == list(range(1, 8))
+    assert found.n_iter == 7
+    assert not found.converged
     assert found.objective <= problem.objective(seen[-1][1]) + 1e-9
     with pytest.warns(ConvergenceWarning, match="time_limit"):
         assert solve(problem, "dcd", time_limit=1e-9).n_iter == 1
@@ -191,9 +197,11 @@ def test_a_raw_trace_has_every_iterate_and_seeds_give_bands(monkeypatch):
     points = itertools.islice(subgradient(problem, np.zeros(30), np.random.default_rng(1)), 20)
     trace = found["SGD"][1].trace
     assert [check.objective for check in trace] == pytest.approx(list(map(problem.objective, points)))
-    assert trace[-1].passes == 10 and (np.diff([check.objective for check in trace]) > 0).any()
+    assert trace[-1].passes == 10
+    assert (np.diff([check.objective for check in trace]) > 0).any()
     ax = plot_convergence(found, Figure().subplots(), against="passes", show="excess", optimum=0)
-    assert len(ax.collections) == 2 and ax.lines[0].get_ydata()[0] > ax.lines[0].get_ydata()[-1] > optimum()
+    assert len(ax.collections) == 2
+    assert ax.lines[0].get_ydata()[0] > ax.lines[0].get_ydata()[-1] > optimum()
 
 
 @pytest.mark.parametrize("loss, penalty", [("hinge", "l1"), ("squared_hinge", "group"), ("logistic", "l2")])

@@ -31,7 +31,8 @@ def assert_certified(problem, found, terms):
     A, C, width = problem.constraint_matrix().toarray(), problem.costs, problem.n_labels + 1
     P = literal.family_objective(A, C, found.lam, cp.Constant(found.w), width, *terms).value
     D = literal.family_bound(A, C, found.lam, found.alpha, width, *terms)
-    assert found.converged and (found.objective, found.lower_bound) == pytest.approx((P, D), rel=1e-7, abs=1e-9)
+    assert found.converged
+    assert (found.objective, found.lower_bound) == pytest.approx((P, D), rel=1e-7, abs=1e-9)
 
 
 @pytest.mark.parametrize("terms", FAMILY, ids=str)
@@ -50,7 +51,8 @@ def test_every_solver_brackets_the_outside_optimum(terms):
     for each, solver in solves:
         found = solve(each, solver)
         assert_certified(each, found, terms)
-        assert found.lower_bound <= optimum * (1 + 1e-6) and optimum * (1 - 1e-6) <= found.objective, solver
+        assert found.lower_bound <= optimum * (1 + 1e-6), solver
+        assert optimum * (1 - 1e-6) <= found.objective, solver
     assert certify(problem, found.w, found.alpha)[1] == pytest.approx(found.lower_bound)
     assert certify(problem, found.w, 5 * found.alpha - 0.1)[1] <= optimum
 
@@ -66,7 +68,8 @@ def test_degenerate_problems(case, terms, form):
     if problem.n_constraints:
         assert_certified(problem, found, terms)
     else:
-        assert found.converged and found.objective == 0
+        assert found.converged
+        assert found.objective == 0
 
 
 @pytest.mark.parametrize(
@@ -91,7 +94,9 @@ def test_zeros_are_exact(loss, solver):
         PROMPT(lam, solver=solver, loss=loss, penalty=each).fit(features, grades).coef_
         for each in ("l1", "group", "nuclear")
     )
-    assert l1.any() and not l1[:, 2:].any() and np.flatnonzero(group.any(axis=0)).tolist() == [0, 1]
+    assert l1.any()
+    assert not l1[:, 2:].any()
+    assert np.flatnonzero(group.any(axis=0)).tolist() == [0, 1]
     assert np.linalg.matrix_rank(nuclear) == 2
 
 
@@ -101,14 +106,16 @@ def test_the_default_grid_starts_where_the_first_weight_leaves_zero(terms, facto
     problem = posed(*terms, lambda features: factor * features)
     first = default_lams(problem)[0]
     before, after = (solve(problem.with_lam(lam), tol=1e-6).w.reshape(4, -1)[:, :-1] for lam in (first, 1.35 * first))
-    assert not before.any() and after.any()
+    assert not before.any()
+    assert after.any()
 
 
 def test_a_search_uses_that_grid_and_spans_its_candidates():
     terms = {"loss": "logistic", "penalty": "group"}
     assert PROMPTCV(cv=2, **terms).fit(X, Y).lams_.tolist() == default_lams(Problem.from_data(X, Y, **terms))
     lams = PROMPTCV(cv=2, loss="logistic", candidates=[{}, {"penalty": "group"}]).fit(X, Y).lams_
-    assert lams[0] == pytest.approx(1e-4) and lams[-1] >= 100
+    assert lams[0] == pytest.approx(1e-4)
+    assert lams[-1] >= 100
 
 
 @pytest.mark.parametrize("loss", literal.LOSSES)

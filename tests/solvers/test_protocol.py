@@ -56,7 +56,8 @@ def test_a_refusal_advises_only_solvers_that_would_accept(data, monkeypatch):
         with pytest.raises(ValueError) as refusal:
             solve(problem, name)
         advised = re.findall("'(\\w+)'", str(refusal.value))[1:]
-        assert advised and all(solve(problem, other).converged for other in advised if other != "ecos")
+        assert advised
+        assert all(solve(problem, other).converged for other in advised if other != "ecos")
 
 
 @pytest.mark.parametrize("own_blocks", [False, True])

@@ -37,7 +37,8 @@ SOLVERS = ["auto", "dcd", "admm", "ipm", "osqp", ECOS, "clarabel"]
 def assert_certified(problem, found, tol=1e-3, rel=1e-8):
     """Recompute the certificate from the explicit matrix."""
     A, C = problem.constraint_matrix(), problem.costs
-    assert (found.alpha >= 0).all() and (found.alpha <= found.lam * C * (1 + 1e-12)).all()
+    assert (found.alpha >= 0).all()
+    assert (found.alpha <= found.lam * C * (1 + 1e-12)).all()
     P, D = literal.primal(A, C, found.lam, found.w), found.alpha.sum() - np.sum((A.T @ found.alpha) ** 2) / 2
     assert (found.objective, found.lower_bound) == pytest.approx((P, D), rel=rel, abs=1e-10)
     assert found.gap == pytest.approx((P - D) / P if P else 0, abs=rel)
@@ -95,7 +96,8 @@ def test_stopping_short_warns_with_the_gap(data, solver):
     problem = Problem.from_data(*data, lam=50)
     with pytest.warns(ConvergenceWarning, match="duality gap of .* above tol"):
         found = solve(problem, solver, tol=1e-8, max_iter=2)
-    assert not found.converged and found.objective <= problem.objective(0 * found.w) + 1e-9
+    assert not found.converged
+    assert found.objective <= problem.objective(0 * found.w) + 1e-9
     assert_certified(problem, found, 1e-8)
 
 
@@ -110,7 +112,8 @@ def test_a_path_keeps_the_order_asked_for(data, solver):
 
 def test_warm_starts_save_iterations():
     first, second = solve_path(Problem.from_data(*literal.toy(300, 20, 6)), [1, 1.01], "admm")
-    assert second.n_iter < first.n_iter / 2 and second.converged
+    assert second.n_iter < first.n_iter / 2
+    assert second.converged
     assert first.lower_bound <= second.objective <= 1.011 * first.objective
 
 
@@ -139,7 +142,8 @@ def test_auto_changes_over_when_it_stalls(monkeypatch):
     monkeypatch.setattr(auto, "plan", lambda *_, **__: stages)
     problem = Problem.from_data(X + 100, Y, lam=100)
     found = solve(problem)
-    assert (found.history[0].solver, found.solver) == ("dcd", "admm") and found.converged
+    assert (found.history[0].solver, found.solver) == ("dcd", "admm")
+    assert found.converged
     assert found.objective == pytest.approx(literal.optimum(X + 100, Y, 100), rel=1e-3)
     assert_certified(problem, found)
 
@@ -192,8 +196,10 @@ def test_reference_optima(shared, row):
     X, Y, X_test, Y_test = reference(shared, known["problem"])
     problem = Problem.from_data(X, Y, float(known["lam"]))
     found, lower, upper = solve(problem), float(known["lower_bound"]), float(known["upper_bound"])
-    assert problem.n_constraints == int(known["n_constraints"]) and found.converged
-    assert found.lower_bound <= upper + 1e-5 and lower - 1e-5 <= found.objective <= upper / (1 - 1e-3)
+    assert problem.n_constraints == int(known["n_constraints"])
+    assert found.converged
+    assert found.lower_bound <= upper + 1e-5
+    assert lower - 1e-5 <= found.objective <= upper / (1 - 1e-3)
     assert found.lower_bound >= lower * (1 - 1e-3)
     # The objective again, from the weights that were returned.
     rows, outputs = problem.rows(), literal.with_ones(X) @ found.w.reshape(Y.shape[1] + 1, -1).T
@@ -254,7 +260,8 @@ def test_a_timestamp_column_is_solved_or_named(shape):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         found = solve(Problem.from_data(table, Y))
-    assert found.n_iter < 2000 and found.objective < 1.02 * solve(Problem.from_data(X, Y)).objective
+    assert found.n_iter < 2000
+    assert found.objective < 1.02 * solve(Problem.from_data(X, Y)).objective
     assert found.converged or ("column 'opened'" in str(caught[0].message) and "'auto'" not in str(caught[0].message))
 
 

@@ -43,7 +43,8 @@ def test_its_certificate_is_the_literal_one_at_any_step(case, weights, loss, thi
 @pytest.mark.parametrize(("lam", "tol", "n_jobs"), [(1e-3, 1e-3, 1), (1, 1e-3, 2), (30, 1e-3, 1), (1, 1e-5, 1)])
 def test_it_brackets_the_outside_optimum(data, lam, tol, n_jobs):
     found = solve(Problem.from_data(*data, lam), "stream", tol, n_jobs=n_jobs)
-    assert found.gap <= tol and found.lower_bound - 1e-7 <= literal.optimum(*data, lam) <= found.objective + 1e-7
+    assert found.gap <= tol
+    assert found.lower_bound - 1e-7 <= literal.optimum(*data, lam) <= found.objective + 1e-7
 
 
 def test_the_adjacent_surrogate_own_rows_and_a_path(data):
@@ -51,7 +52,8 @@ def test_the_adjacent_surrogate_own_rows_and_a_path(data):
     for problem in (adjacent, Problem.from_rows(data[0], *(each[::-1] for each in adjacent.rows()), n_labels=4)):
         for found in solve_path(problem, [0.1, 1], "stream"):
             checked = certify(problem.with_lam(found.lam), found.w, found.alpha)
-            assert found.converged and checked == pytest.approx((found.objective, found.lower_bound, found.gap))
+            assert found.converged
+            assert checked == pytest.approx((found.objective, found.lower_bound, found.gap))
 
 
 @pytest.mark.parametrize(("width", "dtype"), [(3, np.float32), (64, np.float64), (601, np.float32)])
@@ -74,8 +76,11 @@ def test_many_labels_never_become_an_array(all_is_large, monkeypatch):
     stored = solve(problem := Problem.from_data(X, Y.toarray()), "dcd")
     monkeypatch.setattr("prompt_opt.targets.grades.MAX_DENSE_CELLS", 0)
     found = solve(problem := Problem.from_data(X, Y))
-    assert found.solver == "stream" and found.converged and "label_at" not in vars(problem.pairs)
-    assert found.lower_bound <= stored.objective and stored.lower_bound <= found.objective
+    assert found.solver == "stream"
+    assert found.converged
+    assert "label_at" not in vars(problem.pairs)
+    assert found.lower_bound <= stored.objective
+    assert stored.lower_bound <= found.objective
     assert problem.objective(found.w) == pytest.approx(found.objective)
     monkeypatch.setattr(certificate, "MAX_MULTIPLIERS", 1000)
     with pytest.raises(ValueError, match="multipliers are past the limit"):
@@ -85,7 +90,8 @@ def test_many_labels_never_become_an_array(all_is_large, monkeypatch):
 def test_a_stalled_stream_gives_way_where_the_multipliers_fit(all_is_large, monkeypatch, data):
     monkeypatch.setattr(auto, "PATIENCE", 10)
     found = solve(Problem.from_data(*data, 1000), tol=1e-6)
-    assert found.converged and found.history[0].solver == "stream" != found.solver
+    assert found.converged
+    assert found.history[0].solver == "stream" != found.solver
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])
@@ -100,7 +106,9 @@ def test_a_mapped_or_narrow_x_is_not_copied(dtype, tmp_path, monkeypatch):
     scores = model.fit(mapped, Y).decision_function(mapped)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert model.solver_ == "stream" and model.converged_ and peak < X.nbytes / 2
+    assert model.solver_ == "stream"
+    assert model.converged_
+    assert peak < X.nbytes / 2
     assert np.allclose(scores, mapped.astype(float) @ model.coef_.T + model.intercept_)
 
 
@@ -110,7 +118,8 @@ def test_a_fit_goes_on_from_where_it_stopped(data, solver):
     with pytest.warns(ConvergenceWarning):
         model = PROMPT(solver=solver, max_iter=whole.n_iter_ // 2, warm_start=True).fit(*data)
     stopped = model.objective_
-    assert model.set_params(max_iter=None).fit(*data).converged_ and model.history_[0].objective <= stopped
+    assert model.set_params(max_iter=None).fit(*data).converged_
+    assert model.history_[0].objective <= stopped
     with pytest.raises(ValueError, match="warm start needs the same"):
         model.fit(data[0][:, :2], data[1])
 
@@ -125,7 +134,9 @@ def test_ctrl_c_keeps_a_certified_point_only_under_warm_start(data):
     for model in (kept := PROMPT(100, solver=Stopped(), warm_start=True)), (lost := PROMPT(100, solver=Stopped())):
         with pytest.raises(KeyboardInterrupt):
             model.fit(*data)
-    assert not hasattr(lost, "w_") and not kept.converged_ and kept.predict(data[0]).shape == data[1].shape
+    assert not hasattr(lost, "w_")
+    assert not kept.converged_
+    assert kept.predict(data[0]).shape == data[1].shape
     assert kept.objective_ == pytest.approx(Problem.from_data(*data, 100).objective(kept.w_))
     assert kept.set_params(solver="stream").fit(*data).converged_
 

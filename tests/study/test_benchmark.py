@@ -18,7 +18,8 @@ def test_only_the_users_method_is_run(shared, rivals_cannot_run):
     found = run_benchmark({"Mine": PROMPT(0.01)}, ["painting"], 2, progress=False).set_index(["method", "split"])
     stored = pd.concat(load_study(path.parent, path.stem) for path in stored_runs())
     stored = stored[(stored["dataset"] == "painting") & (stored["split"] < 2) & stored["method"].isin(DEFAULT_RIVALS)]
-    assert len(found) == 2 * (1 + len(DEFAULT_RIVALS)) and (found["status"] == "ok").all()
+    assert len(found) == 2 * (1 + len(DEFAULT_RIVALS))
+    assert (found["status"] == "ok").all()
     assert (
         found["pro_loss"].drop("Mine", level="method").to_dict()
         == stored.set_index(["method", "split"])["pro_loss"].to_dict()
@@ -29,4 +30,7 @@ def test_the_command_joins_it_too(shared, rivals_cannot_run, tmp_path, capsys):
     flags = "compare painting --benchmark --methods prompt_opt.baselines:MLLS --splits 2 --jobs 1 --out"
     assert main([*flags.split(), str(tmp_path)]) == 0
     out, err = capsys.readouterr()
-    assert "MLLS" in out and "LambdaMART" in out and "failed" not in out and "Reused" in err
+    assert "MLLS" in out
+    assert "LambdaMART" in out
+    assert "failed" not in out
+    assert "Reused" in err

@@ -22,7 +22,8 @@ def test_stratified_splits_spread_the_rarest_label(folds):
 def test_a_group_is_on_one_side(stratify):
     groups = np.arange(120) % 11
     for train, test in make_splits(Y, 3, groups=groups, stratify=stratify):
-        assert len(test) and not set(groups[train]) & set(groups[test])
+        assert len(test)
+        assert not set(groups[train]) & set(groups[test])
 
 
 def test_the_corrected_test_widens_scipys():
@@ -34,4 +35,5 @@ def test_the_corrected_test_widens_scipys():
 def test_a_grid_of_several_parameters():
     X = np.random.default_rng(0).normal(size=(120, 2))
     search = tuned(PROMPT(), {"lam": [1e-3, 3], "kernel": ["linear", "rbf"]}).fit(X, np.abs(X) > 0.7)[-1]
-    assert search.best_params_ == {"kernel": "rbf", "lam": 3} and search.cv_losses_.shape == (4, 3)
+    assert search.best_params_ == {"kernel": "rbf", "lam": 3}
+    assert search.cv_losses_.shape == (4, 3)

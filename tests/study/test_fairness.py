@@ -58,7 +58,8 @@ def from_a_factory(j):
 def test_methods_that_differ_only_in_hidden_state_never_share_a_run(make, tmp_path):
     together = study({"d": (X, Y)}, {"good": make(0), "bad": make(3)}, 1)["pro_loss"].tolist()
     in_turn = [study({"d": (X, Y)}, {"same name": make(j)}, 1, store=tmp_path)["pro_loss"][0] for j in (0, 3)]
-    assert together == in_turn and together[0] < 0.5 < 1 < together[1]
+    assert together == in_turn
+    assert together[0] < 0.5 < 1 < together[1]
 
 
 def test_methods_that_are_described_alike_still_get_a_run_each():
@@ -110,7 +111,8 @@ def test_holms_correction_follows_its_definition():
 
 
 def test_a_tuned_method_is_not_captioned_as_untuned():
-    assert is_tuned_by_us(tuned(RankSVM())) and not is_tuned_by_us(RankSVM())
+    assert is_tuned_by_us(tuned(RankSVM()))
+    assert not is_tuned_by_us(RankSVM())
 
 
 def test_simulated_orders_do_not_depend_on_the_order_of_sums():

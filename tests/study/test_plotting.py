@@ -16,7 +16,8 @@ def ax():
 
 def test_convergence_ends_at_the_certified_gap(data, ax):
     model = PROMPT().fit(*data)
-    assert plot_convergence(model, ax) is ax and ax.lines[0].get_xydata()[-1].tolist() == [model.n_iter_, model.gap_]
+    assert plot_convergence(model, ax) is ax
+    assert ax.lines[0].get_xydata()[-1].tolist() == [model.n_iter_, model.gap_]
 
 
 def test_the_curve_is_lowest_at_the_chosen_lam(data):
@@ -35,7 +36,8 @@ def test_an_instance_is_sorted_and_its_names_stay_text(ax):
     drawing = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         ax.figure.savefig(drawing, format="svg")
-    assert [bar.get_width() for bar in ax.patches] == [2, 0.5, -1] and ">$x$<" in drawing.getvalue()
+    assert [bar.get_width() for bar in ax.patches] == [2, 0.5, -1]
+    assert ">$x$<" in drawing.getvalue()
 
 
 def test_a_path_shows_each_features_weight(data):
@@ -45,7 +47,8 @@ def test_a_path_shows_each_features_weight(data):
         line.get_label(): line.get_ydata() for line in plot_path(problem, path, label=1, feature_names="vwxyz").lines
     }
     W = path[-1].w.reshape(5, 6)
-    assert [lines[name][-1] for name in "vwxyz"] == (W[1] - W[4])[:5].tolist() and not any(y[0] for y in lines.values())
+    assert [lines[name][-1] for name in "vwxyz"] == (W[1] - W[4])[:5].tolist()
+    assert not any(y[0] for y in lines.values())
 
 
 def test_the_lines_of_a_race_differ_without_their_colours(data):

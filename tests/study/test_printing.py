@@ -73,10 +73,13 @@ def test_only_means_that_would_print_alike_get_more_digits():
 
 def test_names_stay_text_unless_latex_is_asked_for():
     table = Table("t", ["a_b & c%", "$x$"], [["[1]", "a|b"], ["$x$ versus 1e-3", "1e-03"]])
-    assert r"a\_b \& c\% & \$x\$ \\" in table.latex() and r"{[}1{]} & a\textbar{}b" in table.latex()
-    assert r"| \$x\$ |" in table.markdown() and r"a\|b" in table.markdown()
+    assert r"a\_b \& c\% & \$x\$ \\" in table.latex()
+    assert r"{[}1{]} & a\textbar{}b" in table.latex()
+    assert r"| \$x\$ |" in table.markdown()
+    assert r"a\|b" in table.markdown()
     named = table.latex(latex_names={"$x$": r"$\ell_1$"})
-    assert r"c\% & $\ell_1$ \\" in named and r"$\ell_1$ versus 1e-3 & $1{\times}10^{-3}$ \\" in named
+    assert r"c\% & $\ell_1$ \\" in named
+    assert r"$\ell_1$ versus 1e-3 & $1{\times}10^{-3}$ \\" in named
 
 
 def test_each_table_has_rules_and_a_label_of_its_own(tmp_path):
@@ -140,12 +143,14 @@ def test_the_tables_compile_and_fit_their_page(tmp_path, columns, packages, widt
     body = r"\clearpage".join(floats)
     (tmp_path / "paper.tex").write_text(f"{opening}\\begin{{document}}\n{body}\n\\end{{document}}")
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True)
-    assert not re.findall(rb"^!.*|Overfull.*|Float too large.*", done.stdout, re.MULTILINE) and done.returncode == 0
+    assert not re.findall(rb"^!.*|Overfull.*|Float too large.*", done.stdout, re.MULTILINE)
+    assert done.returncode == 0
 
 
 def test_no_committed_caption_has_a_name_from_the_code():
     captions = [found for path in COMMITTED.glob("*.tex") for found in re.findall(r"\\caption.*", path.read_text())]
-    assert captions and not [each for each in captions if re.search(r"\\_|\blam\b|\bstd\b|\.md|grave|-{}-", each)]
+    assert captions
+    assert not [each for each in captions if re.search(r"\\_|\blam\b|\bstd\b|\.md|grave|-{}-", each)]
 
 
 def texts(figure):
@@ -164,10 +169,14 @@ def test_figures_are_as_wide_as_a_page_with_nothing_cut_off(tmp_path):
     for figure in (loss_terms_figure(records), cd_figure(records, ["pro_loss", "ndcg"], list(records["method"][:2]))):
         content = save_figure(figure, tmp_path / "figure", ["pdf"])[0].read_bytes()
         drawn = figure.get_tightbbox()
-        assert figure.get_figwidth() == 6.5 and 0 <= drawn.x0 < drawn.x1 <= 6.5 and not figure.texts
-        assert b"/CIDFontType2" in content and b"/Type3" not in content
+        assert figure.get_figwidth() == 6.5
+        assert 0 <= drawn.x0 < drawn.x1 <= 6.5
+        assert not figure.texts
+        assert b"/CIDFontType2" in content
+        assert b"/Type3" not in content
 
 
 def test_the_committed_figures_have_truetype_fonts_and_a_pages_width():
     contents = [path.read_bytes() for path in COMMITTED.glob("*.pdf")]
-    assert contents and all(b"/Type3" not in each and b"/MediaBox [ 0 0 468 " in each for each in contents)
+    assert contents
+    assert all(b"/Type3" not in each and b"/MediaBox [ 0 0 468 " in each for each in contents)

@@ -59,18 +59,19 @@ def test_an_edit_to_any_file_behind_a_method_is_noticed(tmp_path, monkeypatch, c
 
     first = hamming()
     files[edited] += "  # a remark"
-    assert hamming() == first and "Reused 2 of 2 runs" in capsys.readouterr().err
+    assert hamming() == first
+    assert "Reused 2 of 2 runs" in capsys.readouterr().err
     files[edited] = files[edited].replace(" 1", " -1")
-    assert hamming() == pytest.approx(1 - first) and "Reused" not in capsys.readouterr().err
+    assert hamming() == pytest.approx(1 - first)
+    assert "Reused" not in capsys.readouterr().err
 
 
 def test_code_with_no_file_is_never_reused(tmp_path, capsys):
     for level in (1, -1):
         exec(METHOD.format(call=""), names := {"__name__": "notebook", "level": lambda level=level: level})
         records = study(tmp_path, {"mine": names["Mine"]()})
-        assert "no source file" in capsys.readouterr().err and records["pro_loss_terms_2"][0] == pytest.approx(
-            float(level < 0), abs=0.1
-        )
+        assert "no source file" in capsys.readouterr().err
+        assert records["pro_loss_terms_2"][0] == pytest.approx(float(level < 0), abs=0.1)
 
 
 def test_another_version_of_ours_is_not_reused(tmp_path, monkeypatch, no_fits):
@@ -96,7 +97,8 @@ def test_a_new_metric_or_parameter_needs_no_new_fit(tmp_path, monkeypatch, no_fi
     records = study(
         tmp_path, {"PROMPT": model}, metrics={"pro_loss": pro_loss, "mean": lambda Y, scores: scores.mean()}
     )
-    assert records["pro_loss"].tolist() == expected["pro_loss"].tolist() and "coverage" not in records
+    assert records["pro_loss"].tolist() == expected["pro_loss"].tolist()
+    assert "coverage" not in records
     changed = study(tmp_path, {"PROMPT": model}, metrics={"mean": lambda Y, scores: scores.mean() + 1})
     assert changed["mean"].tolist() == (records["mean"] + 1).tolist()
 
@@ -105,9 +107,11 @@ def test_a_new_metric_or_parameter_needs_no_new_fit(tmp_path, monkeypatch, no_fi
 def test_stores_of_every_format_open_and_resume(tmp_path, version):
     store = shutil.copytree(FIXTURES / f"study-{version}", tmp_path / "store")
     records = load_study(store)
-    assert records["status"].tolist() == ["ok", "failed"] and "no luck" in records["error"][1]
+    assert records["status"].tolist() == ["ok", "failed"]
+    assert "no luck" in records["error"][1]
     assert records["pro_loss"][0] == pytest.approx(study(None, splits=1)["pro_loss"][0], abs=1e-9)
-    assert Summary(records, "pro_loss").lower_is_better and not Summary(records, "macro_auc").lower_is_better
+    assert Summary(records, "pro_loss").lower_is_better
+    assert not Summary(records, "macro_auc").lower_is_better
     compact_study(store)
     pd.testing.assert_frame_equal(load_study(store), records, check_like=True)
     assert study(store)["status"].tolist() == ["ok", "ok"]
@@ -127,7 +131,8 @@ def test_another_study_of_the_same_runs_changes_no_number(tmp_path, other):
 def test_a_compact_study_is_one_file_and_loses_nothing(tmp_path, no_fits):
     records = study(tmp_path, splits=3)
     path = compact_study(tmp_path)
-    assert list(tmp_path.rglob("*.json*")) == [path] and len(path.read_text().splitlines()) == 4
+    assert list(tmp_path.rglob("*.json*")) == [path]
+    assert len(path.read_text().splitlines()) == 4
     pd.testing.assert_frame_equal(load_study(tmp_path), records)
     no_fits()
     study(tmp_path, splits=1)

@@ -41,9 +41,8 @@ def test_agreement_with_scipy_and_scikit_posthocs():
     assert wilcoxon_test(*RANDOM.T[:2]).p_value == pytest.approx(stats.wilcoxon(*RANDOM.T[:2]).pvalue)
     result = nemenyi(RANDOM)
     apart = np.abs(np.subtract.outer(result.mean_ranks, result.mean_ranks)) > result.critical_difference
-    assert apart.any() and (apart == (scikit_posthocs.posthoc_nemenyi_friedman(pd.DataFrame(RANDOM)) < 0.05)).all(
-        axis=None
-    )
+    assert apart.any()
+    assert (apart == (scikit_posthocs.posthoc_nemenyi_friedman(pd.DataFrame(RANDOM)) < 0.05)).all(axis=None)
 
 
 def test_degenerate_results():
@@ -73,7 +72,7 @@ def test_the_note_gives_the_fewest_sets_on_which_a_test_can_be_won(n_rivals, few
     def table(n_sets):
         rows = [(f"set{i}", f"m{k}", 0, "ok", 1 + k * (i + 1)) for i in range(n_sets) for k in range(n_rivals + 1)]
         records = pd.DataFrame(rows, columns=["dataset", "method", "split", "status", "pro_loss"])
-        return wilcoxon_table(records, [("m0", f"m{k + 1}") for k in range(n_rivals)], ["pro_loss"])
+        return wilcoxon_table(records, [("m0", f"m{k + 1}") for k in range(n_rivals)], ["pro_loss"], "Tests")
 
     assert f"fewer than {fewest} sets" in table(fewest).notes[0]
     assert table(fewest).rows[0][1].startswith("win")

@@ -79,7 +79,8 @@ def test_a_record_is_the_run_done_by_hand(data):
     train, test = half_splits(60, 2)[1]
     expected = pro_loss(Y[test], PROMPT(random_state=0).fit(X[train], Y[train]).decision_function(X[test]))
     assert records.set_index(["method", "split"])["pro_loss"]["PROMPT", 1] == expected
-    assert (records["status"] == "ok").all() and sorted([*train, *test]) == list(range(60))
+    assert (records["status"] == "ok").all()
+    assert sorted([*train, *test]) == list(range(60))
     own = study({"PROMPT": PROMPT()}, KFold(3), metrics={"rows": lambda Y, scores: len(Y)})
     assert own["rows"].tolist() == [20] * 3
 
@@ -109,7 +110,9 @@ def test_a_failure_is_recorded_marked_and_not_ranked(crash):
     records = study({"bad": Broken(crash), "good": PROMPT()}, 1, n_jobs=2 if crash else 1)
     assert records["status"].tolist() == ["failed", "ok"]
     text = comparison_table(Summary(records, "pro_loss")).markdown()
-    assert "failed (0 of 1" in text and "Not ranked" in text and "**" not in text
+    assert "failed (0 of 1" in text
+    assert "Not ranked" in text
+    assert "**" not in text
 
 
 @pytest.mark.slow
@@ -120,9 +123,11 @@ def test_a_killed_study_resumes(tmp_path):
             time.sleep(0.02)
         child.kill()
     before = stored(tmp_path)
-    assert len(before) >= 3 and "missing" in set(load_study(tmp_path)["status"])
+    assert len(before) >= 3
+    assert "missing" in set(load_study(tmp_path)["status"])
     assert (study({"slow": Slow()}, 20, store=tmp_path)["status"] == "ok").all()
-    assert before.items() <= stored(tmp_path).items() and len(stored(tmp_path)) == 20
+    assert before.items() <= stored(tmp_path).items()
+    assert len(stored(tmp_path)) == 20
 
 
 @pytest.mark.slow
@@ -152,7 +157,8 @@ def test_dask_survives_a_killed_worker(tmp_path):
                 records = running.result(timeout=240)
             hazards = {"crash": Broken(True), "hang": Hanging(), "good": Instant()}
             endings = study(hazards, 1, metrics=["coverage"], scheduler=cluster.scheduler_address, time_limit=2)
-            assert endings["status"].tolist() == ["failed", "failed", "ok"] and workers[1].poll() is None
+            assert endings["status"].tolist() == ["failed", "failed", "ok"]
+            assert workers[1].poll() is None
         finally:
             for worker in workers:
                 worker.kill()
@@ -187,7 +193,8 @@ def test_a_costly_method_may_have_fewer_splits_and_is_marked():
 def test_a_run_that_exits_or_hangs_fails_alone():
     assert study({"exit": Leaving(), "good": PROMPT()}, 1)["status"].tolist() == ["failed", "ok"]
     records = study({"hang": Hanging(), "good": Instant()}, 1, metrics=["coverage"], time_limit=2)
-    assert records["status"].tolist() == ["failed", "ok"] and "limit of 2 seconds" in records["error"][0]
+    assert records["status"].tolist() == ["failed", "ok"]
+    assert "limit of 2 seconds" in records["error"][0]
 
 
 def test_a_scheduler_with_no_workers_or_that_is_lost(monkeypatch, capsys):
@@ -218,5 +225,7 @@ def test_one_rule_decides_what_a_learner_is_given(capsys):
         "ours, searched": GridSearchCV(make_pipeline(PROMPT(random_state=0)), {}, cv=KFold(2)),
     }
     losses = study(methods, 1)["pro_loss"].tolist()
-    assert len(set(losses[:4])) == 1 and losses[4] < 1 and losses[5] == losses[6]
+    assert len(set(losses[:4])) == 1
+    assert losses[4] < 1
+    assert losses[5] == losses[6]
     assert "without the order: bare, subclassed, piped, searched, ridge." in capsys.readouterr().err

@@ -30,7 +30,8 @@ NAMES = {"item": "photo", "label": "tree", "rating": "stars", "rater": "who"}
 )
 def test_raters_are_combined(options, first, second):
     grades = grades_from_ratings(LONG, **NAMES, **options)
-    assert list(grades) == ["ash", "elm", "oak"] and list(grades.index) == ["a", "b"]
+    assert list(grades) == ["ash", "elm", "oak"]
+    assert list(grades.index) == ["a", "b"]
     np.testing.assert_allclose(grades, [first, [np.nan, second, np.nan]])
 
 

@@ -59,7 +59,8 @@ def test_ranks_keep_their_names_and_mask():
 def test_tags_as_public_tables_write_them(cell, empty):
     column = pd.Series([cell, empty], dtype=object)
     grades = Grades.of(column)
-    assert grades.label_names == ["elm", "oak"] and grades.values.tolist() == [[1, 1], [0, 0]]
+    assert grades.label_names == ["elm", "oak"]
+    assert grades.values.tolist() == [[1, 1], [0, 0]]
     assert grades_from_tags(column, ordered_tags=True)[0].tolist() == [[1, 2], [0, 0]]
 
 

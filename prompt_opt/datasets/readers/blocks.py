@@ -38,10 +38,10 @@ def _text_blocks(start: File, stream: IO[bytes], may_be_one_column: bool) -> Ite
     if start.kind == "csv":
         dialect, found, first_line = dialect_and_head(pending, writing, may_be_one_column)
         head = "".join(islice(lines_of(pending), first_line - 1))
-        writing = replace(writing, separator=dialect.delimiter, header_rows=found.count)
+        writing = replace(writing, usual_separator=dialect.delimiter, header_rows=found.n_rows)
     elif start.kind == "arff":
-        while not (declared := re.search(r"(?im)^[ \t]*@data.*\n", pending)) and (piece := next(pieces, "")):
-            pending += piece
+        while not (declared := re.search(r"(?im)^[ \t]*@data.*\n", pending)) and (more := next(pieces, "")):
+            pending += more
         head = pending[: declared.end() if declared else None]
     elif start.kind == "svmlight" and (counts := re.match(r" *\d+ +\d+ +\d+ *\n", pending)):
         head = counts[0]

@@ -20,7 +20,8 @@ import pandas as pd
 from prompt_opt.common.cells import MISSING, is_blank, is_numeric, mark_named
 from prompt_opt.common.tables import distinct_names
 from prompt_opt.datasets.readers.files import DataError, Writing, check_shape
-from prompt_opt.datasets.readers.grid import SAMPLE_ROWS, CellRows, Head, check_widths, finished, head_of, is_filled
+from prompt_opt.datasets.readers.grid import check_widths, finished, is_filled
+from prompt_opt.datasets.readers.header import SAMPLE_ROWS, CellRows, Head, head_of
 
 SEPARATORS = "\t;,|"
 ONE_COLUMN = "\x1f"  # a separator that no text has
@@ -90,8 +91,8 @@ def _separator(text: str, has_header: bool, may_be_one_column: bool) -> str:
 
 def dialect_and_head(text: str, writing: Writing, may_be_one_column: bool) -> tuple[Dialect, Head, int]:
     """How the text is divided, its head, and the number of the line after that."""
-    has_header = (writing.usual_header_rows if writing.header_rows is None else writing.header_rows) != 0
-    separator = mark_named(writing.separator) or _separator(text, has_header, may_be_one_column)
+    known = mark_named(writing.separator) or writing.usual_separator
+    separator = known or _separator(text, writing.has_header, may_be_one_column)
     if len(separator) != 1:
         raise DataError(f"the separator must be one character, or tab or space; got {separator!r}")
     dialect = _dialect(text, separator)
@@ -99,36 +100,33 @@ def dialect_and_head(text: str, writing: Writing, may_be_one_column: bool) -> tu
     head = head_of(rows, writing)
     if separator not in (",", ONE_COLUMN) and not writing.separator:
         head.notes.append(f"the separator is {separator!r}")
-    last_line = rows[: head.count][-1][0] if head.count else 0
+    last_line = rows[: head.n_rows][-1][0] if head.n_rows else 0
     return dialect, head, next((line for line, _ in records(text, dialect) if line > last_line), sys.maxsize)
 
 
-def _checked_lines(body: str, dialect: Dialect, first_line: int, width: int, is_told: bool) -> list[int]:
+def _check_quotes(line: int, lines: list[str], dialect: Dialect, width: int | None) -> None:
+    """The lines of one record must be quoted properly. Given the table's `width`, they must not each be a row."""
+    trimmed = (re.sub(r'" +(?=[,;|\t]|$)', '"', each) for each in lines)
+    try:
+        list(csv.reader(trimmed, **dialect._asdict(), strict=True))
+    except csv.Error as error:
+        raise DataError(f"line {line}: {error}; a quote may be left open") from error
+    if len(lines) > 2 and width != 1 and {each.count(dialect.delimiter) + 1 for each in lines} == {width}:
+        raise DataError(
+            f"line {line}: a quote joins {len(lines)} lines that each look like a row. Correct it, or give "
+            f"--separator {dialect.delimiter!r} if they are one cell"
+        )
+
+
+def _checked_lines(body: str, dialect: Dialect, first_line: int, width: int, trusts_quotes: bool) -> list[int]:
     """Each record's line. It raises for a row of the wrong width, and for a quote that has swallowed rows."""
     lines = body.split("\n")
     numbers = []
     for line, cells in records(body, dialect, first_line):
         numbers.append(line)
-        if spanned := "".join(cells).count("\n"):
-            own = lines[line - first_line : line - first_line + spanned + 1]
-            try:
-                list(
-                    csv.reader(
-                        (re.sub(r'" +(?=[,;|\t]|$)', '"', each) for each in own), **dialect._asdict(), strict=True
-                    )
-                )
-            except csv.Error as error:
-                raise DataError(f"line {line}: {error}; a quote may be left open") from error
-            if (
-                width > 1
-                and spanned > 1
-                and not is_told
-                and {each.count(dialect.delimiter) for each in own} == {width - 1}
-            ):
-                raise DataError(
-                    f"line {line}: a quote joins {spanned + 1} lines that each look like a row. Correct it, or give "
-                    f"--separator {dialect.delimiter!r} if they are one cell"
-                )
+        if breaks := "".join(cells).count("\n"):
+            start = line - first_line
+            _check_quotes(line, lines[start : start + breaks + 1], dialect, None if trusts_quotes else width)
         check_widths([(line, cells)], width)
     return numbers
 

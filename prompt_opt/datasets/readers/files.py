@@ -32,7 +32,7 @@ class DataError(ValueError):
 
 @dataclass(frozen=True)
 class Writing:
-    """How a file is written, as far as the user has said. All but the last are arguments of `read_dataset`."""
+    """How a file is written, as far as the user has said. All but the last two are arguments of `read_dataset`."""
 
     format: str | None = None
     encoding: str = "utf-8"
@@ -44,6 +44,11 @@ class Writing:
     features: str | Sequence[str] | None = None
     orientation: str | None = None
     usual_header_rows: int | None = None  # those of a model's training file
+    usual_separator: str | None = None  # that of the file's first block
+
+    @property
+    def has_header(self) -> bool:
+        return (self.usual_header_rows if self.header_rows is None else self.header_rows) != 0
 
 
 def _unzipped(path: Path) -> IO[bytes]:

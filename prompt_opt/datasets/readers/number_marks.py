@@ -47,19 +47,12 @@ def _as_numbers(cells: pd.Series, mark: str, thousands: str | None) -> np.ndarra
 
 def _decimal_mark(table: pd.DataFrame, loose: Sequence[str], thousands: str | None) -> str:
     """A comma, if some of the `loose` columns need one and no column needs a point. `1,234` alone could be either."""
-    written = {name: [cell for cell in table[name].to_numpy(object) if isinstance(cell, str)] for name in loose}
-    commas = [(name, word) for name in loose for word in written[name] if "," in word and len(word) < 40]
-    commas = [
-        (name, word)
-        for name, word in commas
-        if plain_number(re.sub(THOUSANDS.get(thousands or "", "$"), "", word).replace(",", ".")) is not None
-    ]
-    floats = (cells for _, cells in table.items() if cells.dtype.kind == "f")
-    if (
-        not commas
-        or any((cells % 1 > 0).any() for cells in floats)
-        or any(_WITH_POINT.fullmatch(word) for words in written.values() for word in words)
-    ):
+    written = [(name, cell) for name in loose for cell in table[name].to_numpy(object) if isinstance(cell, str)]
+    with_comma = re.compile(rf"\s*[-+−]?(?:\d|{THOUSANDS.get(thousands or '', '0')})*+,\d+([eE][-+]?\d+| ?%)?\s*")
+    if not (commas := [(name, word) for name, word in written if "," in word and with_comma.fullmatch(word)]):
+        return "."
+    has_fractions = any((cells % 1 > 0).any() for _, cells in table.items() if cells.dtype.kind == "f")
+    if has_fractions or any(_WITH_POINT.fullmatch(word) for _, word in written):
         return "."
     if all(_EITHER.fullmatch(word) for _, word in commas):
         name, word = commas[0]
@@ -85,12 +78,8 @@ def with_numbers(
         loose, mark = (others, mark) if is_tags else (loose, decimal or _decimal_mark(table, loose, thousands))
     found = {name: values for name in loose if (values := _as_numbers(table[name], mark, thousands)) is not None}
     for name in found.keys() & set(labels):
-        found[name] = (
-            np.where(np.isnan(found[name]), table[name].to_numpy(object), found[name])
-            if np.isnan(found[name]).any()
-            else found[name]
-        )
+        if (is_missing := np.isnan(found[name])).any():
+            found[name] = np.where(is_missing, table[name].to_numpy(object), found[name])
     notes += ["numbers are read with a decimal comma"] * (mark == ",")
-    return (
-        pd.DataFrame({name: found.get(name, cells) for name, cells in table.items()}, table.index) if found else table
-    )
+    columns = {name: found.get(name, cells) for name, cells in table.items()} if found else table
+    return pd.DataFrame(columns, table.index)

@@ -13,7 +13,8 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from prompt_opt.common.tables import brief
 from prompt_opt.datasets.readers.files import DataError, Writing, check_archive, check_shape, composed
-from prompt_opt.datasets.readers.grid import CellRows, check_widths, finished, head_of
+from prompt_opt.datasets.readers.grid import check_widths, finished
+from prompt_opt.datasets.readers.header import CellRows, head_of
 
 
 def _value(cell: Any) -> object:
@@ -54,7 +55,7 @@ def _check_formulas(content: bytes, page: Worksheet) -> None:
 
 def _table(rows: CellRows, writing: Writing) -> pd.DataFrame:
     head = head_of(rows, writing)
-    body = rows[head.count :]
+    body = rows[head.n_rows :]
     check_widths(body, width := len(head.names))
     lines = pd.Index([line for line, _ in body], name="line")
     return finished(pd.DataFrame([cells[:width] for _, cells in body], lines, range(width), object), head)
