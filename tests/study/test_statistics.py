@@ -72,6 +72,7 @@ def test_the_note_gives_the_fewest_sets_on_which_a_test_can_be_won(n_rivals, few
     def table(n_sets):
         rows = [(f"set{i}", f"m{k}", 0, "ok", 1 + k * (i + 1)) for i in range(n_sets) for k in range(n_rivals + 1)]
         records = pd.DataFrame(rows, columns=["dataset", "method", "split", "status", "pro_loss"])
+        records["warnings"] = [[] for _ in rows]
         return wilcoxon_table(records, [("m0", f"m{k + 1}") for k in range(n_rivals)], ["pro_loss"], "Tests")
 
     assert f"fewer than {fewest} sets" in table(fewest).notes[0]
