@@ -47,7 +47,8 @@ def best_coding(
     n_texts = sum(type(slot) in (Words, RichText) for slot in other_slots(encoder.columns_).values())
     for name in undecided:
         most_ngrams = min(MAX_WORDS, MOST_WEIGHTS // len(best.learner.classes_)) * bool(best.encoder.short_texts_)
-        if value := most_ngrams if name == "ngrams" else n_texts > 1:
+        value = {"ngrams": most_ngrams, "shared_vocabulary": n_texts > 1}[name]
+        if value:
             other = clone(best.encoder).set_params(**{name: value})
             tried = _searched(learner, other, code(other))
             best = tried if tried.losses < best.losses else best

@@ -80,6 +80,10 @@ def test_models_of_every_release_still_open(path):
     assert np.asarray(model.decision_function(X)) == pytest.approx(np.array(expected["scores"]), abs=1e-9)
     if "probabilities" in expected:
         assert np.asarray(model.predict_proba(X)) == pytest.approx(np.array(expected["probabilities"]), abs=1e-9)
+    if "predicted" in expected:
+        assert np.asarray(model.predict(X)).tolist() == expected["predicted"]
+    for threshold, predicted in expected.get("under_thresholds", {}).items():
+        assert np.asarray(model.set_threshold(threshold).predict(X)).tolist() == predicted
 
 
 def test_any_damage_is_noticed_or_harmless(saved, data):
