@@ -52,14 +52,13 @@ def rival_tests(records: pd.DataFrame) -> Table:
 
 
 def lead_table(records: pd.DataFrame) -> Table:
-    summary = Summary(records, "pro_loss", MAIN)
-    means = summary.complete
+    means = Summary(records, "pro_loss", MAIN).complete
     tests = rival_tests(records)
     best = means[RIVALS].idxmin(axis=1)
     rows = {row[0]: dict(zip(tests.header, row, strict=True)) for row in tests.rows}
 
     def cell(name: str, method: str) -> str:
-        return f"{means[method][name]:.{summary.digits(name)[method]}f}"
+        return f"{means[method][name]:.3f}"
 
     return Table(
         f"{OURS} against the best rival on each set, by PRO loss",
