@@ -32,7 +32,7 @@ from support.speed_problems import SHARED
 
 SETS = {
     "codiesp": "750 medical reports, as TF-IDF of their words. Only the 2,194 codes of those reports count.",
-    "delicious": "12,920 web pages with 500 words and 983 tags.",
+    "delicious": "12,920 web pages with 500 words and 983 tags. Loading them takes about 700 MB.",
 }
 PLACES = (1, 3, 5)
 MEASURES = [f"{kind}@{k}" for kind in ("P", "PSP") for k in PLACES]
@@ -75,7 +75,7 @@ def by_napkinxc(X: Any, Y: sparse.csr_matrix) -> Scorer:
 
     folder = tempfile.TemporaryDirectory()
     model = PLT(folder.name, threads=1, seed=0)
-    model.fit(sparse.csr_matrix(X, dtype=np.float32), [row.indices.tolist() for row in Y])
+    model.fit(sparse.csr_matrix(X, dtype=np.float32), [sorted(row.indices.tolist()) for row in Y])  # or it crashes
 
     def scores(new: Any) -> np.ndarray:
         found = np.zeros((new.shape[0], Y.shape[1]))
@@ -137,7 +137,7 @@ def pecos(name: str) -> Result:
 
 
 def table(bench: Benchmark, name: str) -> Table:
-    results = {method: bench.result(measured, name, method) for method in METHODS}
+    results = {method: bench.result(measured, name, method, seconds=1800) for method in METHODS}
     has_pecos = "PECOS_PYTHON" in os.environ or f"pecos {name}" in bench.record
     results["PECOS, untuned"] = bench.result(pecos, name) if has_pecos else {"failure": "not run"}
     best = np.max([found.get("precision", np.zeros(6)) for found in results.values()], axis=0)

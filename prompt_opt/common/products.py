@@ -7,6 +7,8 @@ from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Matrix
 
+LARGE_PRODUCT = 10_000_000  # multiply-adds
+
 
 @compiled
 def _gather(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
@@ -47,8 +49,9 @@ def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.
 
 
 def _is_wide(X: Matrix, W: np.ndarray) -> bool:
-    """Whether X W is enough work to pay for copying W in strips."""
-    return W.shape[1] >= 128 and X.size >= 3 * len(W) and X.dtype == W.dtype
+    """Whether X W is enough work to pay for copying W in strips, and for compiling their loop."""
+    is_large = W.shape[1] >= 128 or (X.format == "csr" and X.size * W.shape[1] >= LARGE_PRODUCT)
+    return is_large and X.size >= 3 * len(W) and X.dtype == W.dtype
 
 
 def add_product(X: Matrix, W: np.ndarray, out: np.ndarray) -> None:

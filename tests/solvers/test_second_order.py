@@ -157,8 +157,9 @@ def test_a_basis_leaves_the_problem_as_it_is(features, kind, intercept):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("width", [128, 200, 513])
-def test_a_wide_product_is_scipys(dtype, width):
+@pytest.mark.parametrize("width", [1, 7, 16, 17, 32, 33, 64, 65, 128, 200, 513])
+def test_a_product_by_strips_is_scipys(dtype, width, monkeypatch):
+    monkeypatch.setattr("prompt_opt.common.products.LARGE_PRODUCT", 0)
     left, right = words(300, 40).astype(dtype), RNG.normal(size=(40, width)).astype(dtype)
     add_product(left, right, out := np.ones((300, width), dtype))
     assert out == pytest.approx(1 + left @ right, abs=1e-5)
