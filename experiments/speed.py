@@ -35,6 +35,8 @@ GAP_CAPTION = (
 )
 LIBLINEAR_TOLS = (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
 START_UP = 5  # seconds that a child gets beyond its cap, to load the data and the compiled loops
+# So that no marker hides another.
+OPEN_MARKERS: dict[str, Any] = {"markersize": 3, "markerfacecolor": "none", "markeredgewidth": 0.7}
 Results = dict[tuple[str, int], dict[str, Result]]
 
 
@@ -119,7 +121,7 @@ def gap_figure(results: Results, rivals: Sequence[str]) -> Figure:
     for place, (ax, ((name, lam), row)) in enumerate(zip(axes, results.items(), strict=True)):
         for solver in ("auto", *rivals):
             seconds, gaps = np.reshape(row[solver].get("curve", []), (-1, 2)).T
-            ax.plot(seconds, np.maximum(gaps, 2e-5), markersize=2.5, linewidth=0.7, **style(NAMES.get(solver, solver)))
+            ax.plot(seconds, np.maximum(gaps, 2e-5), linewidth=0.7, **OPEN_MARKERS, **style(NAMES.get(solver, solver)))
         ax.axhline(TOL, color="grey", linewidth=0.6, linestyle="--")
         ax.set(title=f"{name}\nλ = {lam}", xscale="log", yscale="log", xlim=(1e-3, 200), ylim=(1e-5, 2))
         ax.set(xlabel="seconds" * (place >= len(axes) - 4), ylabel="relative gap" * (place % 4 == 0))

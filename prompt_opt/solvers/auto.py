@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from prompt_opt.common.matrices import is_sparse, squared_row_norms
+from prompt_opt.common.types import Matrix
 from prompt_opt.objective import L1, Hinge, Problem
 from prompt_opt.objective.certificate import MAX_MULTIPLIERS
 from prompt_opt.objective.grade_pairs import GradedPairs
@@ -83,6 +84,18 @@ def _newton_stage(problem: Problem) -> Stage:
     return Stage("newton", step, np.inf if obstacle(SOLVERS["newton"], problem) else 30 * step)
 
 
+def _share_in_typical_columns(X: Matrix) -> float:
+    """Roughly the share of ‖x‖² that slows admm. Its ridge solve takes a few huge or shifted columns in its stride."""
+    if is_sparse(X):
+        return 1.0
+    sample = X[:: 1 + len(X) // 200]
+    variances = sample.var(axis=0)
+    if not variances.any():
+        return 1.0
+    typical = len(variances) * np.median(variances[variances > 0])
+    return min(1.0, 10 * typical / squared_row_norms(sample).mean())
+
+
 def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
     design = problem.design
     width = problem.pairs.n_outputs
@@ -103,7 +116,8 @@ def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
             + (0 if shared else n * (problem.n_weights - X.shape[1] * (width - 1)))
         )
         setup = 0 if decomposed else 0.2 * rank**3 + 0.1 * X.size * rank
-        stages.append(Stage("admm", step, setup + step * creeping * min(35 * hardness**0.35, 2000)))
+        iterations = 35 * (1 + (hardness - 1) * (_share_in_typical_columns(X) if shared else 1)) ** 0.35
+        stages.append(Stage("admm", step, setup + step * creeping * min(iterations, 2000)))
     if not obstacle(SOLVERS["dcd"], problem):
         step = sweep + 0.4 * X.size * (width + 16)
         # Dense features tend to be correlated, which coordinate descent pays for and a ridge solve does not.
