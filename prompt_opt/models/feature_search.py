@@ -10,6 +10,7 @@ from prompt_opt.features.slots import MAX_WORDS, RichText, Words
 from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.selection.held_out import TrainingData
+from prompt_opt.selection.search import NEGLIGIBLE
 from prompt_opt.targets.instances import Instances
 
 MOST_WEIGHTS = 20_000_000  # that character n-grams may add
@@ -20,7 +21,7 @@ class Searched(NamedTuple):
 
     encoder: TableEncoder
     learner: PROMPTCV
-    losses: list[float]  # under its metric, and then under any that this gave way to
+    losses: list[float]  # under its metric, and then under any that took its place
     finish: Callable[[], PROMPTCV]
 
 
@@ -30,6 +31,14 @@ def _searched(learner: PROMPTCV, encoder: TableEncoder, data: TrainingData) -> S
         return Searched(encoder, learner, *learner._searched(data, None))
     weights = data.weights if (data.weights != 1).any() else None
     return Searched(encoder, learner, *learner._searched(data.X, data.grades, weights, groups=data.groups))
+
+
+def _beats(losses: list[float], earlier: list[float]) -> bool:
+    """The first measure in which they differ decides. Under the last, a negligible gain is not worth more features."""
+    if losses[:-1] != earlier[:-1]:
+        return losses < earlier
+    # The share is for a loss that is small, or on a scale of its own.
+    return losses[-1] < earlier[-1] - min(NEGLIGIBLE, 0.02 * abs(earlier[-1]))
 
 
 def best_coding(
@@ -51,5 +60,5 @@ def best_coding(
         if value:
             other = clone(best.encoder).set_params(**{name: value})
             tried = _searched(learner, other, code(other))
-            best = tried if tried.losses < best.losses else best
+            best = tried if _beats(tried.losses, best.losses) else best
     return best

@@ -1,7 +1,7 @@
 """The search of `PROMPTCV`: a path of lam for each candidate, and for each weight of term 3."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import cast
 
@@ -111,6 +111,8 @@ class PathSearch:
     def _begin(self, criterion: Criterion) -> None:
         self.criterion = criterion
         self.term_weights = term_weight_candidates(criterion, *self.label_balance)
+        self.next_criterion = criterion.following(self.label_balance[0] > 0)
+        self.is_too_easy = False  # the weakest setting was nearly perfect, so no other needs trying under this measure
         self.winner = 0
         self.kernel_range = (0.0, 1.0)
         self.least_loss = np.inf
@@ -153,6 +155,10 @@ class PathSearch:
         is_smooth_ridge = as_loss(model.loss).smooth and isinstance(as_penalty(model.penalty), L2)
         return min(place, self._useful_range(model)[1] + 1) if self.may_skip and is_smooth_ridge else place
 
+    def _ends_first_path(self, stop: Callable[[list[float]], bool] | None, losses: list[float]) -> bool:
+        self.is_too_easy = bool(self.next_criterion and self.criterion.is_quick and losses[0] < NEARLY_PERFECT)
+        return self.is_too_easy or bool(stop and stop(losses))
+
     def _try(self, base: PROMPT, candidate: dict[str, object], place: int | None, gain: float) -> Tried:
         """Walk one path, from near the lam at `place` if that is given.
 
@@ -173,6 +179,8 @@ class PathSearch:
             first = cast(int, place)
             stop = partial(_has_lost_or_turned, self.least_loss + 2 * self.noise * abs(self.least_loss), self.noise)
         lams = self.lams[first:].tolist()
+        if not self.losses and len(lams) > 1:
+            stop = partial(self._ends_first_path, stop)
         paths = [
             fold.path(model, self.criterion, lams, start, may_estimate=self.may_skip)
             for fold, start in zip(self.folds, starts, strict=True)
@@ -210,16 +218,17 @@ class PathSearch:
         Each of the `kernels` is then tried with the winner's other settings. It must beat a linear model clearly.
         """
         for candidate in candidates:
-            self._try_candidate(base, candidate, offset_scales)
+            if not self.is_too_easy:
+                self._try_candidate(base, candidate, offset_scales)
         linear = self.winner
         self.kernel_range = EXTRA_KERNEL_RANGE if kernels else self.kernel_range
-        for kernel in kernels:
+        for kernel in () if self.is_too_easy else kernels:
             self._try(base, self.candidates[linear] | kernel, None, self.noise * (self.winner == linear))
-        if self._is_blind() and (following := self.criterion.following(self.label_balance[0] > 0)):
+        if self.next_criterion and (self.is_too_easy or self._is_blind()):
             self.blind_losses.append(
                 max(self.least_loss, NEARLY_PERFECT) if self.criterion.is_quick else self.least_loss
             )
-            self._begin(following)
+            self._begin(self.next_criterion)
             self.run(base, candidates, offset_scales, kernels)
 
     def _try_candidate(self, base: PROMPT, candidate: dict[str, object], offset_scales: Sequence[float]) -> None:
@@ -237,5 +246,5 @@ class PathSearch:
             # The best lam moves little from one value to the next.
             return self._try(base, {**tried.settings, name: value}, tried.place, self.noise)
 
-        for name, values in axes.items():
+        for name, values in () if self.is_too_easy else axes.items():
             best = climb(best, values[1:], partial(vary, name), self.noise)

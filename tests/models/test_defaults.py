@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from prompt_opt import PROMPT, TableRanker, explain, load_model, save_model
+from prompt_opt import PROMPT, PROMPTCV, TableRanker, explain, load_model, save_model
 from prompt_opt.cli import main
 from prompt_opt.datasets import make_tickets
 from prompt_opt.metrics import f1
-from prompt_opt.models import TableEncoder
+from prompt_opt.models import TableEncoder, fold_fits
+from prompt_opt.selection.held_out import held_out
 
 RNG = np.random.default_rng(0)
 TICKETS = make_tickets(150)
@@ -106,3 +107,15 @@ def test_beside_a_string_the_other_columns_are_missing(models):
 def test_a_table_ranker_says_that_it_takes_no_offset(models, method):
     with pytest.raises(ValueError, match="takes no offset"):
         getattr(models[0], method)(TICKETS[:2], offset=np.zeros((2, 7)))
+
+
+def test_a_measure_that_is_perfect_at_once_is_left_at_once(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    nested = X[:, :1] > [-0.5, 0, 0.5]
+    measures = []
+    monkeypatch.setattr(
+        fold_fits, "held_out", lambda criterion, *rest: measures.append(criterion.name) or held_out(criterion, *rest)
+    )
+    model = PROMPTCV(loss="squared_hinge", metric="ndcg", cv=2).fit(X, nested)
+    assert model.metric_ == "f1"
+    assert measures.count("ndcg") == 2

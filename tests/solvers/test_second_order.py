@@ -94,10 +94,10 @@ def test_auto_turns_to_newton_for_the_hinge_on_many_rows():
     assert auto.plan(Problem.from_data(*literal.toy(20_000), lam=100), decomposed=False)[0].solver == "newton"
 
 
-@pytest.mark.parametrize("scale, shift", [(100, 0), (1, 100)])
+@pytest.mark.parametrize("scale, shift", [(1000, 0), (1, 1000)])
 def test_one_large_column_does_not_turn_auto_from_admm(scale, shift):
     X, Y = literal.toy(300, 70, 6)
-    X[:, 0] = scale * X[:, 0] + 3 * shift
+    X[:, 0] = scale * X[:, 0] + shift
     assert auto.plan(Problem.from_data(X, Y), decomposed=False)[0].solver == "admm"
 
 
