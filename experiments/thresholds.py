@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
 from prompt_opt import TableRanker
@@ -66,14 +67,14 @@ def promises(name: str) -> Result:
     macro = []
     for split in range(SPLITS):
         train, test = np.array_split(np.random.default_rng(split).permutation(len(Y)), 2)
-        model = ranker.fit(X[train], Y[train])
+        model = clone(ranker).fit(X[train], Y[train])
         macro.append(
             [f1(Y[test], model.set_threshold(each).decision_function(X[test]), "macro") for each in ("f1", "macro_f1")]
         )
         for promise in PROMISES:
             found[f"{promise} folds"].append(_outcome(_ours(model, promise), promise, X[test], Y[test]))
         fitted, new = np.split(train, [2 * len(train) // 3])
-        model = ranker.fit(X[fitted], Y[fitted])
+        model = clone(ranker).fit(X[fitted], Y[fitted])
         for promise in PROMISES:
             for way, calibrate in (("new rows", _ours), ("mapie", _mapie)):
                 found[f"{promise} {way}"].append(

@@ -78,7 +78,7 @@ def distinct(cells: pd.Series) -> tuple[list[str], np.ndarray]:
         is_plain = infer_dtype(cells) == "string" and all(map(str.isascii, cells.dropna().to_numpy()))
         cells = cells if is_plain else cells.map(cell_text, na_action="ignore")  # lists cannot be hashed
     places, values = pd.factorize(cells)
-    merged, words = pd.factorize(np.array([*map(tidy, values), ""], dtype=object))
+    merged, words = pd.factorize(np.array([*map(tidy, values.tolist()), ""], dtype=object))
     merged = merged[places]
     return (list(words) if (merged == len(words) - 1).any() or words[-1] else list(words[:-1])), merged
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -91,11 +92,16 @@ def format_tags(grades: np.ndarray, label_names: Sequence[str]) -> str:
     return " > ".join(" = ".join(quote(label_names[k]) for k in tie) for _, tie in ties)
 
 
-def _split(text: str, separator: str) -> list[str]:
-    if "(" not in text and "[" not in text:
-        return [tag for piece in text.split(None if separator == " " else separator) if (tag := piece.strip())]
-    mark = r"\s" if separator == " " else re.escape(separator)
-    pieces = re.findall(rf"(?s){mark}|((?:{_BRACKETED}|(?!{mark}).)+)", text)
+@cache
+def _splitter(separators: tuple[str, ...], has_brackets: bool) -> Callable[[str], list[str]]:
+    mark = "|".join(r"\s" if each == " " else re.escape(each) for each in separators)
+    if has_brackets:
+        return re.compile(rf"(?s){mark}|((?:{_BRACKETED}|(?!{mark}).)+)").findall
+    return re.compile(mark).split
+
+
+def _split(text: str, *separators: str) -> list[str]:
+    pieces = _splitter(separators, "(" in text or "[" in text)(text)
     return [tag for piece in pieces if (tag := piece.strip())]
 
 
@@ -156,12 +162,8 @@ def _separator_of(texts: Collection[str], known: Collection[str]) -> str:
     mark = found[0] if found and not re.search("[>=,]", bare) else ">"
     unquoted = [re.sub('"[^"]*"', "", text) for text in sorted(texts)]
     check_keys(unquoted)
-    check_split([[tag for piece in _split(text, mark) for tag in _own_pieces(piece, mark)] for text in unquoted], known)
+    check_split([_split(text, *(">=," if mark == ">" else mark)) for text in unquoted], known)
     return mark
-
-
-def _own_pieces(text: str, mark: str) -> list[str]:
-    return [tag for piece in _split(text, "=") for tag in _split(piece, ",")] if mark == ">" else [text]
 
 
 def tag_reader(

@@ -131,13 +131,21 @@ def _checked_lines(body: str, dialect: Dialect, first_line: int, width: int, tru
     return numbers
 
 
-def _is_full(table: pd.DataFrame, body: str, separator: str) -> bool:
+def _count(body: memoryview, mark: str) -> int:
+    """`bytes.count`, which NumPy does several times faster."""
+    if not mark.isascii():
+        return bytes(body).count(mark.encode())
+    chunks = np.array_split(np.frombuffer(body, np.uint8), 1 + len(body) // 250_000)  # each fits in the cache
+    return sum(int(np.count_nonzero(chunk == ord(mark))) for chunk in chunks)
+
+
+def _is_full(table: pd.DataFrame, body: memoryview, separator: str, has_quotes: bool) -> bool:
     """Whether each row had a cell for each column."""
     if is_blank(table.iloc[:, -1]).any():
         return False
     worded = (cells.dropna().astype(str) for _, cells in table.items() if not is_numeric(cells))
-    in_cells = sum("".join(cells.tolist()).count(separator) for cells in worded) if '"' in body else 0
-    return body.count(separator) - in_cells == len(table) * (table.shape[1] - 1)
+    in_cells = sum("".join(cells.tolist()).count(separator) for cells in worded) if has_quotes else 0
+    return _count(body, separator) - in_cells == len(table) * (table.shape[1] - 1)
 
 
 def read_delimited(
@@ -151,24 +159,27 @@ def read_delimited(
     From the columns' names, `as_typed` gives those that stay text, and those whose words such as `NA` are kept.
     """
     dialect, head, first_line = dialect_and_head(text, writing, may_be_one_column)
-    body = text[sum(map(len, islice(lines_of(text), first_line - 1))) :]
-    if not body or body.isspace():
+    above = "".join(islice(lines_of(text), first_line - 1))
+    if not re.compile(r"\S").search(text, len(above)):
         raise DataError("it has no data rows")
     names = distinct_names(head.names)
-    n_lines = body.count("\n") + (not body.endswith("\n"))
+    stream = io.BytesIO(content := text.encode())
+    body = memoryview(content)[stream.seek(len(above.encode())) :]
+    has_quotes = '"' in text
+    n_lines = _count(body, "\n") + (not text.endswith("\n"))
     check_shape(min(n_lines, len(body) // len(names)), len(names))
     typed, worded = as_typed(names)
     has_decimal_comma = writing.decimal == "," or writing.thousands == "."  # then 2.000 is not 2
 
     def checked_lines() -> list[int]:
-        return _checked_lines(body, dialect, first_line, len(names), bool(writing.separator))
+        return _checked_lines(text[len(above) :], dialect, first_line, len(names), bool(writing.separator))
 
     try:
         table = pd.read_csv(
-            io.BytesIO(body.encode()),
+            stream,
             delimiter=dialect.delimiter,
             quoting=dialect.quoting,
-            skipinitialspace=dialect.delimiter == " " or ('"' in body and ' "' in body),  # elsewhere it only costs time
+            skipinitialspace=dialect.delimiter == " " or (has_quotes and ' "' in text),  # elsewhere it only costs time
             names=range(len(names)),
             usecols=range(len(names)),
             index_col=False,
@@ -182,7 +193,7 @@ def read_delimited(
     except ValueError:
         checked_lines()
         raise
-    is_regular = len(table) == n_lines and _is_full(table, body, dialect.delimiter)
+    is_regular = len(table) == n_lines and _is_full(table, body, dialect.delimiter, has_quotes)
     table.index = pd.Index(first_line + np.arange(len(table)) if is_regular else checked_lines(), name="line")
     if len(spanning := table.index[:-1][np.diff(table.index) > 1]):
         head.notes.append(f"{len(spanning)} rows have a cell of several lines, the first on line {spanning[0]}")

@@ -120,7 +120,9 @@ class File:
 
     @classmethod
     def open(cls, path: str | Path, writing: Writing) -> "File":
-        with cls.begun(path, writing, 100_000) as (start, stream):
+        size = Path(path).stat().st_size if Path(path).is_file() else 0
+        # A plain file comes in one piece, which saves a copy.
+        with cls.begun(path, writing, 100_000 + size * (size <= MAX_BYTES)) as (start, stream):
             return start.completed(stream)
 
     @contextmanager

@@ -81,5 +81,6 @@ def with_numbers(
         if (is_missing := np.isnan(found[name])).any():
             found[name] = np.where(is_missing, table[name].to_numpy(object), found[name])
     notes += ["numbers are read with a decimal comma"] * (mark == ",")
-    columns = {name: found.get(name, cells) for name, cells in table.items()} if found else table
-    return pd.DataFrame(columns, table.index)
+    if not found:
+        return table
+    return pd.DataFrame({name: found.get(name, cells) for name, cells in table.items()}, table.index)
