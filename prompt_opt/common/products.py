@@ -1,6 +1,7 @@
 """Products of a dense or CSR matrix with a dense one. The CSR loops vectorise, where scipy's do not."""
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import gen_batches
 
 from prompt_opt.common.compiling import compiled
@@ -48,7 +49,7 @@ def _scatter(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, G: np.
                 out[feature, k] += value * G[i, k]
 
 
-def _is_wide(X: Matrix, W: np.ndarray) -> bool:
+def _is_wide(X: sparse.csr_matrix, W: np.ndarray) -> bool:
     """Whether X W is enough work to pay for copying W in strips, and for compiling their loop."""
     is_large = W.shape[1] >= 128 or (X.format == "csr" and X.size * W.shape[1] >= LARGE_PRODUCT)
     return is_large and X.size >= 3 * len(W) and X.dtype == W.dtype
