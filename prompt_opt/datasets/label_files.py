@@ -16,7 +16,7 @@ from prompt_opt.datasets.readers.files import DataError, Writing, check_shape, l
 from prompt_opt.datasets.readers.formats import File, Wanted
 from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.roles import is_named_as_identifier
-from prompt_opt.targets.columns import Labels, LabelStyle, matrix_grades, read_labels
+from prompt_opt.targets.columns import Labels, LabelStyle, labels_in_matrix, read_labels
 from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN, Grades, SparseGrades
 from prompt_opt.targets.ratings import grades_from_ratings
 from prompt_opt.targets.tags import with_unknown_rows
@@ -136,9 +136,7 @@ def _read_label_matrix(file: File, style: LabelStyle) -> LabelFile:
         if len(found) != 1:
             raise DataError(f"it must hold one matrix, or one called Y; it has {brief(list(variables))}")
     with located(file.path, None):
-        return LabelFile(
-            Labels(matrix_grades(found[0], list(NumberedColumns(found[0].shape[1], "label")), style), style)
-        )
+        return LabelFile(labels_in_matrix(found[0], list(NumberedColumns(found[0].shape[1], "label")), style))
 
 
 def _read_label_table(

@@ -24,7 +24,7 @@ from prompt_opt.features.examples import Examples, Layout, Roles
 from prompt_opt.features.pretrained import Picture
 from prompt_opt.features.roles import holds_image_paths
 from prompt_opt.features.slots import Verbatim
-from prompt_opt.targets.columns import Labels, LabelStyle, matrix_grades
+from prompt_opt.targets.columns import Labels, LabelStyle, labels_in_matrix, matrix_grades
 from prompt_opt.targets.grades import Grades
 
 
@@ -121,13 +121,14 @@ def _from_matrices(file: File, how: Reading) -> Examples:
             raise CellError(list(columns)[places[0]], rows[0], "the value is infinite")
         if second:
             grades, style, notes = second.labels
-        elif found.label_names is None:
-            grades = matrix_grades(found.Y, list(NumberedColumns(found.Y.shape[1], "label")), how.style)
-            style, notes = how.style, []
-        else:  # each row lists its labels
-            names = list(dict.fromkeys([*(how.layout.label_names if how.layout else ()), *found.label_names]))
-            grades = matrix_grades(found.Y, found.label_names, LabelStyle()).with_labels(names)
+        elif file.kind == "svmlight":  # each row lists its labels
+            listed = found.label_names or []
+            names = list(dict.fromkeys([*(how.layout.label_names if how.layout else ()), *listed]))
+            grades = matrix_grades(found.Y, listed, LabelStyle()).with_labels(names)
             style, notes = replace(how.style, holds_tags=True), []
+        else:
+            names = found.label_names or list(NumberedColumns(found.Y.shape[1], "label"))
+            grades, style, notes = labels_in_matrix(found.Y, names, how.style)
     layout = Layout(columns, grades.label_names or [], tuple(second.columns if second else ()), style=style)
     return Examples(X, grades, layout, n_train=found.n_train, notes=[*found.notes, *notes])
 
@@ -220,8 +221,8 @@ def read_dataset(
     labels_file : str, Path or Ratings, optional
         A second file, which has the labels. `labels` then names its columns.
     ranks : bool, optional
-        True if the labels are ranks, where 1 is best, and False if they are grades. It must be given if the rows of a
-        table's labels count up from 1.
+        True if the labels are ranks, where 1 is best, and False if they are grades. It must be given if the rows of
+        the labels count up from 1.
     relevant_from : float, optional
         The least grade that is relevant, or with `ranks` the worst rank.
     tag_separator : str, optional

@@ -95,6 +95,19 @@ def matrix_grades(Y: Matrix, names: list[str], style: LabelStyle) -> Grades:
     return Grades(as_grades(grades_from_ranks(values) if style.ranks else values, unknown), names)
 
 
+def labels_in_matrix(Y: Matrix, names: list[str], style: LabelStyle, holds_grades: bool = False) -> Labels:
+    """A user's numbers as grades. Unless their source `holds_grades`, or the user has said, they must not be ranks."""
+    own = replace(style, ranks=False) if holds_grades else style
+    if own.ranks is None:
+        check_direction(Y)
+    grades = matrix_grades(Y, names, own)
+    largest = np.nanmax(Y.data if is_sparse(Y) else Y, initial=0)
+    if largest <= 1 or own.ranks:
+        return Labels(grades, style)
+    note = f"labels go up to {largest:g} and are read as grades, where larger is more relevant"
+    return Labels(grades, replace(style, ranks=bool(style.ranks)), [note])  # a later file may look like ranks by chance
+
+
 def _grade_column(cells: pd.Series) -> np.ndarray:
     if is_numeric(cells):
         return cells.to_numpy(np.float64, na_value=np.nan)
@@ -109,27 +122,23 @@ def _meaning_of_blanks(style: LabelStyle, declared: Mapping[Any, Any]) -> str | 
 
 def _from_grades(table: pd.DataFrame, declared: Mapping[Any, Any], style: LabelStyle) -> Labels:
     names = list(table.columns)
-    own = replace(style, ranks=False) if declared.get(HOLDS_GRADES) else style
+    style = replace(style, holds_tags=False)
+    holds_grades = bool(declared.get(HOLDS_GRADES))
     if len(names) > 1 and all(map(is_sparse_column, table.dtypes)):
-        return Labels(matrix_grades(sparse_columns(table), names, own), style)
+        return labels_in_matrix(sparse_columns(table), names, style, holds_grades)
     values = np.column_stack([_grade_column(cells) for _, cells in table.items()])
     blank = np.column_stack([is_blank(cells) for _, cells in table.items()])
-    if own.ranks is None:
-        check_direction(values)
     meaning = _meaning_of_blanks(style, declared)
     if meaning == "irrelevant":
         values[blank] = 0
-    elif meaning is None and own.ranks:
+    elif meaning is None and style.ranks:
         # A label that was left unranked is irrelevant. But a row with no rank at all was skipped, and is unknown.
         values[blank & ~blank.all(axis=1, keepdims=True)] = 0
-    elif meaning is None:
+    labels = labels_in_matrix(values, names, style, holds_grades)
+    if meaning is None and not style.ranks:
         for row, k in np.argwhere(blank & ~blank.all(axis=0))[:1]:
             raise CellError(names[k], row, f"an empty label is ambiguous. {BLANK_ADVICE}")
-    notes = []
-    if (values > 1).any() and not own.ranks:
-        notes.append(f"labels go up to {np.nanmax(values):g} and are read as grades, where larger is more relevant")
-        style = replace(style, ranks=bool(style.ranks))  # a later file may look like ranks by chance
-    return Labels(matrix_grades(values, names, own), replace(style, holds_tags=False), notes)
+    return labels
 
 
 def _across_columns(table: pd.DataFrame, style: LabelStyle, known: Sequence[str]) -> list[Any] | None:

@@ -6,6 +6,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy.stats import rankdata
 
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.types import Matrix
+
 LISTING_MARKS = "|;、，；"  # these stand between tags, and hardly ever inside one
 _EDGES = " \t\n'\"“”‘’()[]{},.;|"
 _IN_WORDS = "-_.'"
@@ -64,9 +67,12 @@ def check_split(rows: Sequence[Sequence[str]], known: Collection[str]) -> None:
             raise ValueError(f"{suspects[0][:40]!r} may be one tag or several. {_ADVICE}")
 
 
-def check_direction(values: np.ndarray) -> None:
+def check_direction(values: Matrix) -> None:
     """Refuse numbers that count up from 1 in nearly every row, since ranks would be learned backwards as grades."""
     q = values.shape[1]
+    if is_sparse(values):
+        telling = np.flatnonzero((values > 1).getnnz(axis=1))[: 3 + 5_000_000 // max(q, 1)]
+        values = values.tocsr()[telling].toarray()
     is_placed = (values > 0) & ~((values > q) & (values == np.nanmax(values, initial=0)))  # 99 may mean "not ranked"
     places = np.where(is_placed, values, np.inf)[(is_placed & (values > 1)).any(axis=1)][:5000]
     is_placed = np.isfinite(places)

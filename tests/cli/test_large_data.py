@@ -41,7 +41,13 @@ def test_listed_labels_are_the_same_sparse_or_dense(run):
         for row in zip(*(getattr(sparse.hstack([Y, X]).tolil(), part) for part in ("rows", "data")), strict=True)
     )
     Path("wide.arff").write_text(header + "\n".join(rows))
-    for name, options in [("all.svm", {}), ("X.npz", {"labels_file": "Y.npz"}), ("tags.csv", {}), ("wide.arff", {})]:
+    files = {
+        "all.svm": {},
+        "X.npz": {"labels_file": "Y.npz", "ranks": False},
+        "tags.csv": {},
+        "wide.arff": {"ranks": False},
+    }
+    for name, options in files.items():
         full, thin = (read_dataset(name, sparse_labels=each, **options) for each in (False, True))
         assert isinstance(full.Y, np.ndarray), name
         assert not isinstance(thin.Y, np.ndarray), name

@@ -88,3 +88,28 @@ def test_a_damaged_file_is_named(tmp_path, suffix, content):
     (tmp_path / f"a.{suffix}").write_bytes(content)
     with pytest.raises(ValueError, match=f"a.{suffix}: "):
         read_dataset(tmp_path / f"a.{suffix}")
+
+
+RANKS = np.array([[1, 2, 0], [0, 1, 2], [2, 0, 1], [1, 2, 3]])
+FORMS = {
+    "dense": {"Y": RANKS},
+    "sparse": {"Y": sparse.csc_matrix(RANKS.astype(float))},
+    "named": {"Y": RANKS, "label_names": np.array(["oak", "elm", "ash"])},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_matrix_that_may_hold_ranks_is_asked_about(tmp_path, form):
+    savemat(tmp_path / "a.mat", {"X": X[:, :2], **FORMS[form]})
+    with pytest.raises(ValueError, match="--ranks.*--grades"):
+        read_dataset(tmp_path / "a.mat")
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("options", "last_row"),
+    [({"ranks": True}, [3, 2, 1]), ({"ranks": False}, [1, 2, 3]), ({"ranks": False, "relevant_from": 2}, [0, 2, 3])],
+)
+def test_the_flags_for_labels_apply_to_every_form_of_matrix(tmp_path, form, options, last_row):
+    savemat(tmp_path / "a.mat", {"X": X[:, :2], **FORMS[form]})
+    assert read_dataset(tmp_path / "a.mat", **options).Y[-1].tolist() == last_row
