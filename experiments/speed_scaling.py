@@ -31,7 +31,7 @@ SHAPES = {
 def hard_settings(name: str, change: str) -> Result:
     X, Y = training_half(name)
     factor, shift = CHANGES[change]
-    warm_up("admm", "dcd", "ipm")
+    warm_up("admm", "dcd", "newton", "ipm")
     seconds = []
     converged = 0
     for lam in np.logspace(-4, 3, 8):

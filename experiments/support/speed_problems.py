@@ -52,7 +52,7 @@ def generated(n: int, d: int, q: int, relevant: int) -> tuple[np.ndarray, np.nda
 def warm_up(*solvers: str, **terms: Any) -> None:
     """Load the compiled loops, for dense and for sparse features. `terms` go to `Problem.from_data`."""
     X, Y = generated(40, 10, 4, 2)
-    for solver in solvers or ("admm", "dcd", "lbfgs", "cd"):
+    for solver in solvers or ("admm", "dcd", "newton", "lbfgs", "cd"):
         for features in (X, X * (X > 0.4)):
             if not obstacle(SOLVERS[solver], problem := Problem.from_data(features, Y, **terms)):
                 solve(problem, solver, tol=0.1)

@@ -107,8 +107,15 @@ def _outputs(block: RowBlock, weights: np.ndarray) -> Iterator[tuple[Batch, Pair
     for span, batch in _batches(block, weights):
         n = span.stop - span.start
         scratch = np.empty((n, weights.shape[1]), weights.dtype) if scratch is None else scratch[:n]
-        scratch[:] = weights[-1] if len(weights) > batch[-1].place.stop else 0
-        for columns in batch:
+        *others, last = batch
+        intercepts = weights[-1] if len(weights) > last.place.stop else 0
+        if is_sparse(last.X):
+            scratch[:] = intercepts
+            add_product(last.X, weights[last.place], scratch)
+        else:  # BLAS writes straight into the scratch space, with no array in between
+            np.matmul(last.X, weights[last.place], out=scratch)
+            scratch += intercepts
+        for columns in others:
             add_product(columns.X, weights[columns.place], scratch)
         yield batch, block.pairs.part(span), scratch
 
