@@ -46,7 +46,7 @@ class PrincipalAxes(Basis):
             self.axes = Spectrum(values).axes
         else:
             centred = values - values.mean(axis=0)
-            self.axes = linalg.eigh(centred.T @ centred, driver="evd", check_finite=False)[1]
+            self.axes = np.linalg.eigh(centred.T @ centred)[1]
         self.groups = [values @ self.axes] if is_dense.all() else [X[:, self.sparse_columns], values @ self.axes]
 
     def lift(self, V: np.ndarray) -> np.ndarray:

@@ -48,8 +48,8 @@ class GradedPairs(Pairs):
         vars(self).update(zip(("run_start", "slots", "row_start", "run_cost"), runs, strict=True))
         vars(self).update(listed=listed, n_labels=n_labels)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
+    @cached_property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
         return len(self.run_start) - 1, self.n_labels + 1
 
     @cached_property

@@ -8,8 +8,8 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
 from prompt_opt.common.compiling import compiled
-from prompt_opt.common.matrices import dense, is_sparse
-from prompt_opt.common.products import transposed_product
+from prompt_opt.common.matrices import dense, is_sparse, squared_row_norms
+from prompt_opt.common.products import gram, transposed_product
 from prompt_opt.common.types import Matrix
 from prompt_opt.common.workers import interruptible
 from prompt_opt.objective.curvature import CurvatureByWeight
@@ -21,6 +21,7 @@ from prompt_opt.objective.regulariser import Regulariser
 from prompt_opt.objective.structured import LabelGraph
 
 LARGEST_FACTORISED = 4000  # weights
+MOST_PAIRS_FACTORISED = 1500
 MAX_CG_STEPS = 2000
 _QUICK_FACTORISATION = 1500
 
@@ -164,11 +165,58 @@ class Hessian(LinearOperator):
         rho = h.mean(axis=0)
         return lambda gradient: solve(gradient, rho, 1.0)
 
-    def solve(self, gradient: np.ndarray, tol: float) -> np.ndarray:
-        """H⁻¹ gradient: by the factor where that is cheaper, or else by conjugate gradients to a relative `tol`."""
+    @cached_property
+    def _signed_roots(self) -> np.ndarray:
+        """S, with a row for each active pair: √h at its higher output and −√h at its lower one."""
+        pairs = np.arange(len(self.rows.cost))
+        signs = np.zeros((len(pairs), len(self.design.widths)))
+        signs[pairs, self.rows.higher] = 1
+        signs[pairs, self.rows.lower] = -1
+        return np.sqrt(self.rows.cost)[:, None] * signs
+
+    @cached_property
+    def _pair_factor(self) -> tuple[np.ndarray, bool]:
+        """The Cholesky factor of I + BBᵀ, where B = √h·A. Pairs p and r meet in it as (sₚ·sᵣ)(xₚ·xᵣ)."""
+        instance = self._on_active_instances[1].instance
+        matrix = gram(self._active_design.common)[instance].take(instance, axis=1)
+        matrix *= self._signed_roots @ self._signed_roots.T
+        np.fill_diagonal(matrix, matrix.diagonal() + 1)
+        return cholesky(matrix.T)
+
+    def _solve_by_pairs(self, gradient: np.ndarray) -> np.ndarray:
+        """Woodbury's identity, (I + BᵀB)⁻¹ = I − Bᵀ(I + BBᵀ)⁻¹B, whose matrix has a row for each active pair."""
+        instance = self._on_active_instances[1].instance
+        outputs = self._active_design.outputs(gradient)
+        changes = np.einsum("pk,pk->p", outputs[instance], self._signed_roots)
+        shares = linalg.cho_solve(self._pair_factor, changes, check_finite=False)
+        pulls = np.zeros(outputs.shape)
+        np.add.at(pulls, instance, shares[:, None] * self._signed_roots)
+        return gradient - self._active_design.adjoint(pulls)
+
+    def _pair_work(self, tol: float) -> float:
+        """As `factorising_work`, for `_solve_by_pairs`."""
         design = self.design
-        product_work = 4e4 + 0.3 * design.work + 3 * len(self.rows.cost)
-        if factorising_work(design, len(self.rows.cost)) < -10 * np.log10(tol) * product_work:
+        count = len(self.rows.cost)
+        if not (0 < count <= MOST_PAIRS_FACTORISED and design.all_common and self.regulariser.is_ridge):
+            return np.inf
+        # The identity subtracts, so its rounding grows with the largest eigenvalue, which the trace bounds.
+        X = self._active_design.common
+        trace = 2 * self.rows.cost @ squared_row_norms(X)[self._on_active_instances[1].instance]
+        work = (
+            (0.5 if is_sparse(X) else 0.05) * X.shape[0] * X.size
+            + 0.012 * count**3
+            + (8 + 0.05 * len(design.widths)) * count**2
+        )
+        return work if 1e-15 * trace < tol else np.inf
+
+    def solve(self, gradient: np.ndarray, tol: float) -> np.ndarray:
+        """H⁻¹ gradient, to a relative `tol`: by a factor in the pairs or in the weights, or by conjugate gradients."""
+        design = self.design
+        iterative_work = -10 * np.log10(tol) * (4e4 + 0.3 * design.work + 3 * len(self.rows.cost))
+        direct_work = factorising_work(design, len(self.rows.cost))
+        if self._pair_work(tol) < min(direct_work, iterative_work):
+            return self._solve_by_pairs(gradient)
+        if direct_work < iterative_work:
             return self.solve_exactly(gradient)
 
         def operator(function: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:

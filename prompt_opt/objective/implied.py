@@ -46,7 +46,7 @@ def _compiled_totals(
         outputs[:, :-1] += pairs.offset
     if kind == LOGISTIC:
         outputs -= outputs[:, -1:].copy()
-        np.exp(outputs.clip(-LARGEST_SCORE, LARGEST_SCORE, out=outputs), out=outputs)
+        np.exp(outputs, out=outputs)
     constants = np.array([1 / width, 0 if kind == LOGISTIC else np.finfo(outputs.dtype).min / 4], outputs.dtype)
     scratch = np.zeros((3, 2 * padded(pairs.n_outputs, 16 if pairs.n_outputs <= 16 else 32)), outputs.dtype)
     runs = (pairs.run_start, pairs.slots, pairs.run_cost)

@@ -376,7 +376,7 @@ class Problem:
     def thread_blocks(self, workers: Workers | None = None) -> Partitions[RowBlock]:
         """The instances in one block for each thread, with no multipliers. They are for `one_pass`."""
         workers = workers or Workers()
-        ends = np.unique(np.linspace(0, self.n_instances, workers.count + 1, dtype=int)).tolist()
+        ends = sorted({self.n_instances * thread // workers.count for thread in range(workers.count + 1)})
         return Partitions([self._row_block(slice(*span), np.empty(0)) for span in pairwise(ends)], workers)
 
     def _row_block(self, span: slice, scaled_dual: np.ndarray) -> RowBlock:

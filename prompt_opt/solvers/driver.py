@@ -121,12 +121,12 @@ def _streams(problem: Problem, choice: SolverChoice) -> bool:
     return not stores_multipliers(solver) and problem.design.all_common
 
 
-def _solve_task(task: Task, choice: SolverChoice, resumed: bool) -> tuple[Solution, np.ndarray]:
+def _solve_task(task: Task, choice: SolverChoice, streams: bool, resumed: bool) -> tuple[Solution, np.ndarray]:
     problem = task.problem
     best = Best(task)
     budget = task.max_iter
     name, solver = _chosen(choice)
-    streams = not task.scaled_dual.size and _streams(problem, choice)  # a path that gave it up does not go back
+    streams = streams and not task.scaled_dual.size  # a path that gave it up does not go back
     if problem.n_weights == 0 or best.objective == 0:  # nothing to choose: every margin stays at 0
         if task.scaled_dual.size:
             task.scaled_dual[:] = -problem.loss.derivative(problem.pairs.margins_at_zero())
@@ -266,7 +266,7 @@ def iterate_path(
             harder = solution and lam > 1.5 * solution.lam and problem.regulariser.is_ridge
             if solution and harder and len({check.solver for check in solution.history}) == 1:
                 task.expected_iterations[solution.solver] = solution.n_iter
-            solution, weights = _solve_task(task, solver, is_resumed)
+            solution, weights = _solve_task(task, solver, streams, is_resumed)
         trail.append((lam, weights))
         if not solution.converged and task.watch.stopped_by != "callback":
             _warn_of_gap(problem, solution, solver, tol, task.watch.stopped_by == "time_limit")

@@ -56,12 +56,29 @@ def test_the_hessian_is_the_literal_one(loss, case):
 @pytest.mark.parametrize("largest", [0, 4000], ids=["by conjugate gradients", "by its factor"])
 def test_the_hessian_is_the_objectives_and_can_be_solved(problem, largest, monkeypatch):
     monkeypatch.setattr("prompt_opt.objective.hessian.LARGEST_FACTORISED", largest)
+    monkeypatch.setattr("prompt_opt.objective.hessian.MOST_PAIRS_FACTORISED", 0)
     w, v = np.random.default_rng(1).normal(size=(2, problem.n_weights))
     hessian = problem.hessian(w)
     second_difference = problem.objective(w + 1e-4 * v) - 2 * problem.objective(w) + problem.objective(w - 1e-4 * v)
     assert v @ (hessian @ v) == pytest.approx(second_difference / 1e-8, rel=1e-4)
     solved = hessian.solve(problem.design.arrange(hessian @ v), 1e-10)
     assert problem.design.stack(solved) == pytest.approx(v, abs=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda X: sparse.csr_matrix(X * (X > 1))], ids=["dense", "sparse"])
+@pytest.mark.parametrize("loss", CURVATURES)
+@pytest.mark.parametrize("scale, by_pairs", [(1, True), (1e4, False)])
+def test_a_hessian_of_few_pairs_is_solved_in_their_space_unless_rounding_forbids(form, loss, scale, by_pairs):
+    features, grades = literal.toy(12, 80, 4)
+    problem = Problem.from_data(scale * form(features), grades, loss=loss, sample_weight=np.arange(12) % 2)
+    w, gradient = np.random.default_rng(1).normal(size=(2, problem.n_weights))
+    A = problem.constraint_matrix().toarray()
+    w /= 10 * scale
+    matrix = np.eye(len(w)) + A.T @ (A * (problem.costs * CURVATURES[loss](A @ w))[:, None])
+    hessian = problem.hessian(w)
+    solved = problem.design.stack(hessian.solve(problem.design.arrange(gradient), 1e-9))
+    assert solved == pytest.approx(np.linalg.solve(matrix, gradient), abs=1e-9 if by_pairs else 1e-2)
+    assert ("_pair_factor" in vars(hessian)) == by_pairs
 
 
 @pytest.mark.parametrize("options, cause", [({}, "squared_hinge"), ({"loss": "logistic", "penalty": "l1"}, "'l2'")])
