@@ -10,7 +10,7 @@ from prompt_opt.study import Summary, Table
 from prompt_opt.study.methods import TUNING_NOTE, tuned_prompt
 from prompt_opt.study.report.tables import save_tables
 from support.harness import parser, publish, study
-from support.protocol import leak_note, orders_note
+from support.protocol import orders_note
 
 SETS = ("emotion6", "painting", "emotions", "scene", "yeast")
 SPLITS = 3
@@ -41,8 +41,6 @@ def main() -> None:
         by_method(records, "rank", "Rank of the weights", 1),
         by_method(records, "fit_seconds", "Seconds, with the search over 13 values of λ", 1),
     ]
-    for table in tables[1:]:
-        table.notes = [*table.notes, *leak_note(records)]
     print(*tables, sep="\n\n")
     publish(args, "family", save_tables(tables, args.out / "family"), records)
 

@@ -14,7 +14,7 @@ from prompt_opt.study.report.summary import wilcoxon_table
 from prompt_opt.study.report.tables import Bold, save_tables
 from support.drawing import lead_figure
 from support.harness import PAPER_SPLITS, parser, publish, study
-from support.protocol import by_orders, leak_note, orders_note
+from support.protocol import by_orders, orders_note
 
 METHODS = named_methods(BLENDS)
 MAIN = [name for name in METHODS if name not in ABLATIONS]
@@ -107,8 +107,6 @@ def main() -> None:
         *ablations,
         *(table for metric in MEASURES[1:] for table in by_orders(records, metric, MAIN)),
     ]
-    for table in (tables[len(losses)], *tables[len(losses) + 2 : len(losses) + 4]):
-        table.notes = [*table.notes, *leak_note(records)]
     if (fewest := records.groupby("dataset")["split"].nunique().min()) < PAPER_SPLITS:
         for table in tables:
             table.notes = [f"A reduced run, with {fewest} of the {PAPER_SPLITS} half splits.", *table.notes]
@@ -119,7 +117,6 @@ def main() -> None:
         f"{OURS} against the three rivals of the best mean rank, and any other that is best on some set: mean ± "
         f"deviation of the difference over {records['split'].nunique()} half splits. {PROTOCOL_NOTE}"
     )
-    caption = " ".join([caption, *leak_note(records)])
     publish(args, "pro_loss_rivals", outputs, records, {stem.name: caption})
 
 

@@ -8,7 +8,6 @@ from prompt_opt.baselines import GradeRegression
 from prompt_opt.study import Summary, comparison_table
 from prompt_opt.study.methods import TUNING_NOTE, tuned
 from support.harness import parser, publish, study
-from support.protocol import leak_note
 
 LAMS = np.logspace(-2, 0.5, 6).tolist()
 METHODS = {
@@ -23,7 +22,6 @@ def main() -> None:
     args = parser(__doc__).parse_args()
     records = study(args, "slashdot", {"slashdot": 10}, METHODS, simulate_orders=True)
     notes = [TUNING_NOTE, "The factor 5 was chosen on a split that is not among these. The orders are model-labelled."]
-    notes += leak_note(records)
     print(table := comparison_table(Summary(records, "pro_loss"), "PRO loss of linear models", notes=notes))
     publish(args, "slashdot", table.save(args.out / "slashdot"), records)
 

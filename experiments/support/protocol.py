@@ -44,22 +44,12 @@ def copies_note(records: pd.DataFrame) -> list[str]:
     return _listed("Read from a local copy: {}.", records["dataset"][records["own_copy"]])
 
 
-def leak_note(records: pd.DataFrame) -> list[str]:
-    """Up to version 0.3.0, orders were simulated from all the rows before they were split."""
-    is_old = records["versions"].map(lambda each: isinstance(each, dict) and each["prompt-multilabel"] == "0.3.0")
-    sentence = (
-        "These runs have a leak: the orders of {} were made before the split, so test labels reach the training "
-        "grades. That flatters the methods that use orders."
-    )
-    return _listed(sentence, records["dataset"][is_old & (records["dataset"].map(orders(records)) == SIMULATED)])
-
-
 def orders_note(records: pd.DataFrame) -> list[str]:
     kinds = orders(records)
     sentences = {REAL: "The orders of {} came with the data.", SIMULATED: "The orders of {} are model-labelled."}
     notes = (_listed(text, (name for name in kinds if kinds[name] == kind)) for kind, text in sentences.items())
     measured = ["water-quality's grades are measured abundances."] * (kinds.get("water-quality") == REAL)
-    return [*chain(*notes), *measured, *leak_note(records), *copies_note(records)]
+    return [*chain(*notes), *measured, *copies_note(records)]
 
 
 def by_orders(
@@ -73,7 +63,7 @@ def by_orders(
             tables.append(
                 comparison_table(Summary(part, metric, methods), f"{title or metric_title(metric)}, {kind}", **options)
             )
-            tables[-1].notes = [*tables[-1].notes, *leak_note(part), *copies_note(part)]
+            tables[-1].notes = [*tables[-1].notes, *copies_note(part)]
     return tables
 
 

@@ -177,6 +177,7 @@ def tag_reader(
     separator = mark_named(separator)
     texts = {text for cell in cells if (text := cell.strip()) and text not in known}
     all_printed = all(re.match(r"""[\[{]|c?\(\s*['")]|set\(|character\(""", text) for text in texts)
+    all_quoted = all(map(_STRUCTURE.match, texts))  # such lists are plain to see, whatever the separator
     all_angled = all(map(_ANGLED.fullmatch, texts))
     unstructured = set() if all_printed or all_angled else {text for text in texts if not _STRUCTURE.match(text)}
     mark = separator or _separator_of(unstructured, known)
@@ -187,7 +188,7 @@ def tag_reader(
             return [_Exact(text)]
         if all_angled and separator in (None, "><"):
             return re.findall("<([^<>]+)>", text)
-        is_printed = separator is None and (all_printed or _STRUCTURE.match(text))
+        is_printed = all_quoted or (separator is None and (all_printed or _STRUCTURE.match(text)))
         if is_printed and (value := printed_value(text)) is not text:
             return list(value) if isinstance(value, tuple | set) else value
         if mark != ">":

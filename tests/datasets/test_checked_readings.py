@@ -286,3 +286,9 @@ def test_a_fit_converts_its_table_once(monkeypatch):
     monkeypatch.setattr(tables, "distinct_names", lambda names: seen.append(names := list(names)) or names)
     TableRanker(PROMPT()).fit(pd.read_csv(io.StringIO(TABLE.to_csv(index=False))), "tags")
     assert [names for names in seen if "text" in names] == [["text", "tags"]]
+
+
+@pytest.mark.parametrize("separator", [",", "space"])
+def test_printed_lists_are_lists_whatever_the_separator(tmp_path, separator):
+    (tmp_path / "a.csv").write_text("""x,tags\n1,"['oak', 'elm']"\n2,['elm']\n3,[]\n""")
+    assert read_dataset(tmp_path / "a.csv", tag_separator=separator).label_names == ["elm", "oak"]

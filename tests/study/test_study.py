@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 from lift import LIFT
 from prompt_opt import PROMPT
+from prompt_opt.common.workers import worker_count
 from prompt_opt.metrics import METRICS, pro_loss, pro_loss_scorer
 from prompt_opt.study import Summary, comparison_table, half_splits, load_study, run_study
 
@@ -107,6 +108,8 @@ def test_only_runs_with_the_same_settings_are_reused(tmp_path):
 @pytest.mark.parametrize("crash", [False, True])
 @pytest.mark.slow
 def test_a_failure_is_recorded_marked_and_not_ranked(crash):
+    if crash and worker_count(2) < 2:
+        pytest.skip("with one core, the run would end this process")
     records = study({"bad": Broken(crash), "good": PROMPT()}, 1, n_jobs=2 if crash else 1)
     assert records["status"].tolist() == ["failed", "ok"]
     text = comparison_table(Summary(records, "pro_loss")).markdown()
