@@ -20,12 +20,13 @@ def _words(text: str) -> set[str]:
 
 
 def _marks_a_label(values: np.ndarray, relevant: sparse.csr_matrix) -> bool:
-    """Whether the column is above 0 in just those rows that have some label, and otherwise 0 or missing."""
-    is_marked = values > 0
+    """Whether the column is at its least, or missing, in just those rows that lack some label or that have it."""
+    is_marked = values > max(0, np.nan_to_num(values).min())
     if min(is_marked.sum(), (~is_marked).sum()) < FEWEST_ROWS or len(np.unique(values[values <= 0])) > 1:
         return False
     counts = relevant.getnnz(axis=0)
     mismatches = counts + is_marked.sum() - 2 * relevant[is_marked].getnnz(axis=0)
+    mismatches = np.minimum(mismatches, len(values) - mismatches)
     return bool((mismatches <= (1 - LEAST_SHARE) / 2 * np.minimum(counts, len(values) - counts)).any())
 
 

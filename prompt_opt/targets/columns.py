@@ -141,6 +141,12 @@ def _from_grades(table: pd.DataFrame, declared: Mapping[Any, Any], style: LabelS
     return labels
 
 
+def _are_places(words: set[str], n_columns: int) -> bool:
+    """Whether these count from 1 to at most the number of columns, as `1st`, `#2` or `Rank 3` do."""
+    counted = {"".join(re.findall(r"\d", word)) for word in words}
+    return len(words) <= n_columns and counted == {str(place + 1) for place in range(len(words))}
+
+
 def _across_columns(table: pd.DataFrame, style: LabelStyle, known: Sequence[str]) -> list[Any] | None:
     """Each row's tags, in a group for each column. None if these columns are no tags: they have numbers, or repeat."""
     if any(is_numeric(cells) and cells.notna().any() for _, cells in table.items()):
@@ -154,6 +160,12 @@ def _across_columns(table: pd.DataFrame, style: LabelStyle, known: Sequence[str]
         # Each column is one option. Its cells hold that option, or else a mark such as x.
         is_named = len(every) == sum(map(len, words))
         return [[[word if is_named else name] for name, word in zip(table, row, strict=True) if word] for row in cells]
+    is_said = style.holds_tags or style.tag_separator or style.ordered_tags is not None
+    if not (is_said or _PLACE_NAME.search(table.columns[0])) and _are_places(every, table.shape[1]):
+        raise ValueError(
+            f"{min(every)!r} may be a rank or a tag. Write ranks as plain numbers, or give --ordered-tags or "
+            "--unordered-tags if these columns hold tags"
+        )
     read = tag_reader(every, style.tag_separator, known)
     tags = {word: tags_in(read(word)) for word in every}
     rows = [[tags[word] for word in row if word] for row in cells]

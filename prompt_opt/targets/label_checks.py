@@ -1,7 +1,9 @@
 """Checks of the labels that were read, however they were written. Each refusal gives the flag for either reading."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
+from os.path import commonprefix
 
 import numpy as np
 from scipy.stats import rankdata
@@ -12,6 +14,7 @@ from prompt_opt.common.types import Matrix
 LISTING_MARKS = "|;、，；"  # these stand between tags, and hardly ever inside one
 _EDGES = " \t\n'\"“”‘’()[]{},.;|"
 _IN_WORDS = "-_.'"
+_WITH_NUMBER = re.compile(r"(.*[^\W\d])\W+\d[\d.]*\W*")
 _ADVICE = (
     "Name the separator with --tag-separator (tag_separator= in Python), such as '|', ',' or space. "
     "'>' means the form `a > b = c`, in which all else is part of a tag"
@@ -48,8 +51,32 @@ def _joined(labels: Collection[str], cores: Collection[str], mark: str, was_spli
     ]
 
 
+def _check_remnants(rows: Sequence[Sequence[str]]) -> None:
+    """A split within a longer separator, such as `;#` or `->`, leaves the rest on all but a row's first or last tag."""
+    for step in (1, -1):  # read backwards, a suffix is a prefix
+        turned = [[tag[::step] for tag in row[::step]] for row in rows if row]
+        firsts = {row[0] for row in turned}
+        others = {tag for row in turned for tag in row[1:]}
+        remnant = commonprefix(sorted(others))
+        if re.search(r"\W", remnant) and len(firsts & {tag.removeprefix(remnant) for tag in others}) > 1:
+            example = min(others)[::step]
+            raise ValueError(f"{remnant[::step]!r} in {example[:40]!r} may be part of the separator. {_ADVICE}")
+
+
+def _check_scores(rows: Sequence[Sequence[str]]) -> None:
+    """`bike:0.8` is a tag with its score if a few names come with many numbers, and each once in a row."""
+    found = [[_WITH_NUMBER.fullmatch(tag) for tag in row] for row in rows]
+    if not all(map(all, found)) or not any(len(row) > 1 for row in rows):
+        return
+    names = [{match[1] for match in row if match} for row in found]
+    is_once = all(len(each) == len(row) for each, row in zip(names, rows, strict=True))
+    tags = {tag for row in rows for tag in row}
+    if is_once and 3 * len(set().union(*names)) <= len(tags):
+        raise ValueError(f"{min(tags)[:40]!r} may be a tag with its score, which needs a column of its own. {_ADVICE}")
+
+
 def check_split(rows: Sequence[Sequence[str]], known: Collection[str]) -> None:
-    """Refuse tags that have halves of brackets, that differ only in punctuation, or that are made of one another."""
+    """Refuse tags that show a wrong split: by brackets, by punctuation, or by being made of one another."""
     labels = sorted({tag for row in rows for tag in row} - set(known))
     for left, right in ("()", "[]", "{}"):
         excess = {label.count(left) - label.count(right): label for label in labels}
@@ -62,9 +89,15 @@ def check_split(rows: Sequence[Sequence[str]], known: Collection[str]) -> None:
         if (core := label.strip(_EDGES)) and (twin := cores.setdefault(core, label)) != label:
             raise ValueError(f"{twin[:40]!r} and {label[:40]!r} differ only in punctuation. Correct one, or: {_ADVICE}")
     was_split = any(len(row) > 1 for row in rows)
-    for mark in sorted({mark for label in labels for mark in re.findall(r"[\W_]", label)}):
+    marks = {mark for label in labels for mark in re.findall(r"[\W_]", label)}
+    inner_words = Counter(word for label in labels for word in re.findall(r" \w+(?= )", label))
+    marks |= {word + " " for word, _ in inner_words.most_common(1)}  # as in `a, b and c`
+    for mark in sorted(marks):
         if suspects := _joined(labels, cores, mark, was_split):
             raise ValueError(f"{suspects[0][:40]!r} may be one tag or several. {_ADVICE}")
+    if labels:
+        _check_remnants(rows)
+        _check_scores(rows)
 
 
 def check_direction(values: Matrix) -> None:

@@ -166,6 +166,15 @@ def _separator_of(texts: Collection[str], known: Collection[str]) -> str:
     return mark
 
 
+def _is_printed(text: str) -> bool:
+    """Whether this is meant as one list or object. `[a][b]` only starts like one."""
+    if not re.match(r"""[\[{]|c?\(\s*['")]|set\(|character\(""", text):
+        return False
+    with suppress(ValueError):  # a damaged list is reported later, with its line
+        return bool(_STRUCTURE.match(text)) or printed_value(text) is not text
+    return True
+
+
 def tag_reader(
     cells: Iterable[str], separator: str | None = None, known: Collection[str] = ()
 ) -> Callable[[str], object]:
@@ -176,7 +185,7 @@ def tag_reader(
     known = set(known)
     separator = mark_named(separator)
     texts = {text for cell in cells if (text := cell.strip()) and text not in known}
-    all_printed = all(re.match(r"""[\[{]|c?\(\s*['")]|set\(|character\(""", text) for text in texts)
+    all_printed = all(map(_is_printed, texts))
     all_quoted = all(map(_STRUCTURE.match, texts))  # such lists are plain to see, whatever the separator
     all_angled = all(map(_ANGLED.fullmatch, texts))
     unstructured = set() if all_printed or all_angled else {text for text in texts if not _STRUCTURE.match(text)}

@@ -98,6 +98,52 @@ def test_tags_that_are_made_of_one_another_are_asked_about(read, join):
     assert_right(read(table, tag_separator=join))
 
 
+@pytest.mark.parametrize("join", [";#", " -> ", "<br>"])
+def test_a_separator_that_was_split_in_the_middle_is_asked_about(read, join):
+    table = TABLE.assign(tags=[join.join(row) for row in ROWS])
+    with pytest.raises(ValueError, match="may be part of the separator"):
+        read(table)
+    assert_right(read(table, tag_separator=join))
+
+
+@pytest.mark.parametrize(
+    "write, cause",
+    [
+        (lambda row: " and ".join(filter(None, [", ".join(row[:-1]), row[-1]])), "one tag or several"),
+        (lambda row: "".join(f"[{tag}]" for tag in row), "one tag or several"),
+        (lambda row: " ".join(f"[[{tag}]]" for tag in row), "one tag or several"),
+        (lambda row: ", ".join(f"{tag}:0.{len(''.join(row))}" for tag in row), "a tag with its score"),
+        (lambda row: ", ".join(f"{tag} ({len(''.join(row))}%)" for tag in row), "a tag with its score"),
+    ],
+    ids=["a last and", "brackets", "wiki links", "scores", "percentages"],
+)
+def test_tags_with_more_than_their_names_are_asked_about(read, write, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(TABLE.assign(tags=list(map(write, ROWS))))
+
+
+@pytest.mark.parametrize(
+    "write, count",
+    [
+        (lambda row: f"area/{row[0]}, kind/{row[-1]}", 8),
+        (lambda row: ", ".join(f"topic {TAGS.index(tag)}" for tag in row), 4),
+    ],
+    ids=["prefixes", "numbered"],
+)
+def test_tags_with_a_part_in_common_are_kept(read, write, count):
+    assert len(read(TABLE.assign(tags=list(map(write, ROWS)))).label_names) == count
+
+
+@pytest.mark.parametrize(
+    "places", [["", "1st", "2nd", "3rd"], ["", "#1", "#2", "#3"], ["", "Rank 1", "Rank 2", "Rank 3"]]
+)
+def test_ranks_in_words_do_not_become_tags(read, places):
+    table = TABLE[["text"]].join(pd.DataFrame(np.array(places)[PLACES], columns=TAGS))
+    with pytest.raises(ValueError, match="may be a rank or a tag"):
+        read(table, labels="last:4")
+    assert read(table, labels="last:4", ordered_tags=False).label_names == places[1:]
+
+
 @pytest.mark.parametrize(
     "cell, cause",
     [("soup.", "only in punctuation"), ("soup; bike", "one tag or several"), ("'bike', soup", "punctuation")],
@@ -145,7 +191,15 @@ def test_blank_says_what_an_empty_label_means(read):
 
 
 @pytest.mark.parametrize(
-    "copy", [RELEVANT[:, 0], np.where(RELEVANT[:, 1], "yes", "no"), PLACES[:, 2], [row[0] for row in ROWS]]
+    "copy",
+    [
+        RELEVANT[:, 0],
+        ~RELEVANT[:, 0],
+        2 - RELEVANT[:, 3],
+        np.where(RELEVANT[:, 1], "yes", "no"),
+        PLACES[:, 2],
+        [row[0] for row in ROWS],
+    ],
 )
 def test_a_feature_that_repeats_a_label_is_refused_unless_it_is_named(copy):
     with pytest.raises(ValueError, match="repeat the labels: extra"):
@@ -182,6 +236,13 @@ def test_no_row_is_lost_between_two_stray_quotes(read):
     assert_right(read(text, "t.tsv"))
     with pytest.raises(ValueError, match="line 12: a quote joins 21 lines"):
         read(text.replace("\t", ","))
+
+
+def test_stray_quotes_on_neighbouring_lines_are_told_from_a_cell_of_two_lines(read):
+    text = "text,tags\nroses,garden\nchains,bike\n{},bike\n"
+    with pytest.raises(ValueError, match="line 4: a quote joins 2 lines"):
+        read(text.format('"pots,garden\nwheels of 12"'))
+    assert len(read(text.format('"hello, all\nmy wheels"'), text="text").Y) == 3
 
 
 @pytest.mark.parametrize(

@@ -104,30 +104,45 @@ def dialect_and_head(text: str, writing: Writing, may_be_one_column: bool) -> tu
     return dialect, head, next((line for line, _ in records(text, dialect) if line > last_line), sys.maxsize)
 
 
-def _check_quotes(line: int, lines: list[str], dialect: Dialect, width: int | None) -> None:
-    """The lines of one record must be quoted properly. Given the table's `width`, they must not each be a row."""
+def _check_quotes(line: int, lines: list[str], dialect: Dialect) -> None:
+    """The lines of one record must be quoted properly."""
     trimmed = (re.sub(r'" +(?=[,;|\t]|$)', '"', each) for each in lines)
     try:
         list(csv.reader(trimmed, **dialect._asdict(), strict=True))
     except csv.Error as error:
         raise DataError(f"line {line}: {error}; a quote may be left open") from error
-    if len(lines) > 2 and width != 1 and {each.count(dialect.delimiter) + 1 for each in lines} == {width}:
-        raise DataError(
-            f"line {line}: a quote joins {len(lines)} lines that each look like a row. Correct it, or give "
-            f"--separator {dialect.delimiter!r} if they are one cell"
-        )
+
+
+def _are_rows(lines: list[str], separator: str, width: int, outer_cells: set[str]) -> bool:
+    """Whether each line of one record looks like a row.
+
+    Two lines may have the right width by chance, so where they meet there must be a first or last cell of another row.
+    """
+    cells = [line.split(separator) for line in lines]
+    is_wide_enough = width > 1 and set(map(len, cells)) == {width}
+    return is_wide_enough and (len(lines) > 2 or bool({cells[0][-1], cells[1][0]} & outer_cells - {""}))
 
 
 def _checked_lines(body: str, dialect: Dialect, first_line: int, width: int, trusts_quotes: bool) -> list[int]:
     """Each record's line. It raises for a row of the wrong width, and for a quote that has swallowed rows."""
     lines = body.split("\n")
     numbers = []
+    long_records = {}
+    outer_cells: set[str] = set()
     for line, cells in records(body, dialect, first_line):
         numbers.append(line)
         if breaks := "".join(cells).count("\n"):
-            start = line - first_line
-            _check_quotes(line, lines[start : start + breaks + 1], dialect, None if trusts_quotes else width)
+            long_records[line] = lines[line - first_line : line - first_line + breaks + 1]
+            _check_quotes(line, long_records[line], dialect)
+        else:
+            outer_cells.update(cells[:1], cells[-1:])
         check_widths([(line, cells)], width)
+    for line, own in () if trusts_quotes else long_records.items():
+        if _are_rows(own, dialect.delimiter, width, outer_cells):
+            raise DataError(
+                f"line {line}: a quote joins {len(own)} lines that each look like a row. Correct it, or give "
+                f"--separator {dialect.delimiter!r} if they are one cell"
+            )
     return numbers
 
 
