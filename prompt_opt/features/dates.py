@@ -29,9 +29,12 @@ _DATE = re.compile(
     rf"(?:\d{{4}}|\d\d)){_TIME}",
     re.IGNORECASE,
 )
-_TIME_NAME = re.compile(r"(?i)date|datum|fecha|time|when|day|created|updated|opened|closed|posted|[_ ](at|on)$")
+_TIME_NAME = re.compile(
+    r"(?i)date|datum|fecha|time|when|day|month|period|created|updated|opened|closed|posted|[_ ](at|on)$|(^|_)(ts|dt)$"
+)
 # Ways to count time: the count at the start of 1970, and the count in a day. They are Excel's, and Unix's two.
 _CLOCKS = ((25_569, 1), (0, 86_400), (0, 86_400_000))
+_RUN_TOGETHER = {6: "%Y%m", 8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}  # by the count of digits
 
 
 def looks_like_date(word: str) -> bool:
@@ -61,15 +64,27 @@ def _days_counted(counts: np.ndarray, first_year: int, last_year: int) -> np.nda
         found = (counts - start) / in_a_day
         earliest = first_year if start else 1980  # a small count of seconds is no date
         days = np.where((found >= (earliest - 1970) * 365) & (found <= (last_year - 1970) * 365), found, days)
+    for digits, form in _RUN_TOGETHER.items():
+        years = counts // 10 ** (digits - 4)
+        if (fits := (first_year <= years) & (years <= last_year) & (counts == counts.round())).any():
+            times = pd.to_datetime(counts[fits].astype(np.int64).astype(str), format=form, errors="coerce")
+            days[fits] = (times - pd.Timestamp(0)) / pd.Timedelta(days=1)
     return days
 
 
 def counts_time(cells: pd.Series) -> bool:
-    """Whether a column of numbers is named as a time is, and all its values are recent dates by some clock."""
-    if not (_TIME_NAME.search(str(cells.name)) and (is_numeric(cells) or are_numbers(set(texts(cells)) - {""}))):
+    """Whether all the values of a column of numbers are recent dates.
+
+    It must be named as a time is, unless they are many and as unmistakable as 20240131.
+    """
+    is_named = _TIME_NAME.search(str(cells.name))
+    has_eight_digits = cells.dtype in (np.int64, np.float64) and any(1e7 < each < 1e8 for each in cells.to_numpy()[:5])
+    if not (has_eight_digits or (is_named and (is_numeric(cells) or are_numbers(set(texts(cells)) - {""})))):
         return False
-    counts = numbers(cells)
+    counts = np.unique(numbers(cells))
     counts = counts[~np.isnan(counts)]
+    if not is_named and (len(counts) < 10 or counts[0] < 1e7 or counts[-1] > 1e8):
+        return False
     return bool(len(counts)) and not np.isnan(_days_counted(counts, 1990, 2070)).any()
 
 

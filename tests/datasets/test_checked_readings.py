@@ -239,7 +239,7 @@ def test_no_row_is_lost_between_two_stray_quotes(read):
 
 
 def test_stray_quotes_on_neighbouring_lines_are_told_from_a_cell_of_two_lines(read):
-    text = "text,tags\nroses,garden\nchains,bike\n{},bike\n"
+    text = "text,tags\nmy roses,garden\nmy chains,bike\n{},bike\n"
     with pytest.raises(ValueError, match="line 4: a quote joins 2 lines"):
         read(text.format('"pots,garden\nwheels of 12"'))
     assert len(read(text.format('"hello, all\nmy wheels"'), text="text").Y) == 3
@@ -340,6 +340,21 @@ def test_serial_numbers_are_dates_under_such_a_name_or_when_named(read):
     }
     assert [slot.role for slot in read(table, dates="salary").columns.values()] == ["text", "number", "date", "number"]
     assert read(table).X[0, -1] == 0.82
+
+
+@pytest.mark.parametrize("name, form", [("k", "%Y%m%d"), ("period", "%Y%m"), ("ts", "%Y%m%d%H%M%S")])
+def test_a_date_whose_digits_run_together_is_not_extrapolated(name, form):
+    days = pd.date_range("2024-10-01", periods=60)
+    written = days.strftime(form).astype(np.int64)
+    assert dates(pd.Series(written), None).dt.strftime(form).tolist() == days.strftime(form).tolist()
+    model = TableRanker(PROMPT()).fit(TABLE.assign(**{name: written}), "tags")
+    next_year = TABLE.assign(**{name: (days + pd.Timedelta(days=365)).strftime(form).astype(np.int64)})
+    assert model.score(next_year, "tags") > -0.05
+
+
+@pytest.mark.parametrize("values", [20240000 + np.arange(60), np.tile([20240101, 20240202], 30)])
+def test_other_numbers_of_eight_digits_stay_numbers(read, values):
+    assert "k" in read(TABLE.assign(k=values)).feature_names
 
 
 def test_a_fit_converts_its_table_once(monkeypatch):
