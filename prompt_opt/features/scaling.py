@@ -49,6 +49,8 @@ class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     [[-1.0], [1.0]]
     """
 
+    limits_: np.ndarray | None = None  # each column's least and largest value, where a `TableEncoder` has set them
+
     def __init__(self, scale: bool = True) -> None:
         self.scale = scale
 
@@ -107,6 +109,8 @@ class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """`transform` that gives a matrix, whatever output scikit-learn is set to give."""
         check_is_fitted(self)
         X = self._imputed(self._checked(X, reset=False))
+        if self.limits_ is not None:
+            X = np.clip(dense(X), *self.limits_)
         if self.centre_.any() or not is_sparse(X):
             return (dense(X) - self.centre_) / self.scale_
         X.data *= (1 / self.scale_)[X.indices]  # as scikit-learn's scalers do, to the last bit

@@ -50,6 +50,7 @@ from prompt_opt.targets.weights import as_counts, as_sample_weight
 Names: TypeAlias = ColumnSpec
 WeightedTable: TypeAlias = tuple[Any, np.ndarray]  # a table or a matrix, and its rows' weights
 LONGEST_SHORT_TEXT = 100  # words, on average. Longer texts gain nothing from character n-grams
+EXTRAPOLATION = 0.25  # how far a number may go past either end of its training range, as a share of that range
 SAMPLE_ROWS = 20_000  # of several partitions together, from which the roles are found
 
 
@@ -84,7 +85,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     date_order : str, optional
         "dmy" or "mdy", for dates such as 01/02/2024.
     scale : bool
-        False only fills the missing values.
+        False only fills the missing values. True also holds a number within a quarter of its training range past
+        either end.
     encoder : str, optional
         A pretrained model's name on the Hugging Face hub, its folder, or "auto". Text then gets its embedding beside
         its words, and a column of paths to images gets theirs. It needs the `encoders` extra.
@@ -222,10 +224,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         places = self._unscaled_places()
         self.scaler_: Standardiser | None = None
         if places is None:
-            self.scaler_ = Standardiser(self.scale).adopt(unscaled.total(lambda part: ColumnStats.of(*part)))
+            stats = unscaled.total(lambda part: ColumnStats.of(*part))
+            self.scaler_ = Standardiser(self.scale).adopt(stats)
         elif len(places):
             stats = unscaled.total(lambda part: ColumnStats.of(dense(part[0][:, places]), part[1]))
             self.scaler_ = self._beside_words(stats, places)
+        if self.scaler_ is not None and self.scaler_.centre_.any():
+            # A running number or a day of the year soon leaves its range, and would then outweigh all other columns.
+            self.scaler_.limits_ = stats.limits(EXTRAPOLATION)
         return unscaled.map(lambda part: self._scaled(part[0]))
 
     def _coded(self, table: Any) -> Matrix:

@@ -57,7 +57,7 @@ KEPT: dict[Any, tuple[str, ...]] = {
     ConvexPROMPT: ("coef_", "intercept_", "w_", "objective_", "status_", "classes_", "label_names_"),
     TableRanker: ("encoder_", "learner_", "classes_", "label_names_", "featureless_", "written_", "names_"),
     TableEncoder: ("columns_", "identifiers_", "scaler_"),
-    Standardiser: ("fill_", "centre_", "scale_"),
+    Standardiser: ("fill_", "centre_", "scale_", "limits_"),
     LIFTFeatures: ("learned_",),
     InformationGainFeatures: ("learned_",),
     MetaLevelFeatures: ("learned_",),
@@ -86,7 +86,7 @@ _RECORDS = {
         LabelStyle,
     )
 }
-_OPTIONAL = ("calibration_", "takes_offset_", "names_", "metric_", "written_")  # earlier formats lack these
+_OPTIONAL = ("calibration_", "takes_offset_", "names_", "metric_", "written_", "limits_")  # earlier formats lack these
 
 
 def is_kept(value: object) -> bool:

@@ -12,6 +12,7 @@ from sklearn.metrics import f1_score
 from prompt_opt import PROMPT, PROMPTCV, AutoPROMPT, TableRanker, evaluate_file, fit_file, out_of_fold_scores
 from prompt_opt.datasets import make_tickets
 from prompt_opt.metrics import macro_auc, ndcg, pro_loss
+from prompt_opt.models import TableEncoder
 from prompt_opt.objective import Bounds
 from prompt_opt.selection.splits import make_folds
 from prompt_opt.solvers.paths import DEFAULT_LAMS
@@ -130,6 +131,19 @@ def accuracy(train, test, **settings):
 def test_a_date_does_no_harm_outside_its_range(days, later):
     train, test = dated("2024-03-01", days, 300, 0), dated(later, 30, 1000, 1)
     assert accuracy(train, test) >= accuracy(train, test, drop="day") - 0.02
+
+
+def test_a_running_number_does_no_harm_on_later_rows():
+    train = make_tickets(400, 0).assign(number=np.arange(400))
+    test = make_tickets(400, 1).assign(number=20_000 + np.arange(400))
+    with_number, without = (TableRanker(PROMPT(), drop=drop).fit(train, "tags") for drop in ((), "number"))
+    assert with_number.score(test, "tags") >= without.score(test, "tags") - 0.05
+
+
+def test_a_number_goes_a_quarter_of_its_range_past_either_end():
+    encoder = TableEncoder().fit(pd.DataFrame({"x": [0.0, 4.0, np.nan, 4.0, 0.0]}))
+    scaled = encoder.transform(pd.DataFrame({"x": [-100, -0.5, np.nan, 5, 100]}))
+    assert scaled.ravel() * np.std([0, 4, 2, 4, 0]) + 2 == pytest.approx([-1, -0.5, 2, 5, 5])
 
 
 def test_a_burst_that_has_passed_does_no_harm():
