@@ -1,6 +1,7 @@
 """Labels in a file of their own: a table with a row for each item, a matrix, or a long table of ratings."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -65,17 +66,22 @@ def _texts(cells: pd.Series) -> np.ndarray:
     return by_text(cells, without_guard, object)
 
 
+def _loosely(items: Iterable[str]) -> pd.Index:
+    """Items as two files may write them alike: in any case, and with no leading zeros or suffix such as `.jpg`."""
+    return pd.Index([re.sub(r"^0+(?=\d)|\.(jpe?g|png|txt)$", "", item.lower()) for item in items])
+
+
 def _key(features: pd.DataFrame, table: pd.DataFrame) -> tuple[str, str] | None:
     """The columns by which two tables are joined: those of one name, or else those that hold the same items."""
     pairs = [(name, name) for name in table if name in features]
     if not pairs:
         items = {
-            name: set(_texts(cells))
+            name: set(_loosely(_texts(cells)))
             for name, cells in table.iloc[:, :5].items()
             if cells.dtype.kind != "f" or not (cells % 1).any()
         }
         for name, cells in features.iloc[:, :50].items() if items else ():
-            own = set(_texts(cells))
+            own = set(_loosely(_texts(cells)))
             least = 0.5 * len(own) if len(own) == len(cells) > 2 else np.inf
             pairs += [
                 (name, other)
@@ -206,7 +212,10 @@ def read_label_file(
             raise DataError(f"{file.path}: {counts}, and they share no column to match by.")
         notes.append("labels and features are matched by position, since the files share no column")
         return found._replace(labels=found.labels._replace(notes=notes))
-    rows = pd.Index(found.items).get_indexer(_texts(features[found.key]))
+    items, wanted = pd.Index(found.items), pd.Index(_texts(features[found.key]))
+    if all(_loosely(each).nunique() == each.nunique() for each in (items, wanted)):  # no two items become one
+        items, wanted = _loosely(items), _loosely(wanted)
+    rows = items.get_indexer(wanted)
     if (rows < 0).all():
         raise DataError(f"{file.path}: it has no item of the data's column {found.key!r}.")
     notes.append(f"labels and features are matched by {found.key!r}")

@@ -27,7 +27,7 @@ from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.tables import is_sparse_column, sparse_columns
 from prompt_opt.common.types import Matrix
 from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN, Grades, SparseGrades, as_grades, grades_from_ranks
-from prompt_opt.targets.label_checks import BLANK_ADVICE, check_blanks, check_direction
+from prompt_opt.targets.label_checks import BLANK_ADVICE, check_blanks, check_direction, check_outer_rows
 from prompt_opt.targets.ratings import cut_off
 from prompt_opt.targets.tag_text import COLLECTIONS, tag_reader, tags_in
 from prompt_opt.targets.tags import NO_TAGS, tag_matrix, with_unknown_rows
@@ -99,7 +99,7 @@ def labels_in_matrix(Y: Matrix, names: list[str], style: LabelStyle, holds_grade
     """A user's numbers as grades. Unless their source `holds_grades`, or the user has said, they must not be ranks."""
     own = replace(style, ranks=False) if holds_grades else style
     if own.ranks is None:
-        check_direction(Y)
+        check_direction(Y, names)
     grades = matrix_grades(Y, names, own)
     largest = np.nanmax(Y.data if is_sparse(Y) else Y, initial=0)
     if largest <= 1 or own.ranks:
@@ -134,6 +134,8 @@ def _from_grades(table: pd.DataFrame, declared: Mapping[Any, Any], style: LabelS
     elif meaning is None and style.ranks:
         # A label that was left unranked is irrelevant. But a row with no rank at all was skipped, and is unknown.
         values[blank & ~blank.all(axis=1, keepdims=True)] = 0
+    if style.ranks is None and not holds_grades:
+        check_outer_rows(values, names)
     labels = labels_in_matrix(values, names, style, holds_grades)
     if meaning is None and not style.ranks:
         for row, k in np.argwhere(blank & ~blank.all(axis=0))[:1]:

@@ -6,13 +6,16 @@ from collections.abc import Collection, Sequence
 from os.path import commonprefix
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
+from prompt_opt.common.cells import CellError
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import Matrix
 
 LISTING_MARKS = "|;、，；"  # these stand between tags, and hardly ever inside one
 _EDGES = " \t\n'\"“”‘’()[]{},.;|"
+MOST_LEVELS = 12  # of a rating scale, with a mark for unknown
 _IN_WORDS = "-_.'"
 _WITH_NUMBER = re.compile(r"(.*[^\W\d])\W+\d[\d.]*\W*")
 _ADVICE = (
@@ -100,7 +103,18 @@ def check_split(rows: Sequence[Sequence[str]], known: Collection[str]) -> None:
         _check_scores(rows)
 
 
-def check_direction(values: Matrix) -> None:
+def check_outer_rows(values: np.ndarray, names: Sequence[str]) -> None:
+    """Refuse a first or last row of counts or means: most of its numbers are none of the few that other rows have."""
+    outer = [0, 1, len(values) - 2, len(values) - 1]
+    if len(values) < 30 or values.shape[1] < 2 or len(usual := pd.unique(values[2:-2].ravel())) > MOST_LEVELS:
+        return
+    is_new = ~np.isin(values[outer], usual) & ~np.isnan(values[outer])
+    for place in np.flatnonzero(is_new.mean(axis=1) > 0.5)[:1]:
+        problem = "this row is unlike the others, and may hold totals. Delete it, or give --grades if it is data"
+        raise CellError(names[is_new[place].argmax()], outer[place], problem)
+
+
+def check_direction(values: Matrix, names: Sequence[str]) -> None:
     """Refuse numbers that count up from 1 in nearly every row, since ranks would be learned backwards as grades."""
     q = values.shape[1]
     if is_sparse(values):
@@ -113,11 +127,11 @@ def check_direction(values: Matrix) -> None:
     counts_up = ((places <= rankdata(places, "max", axis=1)) & (np.where(is_placed, places, 0) % 1 == 0)) | ~is_placed
     is_averaged = (places == rankdata(places, axis=1)) | ~is_placed
     is_ranking = (counts_up.all(axis=1) & (places == 1).any(axis=1)) | is_averaged.all(axis=1)
+    advice = "Give --ranks (ranks=True) if 1 is best, or --grades (ranks=False) if larger is better"
     if len(places) and is_ranking.mean() >= 0.9 and (len(places) > 2 or (values > 0).all()):
-        raise ValueError(
-            "the rows of labels count up from 1, so they may be ranks or grades. Give --ranks (ranks=True) if 1 is "
-            "best, or --grades (ranks=False) if larger is better"
-        )
+        raise ValueError(f"the rows of labels count up from 1, so they may be ranks or grades. {advice}")
+    if (values > 1).any() and all(re.search("(?i)(?<![a-z])rank", name) for name in names):
+        raise ValueError(f"the labels are named as ranks are, and may be ranks or grades. {advice}")
 
 
 BLANK_ADVICE = "Give --blank unknown (blank='unknown') if nobody judged them, or --blank irrelevant if no label applies"

@@ -280,6 +280,32 @@ def test_two_files_are_joined_by_columns_that_hold_the_same_items(read):
     assert list(data.identifiers) == ["number"]
 
 
+@pytest.mark.parametrize("own, theirs", [("{:04}", "{}"), ("p{}.jpg", "p{}"), ("T-{}", "t-{}")])
+def test_two_files_are_joined_by_items_that_are_written_a_little_differently(read, own, theirs):
+    TABLE[["tags"]].assign(ref=list(map(theirs.format, range(60))))[::-1].to_csv("y.csv", index=False)
+    assert_right(read(TABLE[["text"]].assign(id=list(map(own.format, range(60)))), labels_file="y.csv"))
+
+
+def test_items_that_differ_only_in_case_stay_apart(read):
+    pd.DataFrame({"id": ["a", "A"], "tags": ["oak", "elm"]}).to_csv("y.csv", index=False)
+    assert read("id,x\nA,1\na,2\n", labels_file="y.csv").Y.tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("summary, line", [(np.sum, 2), (np.mean, 62)])
+def test_a_row_of_counts_or_means_is_not_learned(read, summary, line):
+    grades = np.insert(RELEVANT.astype(float), line - 2, summary(RELEVANT, axis=0), axis=0)
+    table = pd.DataFrame(grades, columns=TAGS).assign(x=np.arange(61))
+    with pytest.raises(ValueError, match=f"line {line}.*may hold totals"):
+        read(table, labels=4)
+    assert len(read(table, labels=4, ranks=False).Y) == 61
+
+
+def test_labels_that_are_named_as_ranks_are_asked_about(read):
+    ranks = pd.DataFrame(10 * PLACES, columns=TAGS).add_prefix("rank_")
+    with pytest.raises(ValueError, match="named as ranks.*--ranks.*--grades"):
+        read(TABLE[["text"]].join(ranks), labels="rank_*")
+
+
 def test_other_containers_and_escapes(read):
     with zipfile.ZipFile("t.csv.zip", "w") as archive:
         archive.writestr("t.csv", TABLE.to_csv(index=False))
