@@ -30,7 +30,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _TIME_NAME = re.compile(
-    r"(?i)date|datum|fecha|time|when|day|month|period|created|updated|opened|closed|posted|[_ ](at|on)$|(^|_)(ts|dt)$"
+    r"(?i)date|datum|fecha|time|when|day|created|updated|opened|closed|posted|[_ ](at|on)$|^(month|period|ts|dt)$"
 )
 # Ways to count time: the count at the start of 1970, and the count in a day. They are Excel's, and Unix's two.
 _CLOCKS = ((25_569, 1), (0, 86_400), (0, 86_400_000))

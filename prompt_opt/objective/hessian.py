@@ -199,15 +199,14 @@ class Hessian(LinearOperator):
         count = len(self.rows.cost)
         if not (0 < count <= MOST_PAIRS_FACTORISED and design.all_common and self.regulariser.is_ridge):
             return np.inf
-        # The identity subtracts, so its rounding grows with the largest eigenvalue, which the trace bounds.
         X = self._active_design.common
+        # The identity subtracts, so its rounding grows with the largest eigenvalue, which the trace bounds.
         trace = 2 * self.rows.cost @ squared_row_norms(X)[self._on_active_instances[1].instance]
-        work = (
-            (0.5 if is_sparse(X) else 0.05) * X.shape[0] * X.size
-            + 0.012 * count**3
-            + (8 + 0.05 * len(design.widths)) * count**2
-        )
-        return work if 1e-15 * trace < tol else np.inf
+        if not 1e-15 * trace < tol:
+            return np.inf
+        gram_work = (0.5 if is_sparse(X) else 0.05) * X.shape[0] * X.size
+        assembly = (8 + 0.05 * len(design.widths)) * count**2
+        return gram_work + assembly + 0.012 * count**3
 
     def solve(self, gradient: np.ndarray, tol: float) -> np.ndarray:
         """H⁻¹ gradient, to a relative `tol`: by a factor in the pairs or in the weights, or by conjugate gradients."""
