@@ -8,7 +8,7 @@ from prompt_opt.metrics import NAMED_METRICS
 from prompt_opt.metrics.registry import metric_title
 from prompt_opt.plotting import save_figure
 from prompt_opt.study import Summary, Table, bonferroni_dunn, friedman_test, paired_table
-from prompt_opt.study.benchmark import DATASETS, SPLITS
+from prompt_opt.study.benchmark import DATASETS
 from prompt_opt.study.methods import ABLATIONS, BLENDS, named_methods
 from prompt_opt.study.report.summary import wilcoxon_table
 from prompt_opt.study.report.tables import Bold, save_tables
@@ -90,7 +90,7 @@ def strongest_rivals(records: pd.DataFrame) -> list[str]:
 def main() -> None:
     args = parser(__doc__).parse_args()
     records = study(
-        args, "pro_loss_rivals", dict.fromkeys(DATASETS, SPLITS), METHODS, metrics=STORED, simulate_orders=True
+        args, "pro_loss_rivals", dict.fromkeys(DATASETS, PAPER_SPLITS), METHODS, metrics=STORED, simulate_orders=True
     )
     losses = by_orders(records, "pro_loss", MAIN, notes=[PROTOCOL_NOTE])
     parts = (

@@ -18,7 +18,7 @@ from prompt_opt.study.run import run_study
 
 SIMULATED_ORDERS = ("emotions", "enron", "scene", "slashdot", "yeast")
 DATASETS = (*REAL_ORDERS, *SIMULATED_ORDERS)
-SPLITS = 5  # of the ten half splits: those on which every rival's run is stored
+SPLITS = 5  # of the ten half splits, unless the user asks for more
 RECORDS = ("pro_loss_rivals.jsonl", "pro_loss.jsonl")
 DEFAULT_RIVALS = ("PROMPT", *(name for name in BLENDS if name not in ABLATIONS))
 MEASURES = (*METRICS, "ndcg", "kendall_tau", "f1")
@@ -67,7 +67,7 @@ def run_benchmark(
     datasets : sequence of str
         By default all eleven.
     splits : int
-        The first so many of the ten half splits. The rivals' runs are stored for the default, and fitted past it.
+        The first so many of the ten half splits. The rivals' runs are stored for all ten.
     rivals : sequence of str, optional
         Our methods to show. By default they are PROMPT, AutoPROMPT and its eight rivals.
     **options
