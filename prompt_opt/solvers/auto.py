@@ -81,7 +81,9 @@ def _newton_stage(problem: Problem) -> Stage:
     """For the hinge. Its cost is infinite where the Hessian is too large to factorise."""
     at_margin = min(problem.n_constraints, problem.n_weights + 0.05 * problem.n_constraints)
     step = factorising_work(problem.design, at_margin) + 20 * problem.n_constraints + problem.design.work + 5e5
-    return Stage("newton", step, np.inf if obstacle(SOLVERS["newton"], problem) else 30 * step)
+    # Few rows are nearly separable, and the pairs at their margin then take longer to find.
+    steps = 70 if problem.design.n_instances < 20 * problem.design.widths.max() else 30
+    return Stage("newton", step, np.inf if obstacle(SOLVERS["newton"], problem) else steps * step)
 
 
 def _share_in_typical_columns(X: Matrix) -> float:
@@ -127,12 +129,13 @@ def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
     if stages and stages[0].solver == "admm":
         del stages[1:]  # where admm is slow, dcd is slower
     newton = _newton_stage(problem)
-    if newton.total_cost < np.inf:
+    last = [] if obstacle(SOLVERS["ipm"], problem) else [_ipm_stage(problem)]
+    if newton.total_cost < (last[0].total_cost if last else np.inf):
         # It nearly always finishes, so a solver goes before it only if that promises to be faster.
         stages = [
             stage for place, stage in enumerate(stages) if (5 if place else 1) * stage.total_cost < newton.total_cost
         ] + [newton]
-    return stages if obstacle(SOLVERS["ipm"], problem) else [*stages, _ipm_stage(problem)]
+    return stages + last
 
 
 def plan_for(task: Task) -> list[Stage]:

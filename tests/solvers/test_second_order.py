@@ -111,6 +111,10 @@ def test_auto_turns_to_newton_for_the_hinge_on_many_rows():
     assert auto.plan(Problem.from_data(*literal.toy(20_000), lam=100), decomposed=False)[0].solver == "newton"
 
 
+def test_auto_begins_with_admm_for_the_hinge_on_few_rows():
+    assert auto.plan(Problem.from_data(*literal.toy(300, 70, 6), lam=1000), decomposed=False)[0].solver == "admm"
+
+
 @pytest.mark.parametrize("scale, shift", [(1000, 0), (1, 1000)])
 def test_one_large_column_does_not_turn_auto_from_admm(scale, shift):
     X, Y = literal.toy(300, 70, 6)
