@@ -12,8 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.bench
 	$(BIN)/prompt-opt demo
 
+# Two processes fill the cores, so each gets one thread of BLAS.
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2 -rs -m "not slow and not encoders"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 -rs -m "not slow and not encoders"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -127,7 +127,9 @@ def accuracy(train, test, **settings):
 
 
 @pytest.mark.parametrize("days", [3, 28, 120, 300, 800])
-@pytest.mark.parametrize("later", ["2026-09-01", "2040-02-01", "1999-01-01"])
+@pytest.mark.parametrize(
+    "later", ["2026-09-01", *(pytest.param(day, marks=pytest.mark.slow) for day in ("2040-02-01", "1999-01-01"))]
+)
 def test_a_date_does_no_harm_outside_its_range(days, later):
     train, test = dated("2024-03-01", days, 300, 0), dated(later, 30, 1000, 1)
     assert accuracy(train, test) >= accuracy(train, test, drop="day") - 0.02

@@ -56,12 +56,20 @@ def readers_files(tmp_path, monkeypatch):
         make_tickets(60).to_csv(f"{name}.csv", index=False)
 
 
+SLOW_PAGES = ("tutorial", "selection", "derivatives")
+
+
 def is_heavy(line):
     return "--encoder" in shlex.split(line, comments=True) or "photos" in line or "experiments/" in line
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```" in page.read_text("utf-8")], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.stem in SLOW_PAGES else [])
+        for page in PAGES
+        if "```" in page.read_text("utf-8")
+    ],
 )
 def test_every_example_runs(page, readers_files):
     names = {"__name__": "example"}

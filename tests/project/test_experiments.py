@@ -97,6 +97,7 @@ def test_the_quick_version_has_every_script():
     assert sorted(line.split()[0] for line in RUNS) == SCRIPTS
 
 
+@pytest.mark.slow
 def test_a_spent_budget_marks_a_case_and_stores_nothing(tmp_path):
     from support.benchmark import Benchmark, parser
 
@@ -105,6 +106,7 @@ def test_a_spent_budget_marks_a_case_and_stores_nothing(tmp_path):
     assert not bench.path.exists()
 
 
+@pytest.mark.slow
 def test_a_benchmark_marks_a_child_that_overruns_or_fails():
     from support.benchmark import measure
 
