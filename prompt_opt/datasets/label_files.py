@@ -213,8 +213,9 @@ def read_label_file(
         notes.append("labels and features are matched by position, since the files share no column")
         return found._replace(labels=found.labels._replace(notes=notes))
     items, wanted = pd.Index(found.items), pd.Index(_texts(features[found.key]))
-    if all(_loosely(each).nunique() == each.nunique() for each in (items, wanted)):  # no two items become one
-        items, wanted = _loosely(items), _loosely(wanted)
+    loose_items, loose_wanted = _loosely(items), _loosely(wanted)
+    if loose_items.nunique() == items.nunique() and loose_wanted.nunique() == wanted.nunique():  # no two become one
+        items, wanted = loose_items, loose_wanted
     rows = items.get_indexer(wanted)
     if (rows < 0).all():
         raise DataError(f"{file.path}: it has no item of the data's column {found.key!r}.")

@@ -98,10 +98,10 @@ def matrix_grades(Y: Matrix, names: list[str], style: LabelStyle) -> Grades:
 def labels_in_matrix(Y: Matrix, names: list[str], style: LabelStyle, holds_grades: bool = False) -> Labels:
     """A user's numbers as grades. Unless their source `holds_grades`, or the user has said, they must not be ranks."""
     own = replace(style, ranks=False) if holds_grades else style
-    if own.ranks is None:
+    largest = np.nanmax(Y.data if is_sparse(Y) else Y, initial=0)
+    if own.ranks is None and largest > 1:  # labels of 0 and 1 have no direction
         check_direction(Y, names)
     grades = matrix_grades(Y, names, own)
-    largest = np.nanmax(Y.data if is_sparse(Y) else Y, initial=0)
     if largest <= 1 or own.ranks:
         return Labels(grades, style)
     note = f"labels go up to {largest:g} and are read as grades, where larger is more relevant"

@@ -68,13 +68,12 @@ def _check_remnants(rows: Sequence[Sequence[str]]) -> None:
 
 def _check_scores(rows: Sequence[Sequence[str]]) -> None:
     """`bike:0.8` is a tag with its score if a few names come with many numbers, and each once in a row."""
-    found = [[_WITH_NUMBER.fullmatch(tag) for tag in row] for row in rows]
-    if not all(map(all, found)) or not any(len(row) > 1 for row in rows):
-        return
-    names = [{match[1] for match in row if match} for row in found]
-    is_once = all(len(each) == len(row) for each, row in zip(names, rows, strict=True))
     tags = {tag for row in rows for tag in row}
-    if is_once and 3 * len(set().union(*names)) <= len(tags):
+    name_of = {tag: match[1] for tag in tags if (match := _WITH_NUMBER.fullmatch(tag))}
+    if len(name_of) < len(tags) or not any(len(row) > 1 for row in rows):
+        return
+    is_once = all(len({name_of[tag] for tag in row}) == len(row) for row in rows)
+    if is_once and 3 * len(set(name_of.values())) <= len(tags):
         raise ValueError(f"{min(tags)[:40]!r} may be a tag with its score, which needs a column of its own. {_ADVICE}")
 
 
@@ -115,7 +114,10 @@ def check_outer_rows(values: np.ndarray, names: Sequence[str]) -> None:
 
 
 def check_direction(values: Matrix, names: Sequence[str]) -> None:
-    """Refuse numbers that count up from 1 in nearly every row, since ranks would be learned backwards as grades."""
+    """Refuse numbers that count up from 1 in nearly every row, since ranks would be learned backwards as grades.
+
+    It is for labels that go past 1.
+    """
     q = values.shape[1]
     if is_sparse(values):
         telling = np.flatnonzero((values > 1).getnnz(axis=1))[: 3 + 5_000_000 // max(q, 1)]
@@ -130,7 +132,7 @@ def check_direction(values: Matrix, names: Sequence[str]) -> None:
     advice = "Give --ranks (ranks=True) if 1 is best, or --grades (ranks=False) if larger is better"
     if len(places) and is_ranking.mean() >= 0.9 and (len(places) > 2 or (values > 0).all()):
         raise ValueError(f"the rows of labels count up from 1, so they may be ranks or grades. {advice}")
-    if (values > 1).any() and all(re.search("(?i)(?<![a-z])rank", name) for name in names):
+    if all(re.search("(?i)(?<![a-z])rank", name) for name in names):
         raise ValueError(f"the labels are named as ranks are, and may be ranks or grades. {advice}")
 
 
