@@ -32,9 +32,12 @@ def leaves(*values, dtype=torch.float64):
     ],
     ids=["logistic", "squared hinge", "a user's loss", "graph", "no intercept"],
 )
-@pytest.mark.parametrize("largest", [0, 4000], ids=["by conjugate gradients", "by a factor"])
-def test_gradcheck_in_every_input(settings, largest, monkeypatch):
+@pytest.mark.parametrize(
+    "largest, most_pairs", [(0, 0), (4000, 0), (0, 1500)], ids=["by conjugate gradients", "by a factor", "by the pairs"]
+)
+def test_gradcheck_in_every_input(settings, largest, most_pairs, monkeypatch):
     monkeypatch.setattr("prompt_opt.objective.hessian.LARGEST_FACTORISED", largest)
+    monkeypatch.setattr("prompt_opt.objective.hessian.MOST_PAIRS_FACTORISED", most_pairs)
     layer = PROMPTLayer(**settings)
     assert torch.autograd.gradcheck(lambda X, *others: layer(X, Y, *others, mask=MASK), leaves(*INPUTS))
 

@@ -101,6 +101,7 @@ def test_newton_reaches_clarabels_optimum_in_few_steps(lam):
 def test_with_an_offset_the_certificate_holds_on_its_own(loss, largest, solver, monkeypatch):
     for module in ("objective.hessian", "solvers.newton"):
         monkeypatch.setattr(f"prompt_opt.{module}.LARGEST_FACTORISED", largest)
+    monkeypatch.setattr("prompt_opt.objective.hessian.MOST_PAIRS_FACTORISED", 0)
     problem = Problem.from_data(X, Y, 2, loss=loss, offset=OFFSET, sample_weight=np.arange(40) % 3)
     found = solve(problem, solver)
     assert certify(problem, found.w, found.alpha) == pytest.approx((found.objective, found.lower_bound, found.gap))
