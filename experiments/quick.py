@@ -22,6 +22,7 @@ RUNS = (
     "speed_scaling --budget 15 --datasets emotions",
     "speed_large --budget 15 --datasets tmc2007-500",
     "speed_hard --budget 15 --datasets kebi-fried",
+    "solver_choice --budget 15 --datasets small",
     "many_labels --budget 15 --datasets delicious",
     "derivatives --budget 15 --datasets emotions",
     "thresholds --budget 15 --datasets emotions",

@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import label_ranking_average_precision_score
@@ -16,7 +15,7 @@ from prompt_opt.common.estimator import MultiLabelClassifier, atomic_fit, draw_s
 from prompt_opt.common.frames import weights_like
 from prompt_opt.common.matrices import compact, dense, is_sparse
 from prompt_opt.common.processes import map_labels
-from prompt_opt.common.types import Matrix, MatrixLike, Seed
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike, Seed
 from prompt_opt.targets import Grades, GradesLike, as_masked, as_relevance
 from prompt_opt.targets.names import matched
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from prompt_opt.persistence import load_model, save_model
     from prompt_opt.solvers import Solution, solve, solve_path
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "AutoPROMPT",
     "Blend",

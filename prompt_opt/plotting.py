@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.output import write_atomically
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.metrics import TERM_NAMES
 from prompt_opt.objective import LinearPredictor, Problem
 from prompt_opt.selection.criteria import loss_title

@@ -31,15 +31,14 @@ class Baseline(LabelRanker):
 
     @atomic_fit
     def fit(self, X: MatrixLike, y: GradesLike) -> Self:
-        X, grades = self._training_data(X, y)
-        X = readable_by(getattr(self, "estimator", None), compact(X))
-        self.constant_ = constant_scores(grades.values)
+        rows = self._training_data(X, y).only
+        X = readable_by(getattr(self, "estimator", None), compact(rows.X))
+        self.constant_ = constant_scores(rows.grades.values)
         self.sparse_ = is_sparse(X)
-        self._fit(X, as_relevance(grades), grades.values)
+        self._fit(X, as_relevance(rows.grades), rows.grades.values)
         return self
 
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
-        """n × q scores."""
+    def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         X = self._new_features(X)
         X = compact(X) if self.sparse_ else dense(X)
         with blas_threads(1):

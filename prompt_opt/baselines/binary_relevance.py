@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from prompt_opt.baselines.base import constant_scores
 from prompt_opt.common.binary import binary_scores, fit_binary
 from prompt_opt.common.estimator import atomic_fit, draw_seeds
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.processes import map_labels
-from prompt_opt.common.types import Matrix, MatrixLike, Seed
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike, Seed
 from prompt_opt.models.margin import MarginRanker
-from prompt_opt.models.representations import Posed
+from prompt_opt.models.representations import Formulation
 from prompt_opt.objective import LinearPredictor, Problem
-from prompt_opt.targets import Grades, GradesLike, as_sample_weight
+from prompt_opt.targets import GradesLike
+from prompt_opt.targets.instances import Instances
 
 
 def _fit_known(estimator: BaseEstimator, X: Matrix, grades: np.ndarray, seed: int) -> Any:
@@ -74,14 +75,15 @@ class BinaryRelevance(MarginRanker):
 
     path_parameter = "C"
 
-    def build_problem(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
+    def build_problem(self, data: Partitions[Instances], seed: int) -> Formulation:
         """Label k gets a threshold of its own, output q + k. The two split w evenly, so their norms add up
         to half of w's, and a cost of ½ keeps C's meaning."""
+        X, grades = data.only.X, data.only.grades
         q = grades.shape[1]
         constant = constant_scores(grades.values)
         instance, label = np.nonzero((grades.values >= 0) & (constant == 0))
         relevant = grades.values[instance, label] > 0
-        cost = as_sample_weight(sample_weight, len(grades))[instance] / 2
+        cost = data.only.weights[instance] / 2
         problem = Problem.from_rows(X, instance, label + q * ~relevant, label + q * relevant, cost, n_labels=2 * q - 1)
 
         def predictor(w: np.ndarray) -> LinearPredictor:
@@ -99,9 +101,10 @@ class BinaryRelevance(MarginRanker):
             return super().fit(X, y, sample_weight, mask)
         if sample_weight is not None:
             raise ValueError("sample_weight applies to the default learner only.")
-        X, grades = self._training_data(X, y, mask)
-        seeds = draw_seeds(self.random_state, grades.shape[1])
-        tasks = [(self.estimator, X, column, seed) for column, seed in zip(grades.values.T, seeds, strict=True)]
+        rows = self._training_data(X, y, mask=mask).only
+        columns = rows.grades.values.T
+        seeds = draw_seeds(self.random_state, len(columns))
+        tasks = [(self.estimator, rows.X, column, seed) for column, seed in zip(columns, seeds, strict=True)]
         self.estimators_ = map_labels(_fit_known, tasks, self.n_jobs, "Binary relevance")
         return self
 
@@ -120,9 +123,8 @@ class BinaryRelevance(MarginRanker):
             raise ValueError("C applies to the default learner only; tune 'estimator__C' instead.")
         return map(self._output, super().score_path(X, y, X_new, values, sample_weight))
 
-    def decision_function(self, X: MatrixLike) -> np.ndarray:  # type: ignore[override]
-        """n × q scores."""
+    def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         if self.estimator is None:
-            return self._output(super().decision_function(X))
+            return self._output(super()._raw_scores(X, offset))
         X = self._new_features(X)
         return self._output(np.column_stack([binary_scores(model, X) for model in self.estimators_]))

@@ -1,15 +1,15 @@
 """RankSVM (Elisseeff and Weston, 2002)."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.linear_model import LinearRegression
 
 from prompt_opt.baselines.base import constant_scores
-from prompt_opt.common.types import Matrix, Seed
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.types import Seed
 from prompt_opt.models.margin import MarginRanker
-from prompt_opt.models.representations import Posed
+from prompt_opt.models.representations import Formulation
 from prompt_opt.objective import LinearPredictor, Problem
-from prompt_opt.targets import Grades, as_sample_weight
+from prompt_opt.targets.instances import Instances
 
 
 def best_cuts(outputs: np.ndarray, grades: np.ndarray) -> np.ndarray:
@@ -73,9 +73,9 @@ class RankSVM(MarginRanker):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def build_problem(self, X: Matrix, grades: Grades, sample_weight: ArrayLike | None, seed: int) -> Posed:
-        problem = Problem.from_data(X, grades, term_weights=(1, 0, 0, 0), sample_weight=sample_weight)
-        weights = as_sample_weight(sample_weight, len(grades))
+    def build_problem(self, data: Partitions[Instances], seed: int) -> Formulation:
+        X, grades, weights = data.only.X, data.only.grades, data.only.weights
+        problem = Problem.from_data(X, grades, term_weights=(1, 0, 0, 0), sample_weight=weights)
         constant = constant_scores(grades.values)
 
         def predictor(w: np.ndarray) -> LinearPredictor:

@@ -23,7 +23,7 @@ from prompt_opt.ensemble.members import least_squares_members
 from prompt_opt.features.kernels import KernelMap
 from prompt_opt.metrics.registry import Metric
 from prompt_opt.selection.learners import fit_learner, in_row_order, score_path, with_value
-from prompt_opt.selection.search import cross_validate
+from prompt_opt.selection.search import Path, search
 from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.targets import as_relevance
 from prompt_opt.targets.instances import Instances
@@ -49,7 +49,7 @@ def estimator_members(
     estimator = seeded(estimator, training.seed)
 
     def rows_of(seen: KernelFeatures) -> Instances:
-        return Instances(seen.problem.design.common[:, :-1], training.grades, training.sample_weight)
+        return training.rows.with_features(seen.problem.design.common[:, :-1])
 
     def held_out(by_fold: list[np.ndarray]) -> np.ndarray:
         scores = in_row_order(by_fold, training.folds)
@@ -57,14 +57,16 @@ def estimator_members(
 
     seen_by_fold = zip(training.fold_views(view), training.folds, strict=True)
     paths = [score_path(estimator, None, grid, rows_of(seen), fold, training.seed) for (seen, _), fold in seen_by_fold]
-    found = cross_validate(paths, len(grid), lambda by_fold: training.loss(held_out(by_fold)), n_jobs=training.n_jobs)
+    found = search(
+        Path(paths, len(grid), n_jobs=training.n_jobs), lambda by_fold: training.loss(held_out(by_fold))
+    ).best
     scores = held_out(found.outcomes)
 
     def refit() -> "_OnKernel":
-        learner = fit_learner(with_value(estimator, None, grid[found.best], training.seed), rows_of(view))
+        learner = fit_learner(with_value(estimator, None, grid[found.place], training.seed), rows_of(view))
         return _OnKernel(learner, view.kernel_map, view.projection, finite_range(scores))
 
-    yield Member(f"{type(estimator).__name__} {grid[found.best]}", found.best, scores, refit)
+    yield Member(f"{type(estimator).__name__} {grid[found.place]}", found.place, scores, refit)
 
 
 @dataclass(frozen=True)
@@ -142,5 +144,5 @@ class Rival(KernelBlend):
 
     def _views(self, X: Matrix, training: FoldContext) -> Mapping[str, Callable[[], KernelFeatures]]:
         if isinstance(self.method, str) and self.method != "ridge":
-            as_relevance(training.grades)
+            as_relevance(training.rows.grades)
         return {"linear": partial(linear_view, X, training)} if self.method in _TREES else super()._views(X, training)

@@ -138,13 +138,13 @@ class _Shares:
 
 def _member(kind: str, loss: LossOf, view: KernelFeatures, training: FoldContext) -> Member:
     def along_lams(seen: KernelFeatures, weights: np.ndarray) -> Iterator[np.ndarray]:
-        fit = SmoothFit(seen, loss, training.grades.values, weights)
+        fit = SmoothFit(seen, loss, training.rows.grades.values, weights)
         return (product(seen.problem.design.common, fit.solve(lam, FOLD_TOL)) for lam in view.lams)
 
     @cache
     def refit() -> Callable[[Matrix], np.ndarray]:
         return view.predictor(
-            SmoothFit(view, loss, training.grades.values, training.sample_weight).solve(lam, FINAL_TOL)
+            SmoothFit(view, loss, training.rows.grades.values, training.rows.weights).solve(lam, FINAL_TOL)
         )
 
     lam, scores = training.best(view.lams, [along_lams(*fold) for fold in training.fold_views(view)])

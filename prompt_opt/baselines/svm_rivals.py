@@ -103,7 +103,7 @@ def _member(kind: str, y: np.ndarray, view: KernelFeatures, training: FoldContex
         return (soft_votes(svms.solve(C, FOLD_TOL), q) if votes else svms.solve(C, FOLD_TOL) for C in costs)
 
     def refit() -> Callable[[Matrix], np.ndarray]:
-        whole = KernelSVMs(gram(X).astype(np.float32), y, training.sample_weight)
+        whole = KernelSVMs(gram(X).astype(np.float32), y, training.rows.weights)
         whole.solve(C, FINAL_TOL)
         margins = view.predictor(transposed_product(X, whole.coef.T))
         return _Votes(margins, q) if votes else margins
@@ -120,14 +120,14 @@ def _check_size(n: int, count: int) -> None:
 
 
 def svm_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
-    _check_size(*training.grades.shape)
-    yield _member("SVM", 2 * (training.grades.values > 0) - 1, view, training, votes=False)
+    _check_size(*training.rows.grades.shape)
+    yield _member("SVM", 2 * (training.rows.grades.values > 0) - 1, view, training, votes=False)
 
 
 def pairwise_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     """Calibrated label ranking on the grades: a pair's SVM learns from the rows that grade its labels apart."""
-    n, q = training.grades.shape
-    grades = training.grades.values
+    n, q = training.rows.grades.shape
+    grades = training.rows.grades.values
     _check_size(n, q * (q + 1) // 2)
     first, second = np.triu_indices(q + 1, 1)
     levels = np.column_stack([np.where(grades > 0, grades, -1), np.zeros(n)])

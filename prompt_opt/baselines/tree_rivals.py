@@ -40,7 +40,7 @@ def forest_members(view: KernelFeatures, training: FoldContext) -> Iterator[Memb
     for (name, targets), leaf in product(training.regression_targets().items(), (1, 5)):
         grow = partial(grow_forest, X, targets, training=training, min_samples_leaf=leaf, max_features="sqrt")
         scores = training.held_out_by(partial(grow, n_estimators=100), X)
-        yield Member(f"extra trees on {name}", leaf, scores, partial(grow, training.sample_weight, n_estimators=300))
+        yield Member(f"extra trees on {name}", leaf, scores, partial(grow, training.rows.weights, n_estimators=300))
 
 
 def _with_labels(X: Matrix, q: int) -> Matrix:
@@ -70,7 +70,7 @@ def _boosted_member(
         return (_where_held_out(trees, X, weights) for trees in growing(weights, ROUNDS))
 
     rounds, scores = training.best(ROUNDS, list(map(along_rounds, training.fold_weights)))
-    return Member(kind, rounds, scores, lambda: next(growing(training.sample_weight, [int(rounds)])))
+    return Member(kind, rounds, scores, lambda: next(growing(training.rows.weights, [int(rounds)])))
 
 
 def _booster(X: Matrix, training: FoldContext, settings: dict[str, object], **data: object) -> "Booster":
@@ -115,7 +115,7 @@ def boosted_members(view: KernelFeatures, training: FoldContext) -> Iterator[Mem
 def lambdamart_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
     """An instance is a query, and its labels are the documents. A label's gain is its grade's rank in the row."""
     X = view.problem.design.common[:, :-1]
-    grades = training.grades.values
+    grades = training.rows.grades.values
     q = view.problem.n_labels
     gains = rankdata(grades, "dense", axis=1) - (grades == 0).any(axis=1, keepdims=True)
     settings: dict[str, object] = {"objective": "lambdarank", "label_gain": list(range(q + 1))}

@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, cast
@@ -14,26 +13,15 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
 from prompt_opt.cluster.partitions import ClusterPartitions, is_lazy
-from prompt_opt.common.frames import column_names, rows_like, weights_like
-from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.frames import rows_like
+from prompt_opt.common.matrices import is_sparse, row_count
 from prompt_opt.common.partitions import Partitions
-from prompt_opt.objective.grade_pairs import pairs_from_grades
-from prompt_opt.objective.losses import as_loss
-from prompt_opt.objective.partitioned_problem import PartitionedProblem
-from prompt_opt.objective.penalties import as_penalty
-from prompt_opt.objective.row_blocks import RowBlock
-from prompt_opt.objective.shared_design import InPlaceDesign, SharedDesign
-from prompt_opt.targets import Grades, as_sample_weight, as_term_weights, holds_tags
+from prompt_opt.targets import Grades, holds_tags
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.tags import tag_matrix
-from prompt_opt.targets.weights import some_weights
 
 if TYPE_CHECKING:
     from distributed import Client
-
-
-def row_count(table: Any) -> int:
-    return table.shape[0] if hasattr(table, "shape") else len(table)
 
 
 def _rows_between(first: int, end: int, *tables: Any) -> Any:
@@ -66,6 +54,8 @@ def check_lists_are_intact(column: Any) -> None:
 
 def gathered(*values: Any) -> tuple[Any, ...]:
     """The values in this process, with any Dask collection among them computed."""
+    if not any(map(is_lazy, values)):
+        return values
     for value in values:
         check_lists_are_intact(value)
     return sys.modules["dask"].compute(*values)
@@ -140,62 +130,14 @@ def _tags(Y: Any) -> list[str]:
 
 
 def _checked(tags: list[str], X: Any, Y: Any, weights: Any, mask: Any, groups: Any) -> Instances:
-    grades = Grades.of(Y, mask, X=X, known_names=tags)
-    weights = some_weights(weights_like(weights, X, Y), len(grades))
-    groups = weights_like(groups, X, Y)
     features = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
-    return Instances(features, grades, weights, None if groups is None else np.asarray(groups, dtype=object))
+    return Instances.of(X, Y, weights, mask, groups, known_names=tags).with_features(features)
 
 
-def _outline(rows: Instances) -> tuple[int, float, np.ndarray, list[str] | None]:
-    return rows.X.shape[1], float(rows.weights.sum()), rows.grades.extremes(), rows.grades.label_names
-
-
-def _row_block(options: dict[str, Any], rows: Instances) -> RowBlock:
-    pairs = pairs_from_grades(rows.grades, as_term_weights(options["term_weights"]), rows.weights, options["surrogate"])
-    design = InPlaceDesign([rows.X], pairs.n_outputs, bool(options["fit_intercept"]))
-    return RowBlock(design, pairs, as_loss(options["loss"]))
-
-
-def _sizes(block: RowBlock) -> np.ndarray:
-    X = block.design.given
-    nonzeros = X.nnz if is_sparse(X) else np.count_nonzero(X)
-    return np.array([X.shape[0], len(block.pairs), block.pairs.total_cost, nonzeros])
-
-
-@dataclass(frozen=True, eq=False)
-class PartitionedData:
-    """Partitions, and the little that the client knows of them."""
-
-    parts: Partitions[Instances]
-    n_features: int
-    extremes: Grades  # each label's lowest and highest grade in each partition, under the labels' names
-    feature_names: list[str] | None = None
-
-    @classmethod
-    def of_rows(cls, parts: Partitions[Instances], feature_names: list[str] | None = None) -> "PartitionedData":
-        widths, weights, extremes, names = zip(*parts.each(_outline), strict=True)
-        if len({(d, each.shape, str(n)) for d, each, n in zip(widths, extremes, names, strict=True)}) > 1:
-            raise ValueError("The partitions differ in their columns of X or of Y.")
-        as_sample_weight(weights, len(weights))
-        return cls(parts, widths[0], Grades(np.vstack(extremes), names[0]), feature_names)
-
-    @classmethod
-    def of(cls, client: "Client", X: Any, Y: Any, sample_weight: Any, mask: Any, groups: Any) -> "PartitionedData":
-        """From a Dask array or frame X. The others are Dask collections too, or lie in this process."""
-        if Y is None:
-            raise ValueError("This estimator requires y to be passed, but the target y is None.")
-        features, others = paired(client, X, Y=Y, sample_weight=sample_weight, mask=mask, groups=groups)
-        tags = sorted({tag for found in ClusterPartitions(others[0], client).each(_tags) for tag in found})
-        return cls.of_rows(features.map(partial(_checked, tags), *others), column_names(X))
-
-    def problem(self, **options: Any) -> PartitionedProblem:
-        """As `Problem.from_data`."""
-        term_weights = as_term_weights(options["term_weights"])
-        surrogate = options["surrogate"]
-        pairs = pairs_from_grades(self.extremes[:0], term_weights, np.empty(0), surrogate)
-        design = SharedDesign(np.empty((0, self.n_features)), pairs.n_outputs, bool(options["fit_intercept"]))
-        blocks = self.parts.map(partial(_row_block, options))
-        sizes = blocks.total(_sizes)
-        family = as_loss(options["loss"]), as_penalty(options["penalty"]), options["penalty_ratio"]
-        return PartitionedProblem(design, pairs, 1.0, *family, parts=blocks, sizes=tuple(sizes.tolist()))
+def partitioned(client: "Client", X: Any, Y: Any, sample_weight: Any, mask: Any, groups: Any) -> Partitions[Instances]:
+    """From a Dask array or frame X. The others are Dask collections too, or lie in this process."""
+    if Y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    features, others = paired(client, X, Y=Y, sample_weight=sample_weight, mask=mask, groups=groups)
+    tags = sorted({tag for found in ClusterPartitions(others[0], client).each(_tags) for tag in found})
+    return features.map(partial(_checked, tags), *others)

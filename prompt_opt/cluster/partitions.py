@@ -83,6 +83,8 @@ def _on_all(function: Callable[[list[Part]], Result], *parts: Part) -> Result:
 class ClusterPartitions(Partitions[Part]):
     """`parts` are futures."""
 
+    is_local = False
+
     def __init__(self, parts: Sequence["Future"], client: "Client") -> None:
         self.parts = list(parts)
         self.client = client

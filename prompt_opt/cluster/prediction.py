@@ -61,6 +61,8 @@ def partitionwise(method: Method) -> Method:
         if client_for(X) is None:
             return method(self, X, *arguments, **options)
         check_is_fitted(self)
+        if options.get("offset") is not None:
+            raise ValueError("An offset needs X in this process.")
         name = method.__name__
         return _lazily(lambda part: getattr(self, name)(part, *arguments, **options), X)
 

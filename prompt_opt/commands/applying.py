@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils import _safe_indexing
 
 from prompt_opt.commands.evaluation import evaluate
-from prompt_opt.commands.opening import Application, Model
+from prompt_opt.commands.opening import Model, OpenedModel
 from prompt_opt.commands.predicting import as_text
 from prompt_opt.common.output import check_output, write_atomically
 from prompt_opt.datasets.sources import check_labelled, input_files, load_examples
@@ -46,12 +46,13 @@ def evaluate_file(model: Model, data: str | Path, *, top: int = 3, **reading: An
     >>> report["ndcg"] > report["no_features"]["ndcg"]
     True
     """
-    applied = Application(model, **reading)
-    examples = applied.examples(data)
-    with applied.features(data, examples) as X:
+    opened = OpenedModel(model, **reading)
+    examples = opened.examples(data)
+    with opened.features(data, examples) as X:
         check_labelled(data, examples.grades)
-        report = evaluate(applied.model, X, examples.grades, top)
-    report["notes"] += ["Every row counts alike here, whatever its weight."] * (examples.weights is not None)
+        report = evaluate(opened.model, X, examples.grades, top)
+    if (examples.weights != 1).any():
+        report["notes"].append("Every row counts alike here, whatever its weight.")
     return report
 
 
@@ -90,20 +91,20 @@ def explain_file(
     >>> set(explain_file(fit_file("tickets.csv"), "tickets.csv", rows=[2])["row"])
     {2}
     """
-    applied = Application(model, **reading)
+    opened = OpenedModel(model, **reading)
     if data is None:
         if rows:
             raise ValueError("--row needs a data file.")
-        return explain(applied.model, None, tags, top)
+        return explain(opened.model, None, tags, top)
     numbers = np.array(rows or [1])
-    examples = applied.examples(data, labelled=False)
-    with applied.features(data, examples) as X:
-        known = None if training is None else load_examples(training, applied.unlabelled()).X
+    examples = opened.examples(data, labelled=False)
+    with opened.features(data, examples) as X:
+        known = None if training is None else load_examples(training, opened.unlabelled()).X
         if not ((numbers >= 1) & (numbers <= len(examples.grades))).all():
             raise ValueError(f"--row must be from 1 to {len(examples.grades)}.")
         chosen = _safe_indexing(X, numbers - 1)
         chosen = chosen.reset_index(drop=True) if isinstance(chosen, pd.DataFrame) else chosen
-        found = explain(applied.model, chosen, tags, top, known)
+        found = explain(opened.model, chosen, tags, top, known)
     return found.assign(row=numbers[found["row"].to_numpy(int)])
 
 
@@ -132,20 +133,20 @@ def audit_file(
     >>> list(audit_file(fit_file("tickets.csv"), "tickets.csv", top=3))
     ['row', 'id', 'given', 'suggested', 'score']
     """
-    applied = Application(model, **reading)
+    opened = OpenedModel(model, **reading)
     if out is not None:
-        check_output(out, *input_files(applied.how, model, data))
-    roles = applied.how.roles
-    applied.how = replace(
-        applied.how, roles=replace(roles, weights=roles.weights or getattr(applied.model, "weights", None))
+        check_output(out, *input_files(opened.how, model, data))
+    roles = opened.how.roles
+    opened.how = replace(
+        opened.how, roles=replace(roles, weights=roles.weights or getattr(opened.model, "weights", None))
     )
-    examples = applied.examples(data)
-    with applied.features(data, examples) as X:
+    examples = opened.examples(data)
+    with opened.features(data, examples) as X:
         check_labelled(data, examples.grades)
         X = X.reset_index(drop=True) if isinstance(X, pd.DataFrame | pd.Series) else X
-        found = audit(applied.model, X, examples.grades, top, sample_weight=examples.weights)
+        found = audit(opened.model, X, examples.grades, top, sample_weight=examples.weights)
     rows = found.index.to_numpy()
-    names = pd.DataFrame(applied.identifiers(examples), range(len(examples.grades))).iloc[rows]
+    names = pd.DataFrame(opened.identifiers(examples), range(len(examples.grades))).iloc[rows]
     table = pd.concat([pd.Series(rows + 1, rows, name="row"), names, found], axis=1).reset_index(drop=True)
     if out is not None:
         write_atomically(out, as_text([table], out))

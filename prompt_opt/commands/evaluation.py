@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from prompt_opt.cluster.data import row_count
+from prompt_opt.common.matrices import row_count
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.tables import brief
@@ -68,11 +67,8 @@ def _by_tag(Y: LazyRows, scores: LazyRows, names: list[str]) -> dict[str, dict[s
 
 def _trade_off(model: BaseEstimator, X: MatrixLike, grades: Grades) -> list[dict[str, float | None]]:
     """The precision, the recalls and the size of the sets at each of some probabilities."""
-    judge = SimpleNamespace(
-        label_names_=fitted_label_names(model), decision_function=partial(label_probabilities, model)
-    )
     sums = np.zeros((len(PROBABILITIES), 5))
-    for block, probabilities in blocks(*matched_by_rows(judge, X, grades), None):
+    for block, probabilities in blocks(*matched_by_rows(model, X, grades, read=label_probabilities), None):
         for place, level in enumerate(PROBABILITIES):
             _, relevant, predicted, hits = set_counts(block, probabilities - level).T
             by_row = hits[relevant > 0] / relevant[relevant > 0]

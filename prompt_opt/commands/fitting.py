@@ -125,9 +125,7 @@ def fit_file(
     files = expanded_patterns([data] if isinstance(data, str | Path) else data)
     if out is not None:
         check_output(out, *input_files(how, *files))
-    if scheduler and not (
-        model.learner is None or (isinstance(model.learner, PROMPT) and model.learner._reads_partitions())
-    ):
+    if scheduler and not (model.learner is None or (isinstance(model.learner, PROMPT) and model.learner._is_linear())):
         raise ValueError("--scheduler fits a linear model, so it cannot go with --auto, --kernel or --lift.")
     if resume:
         _resumed(model, out)
@@ -137,10 +135,9 @@ def fit_file(
         parts, whole = _read(files, how, part, client)
         if verbose:
             print(whole.describe(), file=sys.stderr)
-        rows = parts.map(Examples.instances)
         if client is None:
             check_labelled(files[0], whole.grades)
-        if not rows.total(label_balance)[1]:
+        if not parts.total(label_balance)[1]:
             raise ValueError(f"{files[0]} has no relevant label in any row, so there is nothing to learn.")
         model.verbose = verbose
         try:
@@ -160,7 +157,7 @@ def fit_file(
                     save_model(model, out)
                 if verbose:
                     terms = as_term_weights(model.term_weights).tolist()
-                    loss, weight = rows.total(partial(_constant_loss, model.featureless_, terms))
+                    loss, weight = parts.total(partial(_constant_loss, model.featureless_, terms))
                     print(
                         *_text_choices(model),
                         describe_fit(model.learner_),

@@ -47,7 +47,7 @@ def layout_of(model: BaseEstimator) -> Layout | None:
     return None if names is None else Layout(dict.fromkeys(names, NUMBER if is_kept(first) else Verbatim()), labels)
 
 
-class Application:
+class OpenedModel:
     """A model, with the way to read files for it. The options are those of `predict_file`."""
 
     def __init__(
@@ -92,11 +92,11 @@ class Application:
 
     def _features(self, examples: Examples) -> MatrixLike:
         """What the model takes of the data: the table itself, its one text, or coded features."""
-        first = self.model[0] if isinstance(self.model, Pipeline | TableRanker) else self.model
+        first = self.model[0] if isinstance(self.model, Pipeline) else self.model
         if not isinstance(examples.X, pd.DataFrame):
             return examples.X
         if isinstance(self.model, TableRanker):
-            return coded(examples.X, first.columns_)  # once, and not again for each kind of answer
+            return coded(examples.X, self.model.encoder_.columns_)  # once, and not again for each kind of answer
         if self.layout is not None:
             if absent := [name for name in self.layout.columns if name not in examples.X.columns]:
                 raise ValueError(f"it lacks {len(absent)} of the model's feature columns: {brief(absent)}")

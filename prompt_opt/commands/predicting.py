@@ -4,6 +4,7 @@ import copy
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from prompt_opt.commands.opening import Application, Model
+from prompt_opt.commands.opening import Model, OpenedModel
 from prompt_opt.common.output import check_output, csv_text, write_atomically
 from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.common.types import MatrixLike
@@ -41,16 +42,17 @@ def _answers(
     return columns + list(zip((f"score_{name}" for name in names), scores.T, strict=True)) * with_scores
 
 
-def _blocks(applied: Application, data: str | Path) -> Iterator[Examples]:
-    if is_public(data) or applied.part or applied.how.labels_file:
-        yield applied.examples(data, labelled=False)
+def _blocks(opened: OpenedModel, data: str | Path) -> Iterator[Examples]:
+    if is_public(data) or opened.part or opened.how.labels_file:
+        yield opened.examples(data, labelled=False)
         return
     names: list[str] = []
-    for place, block in enumerate(read_in_blocks(data, applied.unlabelled())):
-        if applied.verbose and not place:
+    for place, block in enumerate(read_in_blocks(data, opened.unlabelled())):
+        if opened.verbose and not place:
             print(*(f"note: {note}\n" for note in block.notes), sep="", end="", file=sys.stderr)
         if isinstance(block.X, pd.DataFrame):  # JSON shows only the keys that its rows have
-            block.X = block.X.reindex(columns=(names := list(dict.fromkeys([*names, *block.X.columns]))))
+            names = list(dict.fromkeys([*names, *block.X.columns]))
+            block = replace(block, X=block.X.reindex(columns=names))
         yield block
 
 
@@ -65,22 +67,22 @@ def predicted_blocks(
     **options: Any,
 ) -> Iterator[pd.DataFrame]:
     """`predict_file`'s table in pieces, each of a bounded size. `out` is only checked."""
-    applied = Application(model, **options)
+    opened = OpenedModel(model, **options)
     if out is not None:
-        check_output(out, *input_files(applied.how, model, data))
+        check_output(out, *input_files(opened.how, model, data))
     if add_tags:
-        if not isinstance(applied.model, TableRanker):
+        if not isinstance(opened.model, TableRanker):
             raise ValueError("Only a model of a table, with an encoder, can take new tags.")
-        applied.model = (copy.deepcopy(model) if applied.model is model else applied.model).add_tags(add_tags)
-    title = (applied.layout and applied.layout.tags_column) or "labels"
+        opened.model = (copy.deepcopy(model) if opened.model is model else opened.model).add_tags(add_tags)
+    title = (opened.layout and opened.layout.tags_column) or "labels"
     named: list[str] | None = None
-    for block in _blocks(applied, data):
-        identifiers = applied.identifiers(block)
+    for block in _blocks(opened, data):
+        identifiers = opened.identifiers(block)
         named = list(identifiers) if named is None else named
-        with applied.features(data, block) as X:
-            for span in row_spans(len(block.grades), len(getattr(applied.model, "classes_", [0]))):
+        with opened.features(data, block) as X:
+            for span in row_spans(len(block.grades), len(getattr(opened.model, "classes_", [0]))):
                 columns = [(name, identifiers[name][span]) for name in named]
-                columns += _answers(applied.model, _safe_indexing(X, span), title, top, scores)
+                columns += _answers(opened.model, _safe_indexing(X, span), title, top, scores)
                 yield pd.DataFrame(dict(enumerate(cells for _, cells in columns))).set_axis(
                     [name for name, _ in columns], axis=1
                 )

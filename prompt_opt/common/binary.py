@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -15,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from prompt_opt.common.estimator import MatrixEstimator, atomic_fit, readable_by, seeded
 from prompt_opt.common.frames import rows_like
 from prompt_opt.common.matrices import compact, is_sparse
-from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
 
 # The score of a label that is always, or negated never, relevant in training: beyond any real margin.
 CERTAIN = 1e9

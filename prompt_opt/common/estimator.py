@@ -95,7 +95,7 @@ def readable_by(estimator: BaseEstimator, X: Matrix) -> Matrix:
 def atomic_fit(fit: Fit) -> Fit:
     """Make a `fit` that fails or is interrupted leave the estimator as it was, not half old and half new.
 
-    An interruption may carry a whole state to keep instead, as its `fitted`.
+    A fit that has reached a whole model, from which the next can go on, says so by `keep_if_interrupted`.
     """
 
     @wraps(fit)
@@ -103,11 +103,17 @@ def atomic_fit(fit: Fit) -> Fit:
         before = dict(vars(self))
         try:
             return fit(self, *arguments, **options)
-        except BaseException as error:
-            self.__dict__ = vars(error).pop("fitted", before)
+        except BaseException:
+            if not vars(self).pop("_is_whole", False):
+                self.__dict__ = before
             raise
 
     return cast(Fit, guarded)
+
+
+def keep_if_interrupted(estimator: BaseEstimator) -> None:
+    """While an interruption is handled, tell `atomic_fit` to leave the estimator as it now is."""
+    estimator._is_whole = True
 
 
 def with_parameters(estimator: BaseEstimator, parameters: Mapping[str, object]) -> BaseEstimator:

@@ -3,7 +3,8 @@
 import hashlib
 import math
 import mmap
-from typing import TypeGuard
+from collections.abc import Sized
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,6 +20,11 @@ LARGE_ARRAY = 10_000_000  # cells, from which an array is not copied or made who
 def is_sparse(X: object) -> TypeGuard[sparse.csr_matrix]:
     """`scipy.sparse.issparse`, in a form that a type checker follows."""
     return type(X) is not np.ndarray and sparse.issparse(X)  # the first test is far quicker
+
+
+def row_count(table: Any) -> int:
+    """Of a matrix, a table or a sequence of rows."""
+    return (getattr(table, "shape", None) or [len(table if isinstance(table, Sized) else np.asarray(table))])[0]
 
 
 def is_large(X: object) -> bool:

@@ -14,9 +14,17 @@ Result = TypeVar("Result")
 class Partitions(Generic[Part]):
     """Parts in this process."""
 
+    is_local = True
+
     def __init__(self, parts: Sequence[Any], workers: Workers | None = None) -> None:
         self.parts = list(parts)
         self.workers = workers or Workers()
+
+    @property
+    def only(self) -> Part:
+        """The one part of data that lies in this process."""
+        (part,) = self.parts
+        return part
 
     def map(self, function: Callable[..., Result], *columns: Sequence[object]) -> "Partitions[Result]":
         """function(part, …) for each part, with one further argument from each of `columns`, left where it is."""

@@ -97,7 +97,7 @@ class Dataset:
             identifiers,
             examples.n_train,
             notes,
-            examples.weights,
+            examples.weights if (examples.weights != 1).any() else None,
             examples.groups,
             table,
             replace(examples.layout, columns=columns, identifiers=tuple(identifiers)),
@@ -109,7 +109,8 @@ class Dataset:
         columns = {} if self.X.ndim == 1 else dict.fromkeys(self.feature_names, NUMBER)
         layout = Layout(columns, self.label_names, style=LabelStyle(ranks=False))
         roles = {"text": self.feature_names} if self.X.ndim == 1 else {}
-        return Examples(X, self.grades, layout, roles, name=self.name, n_train=self.n_train, notes=list(self.notes))
+        facts: dict[str, Any] = {"name": self.name, "n_train": self.n_train, "notes": list(self.notes)}
+        return Examples(X, self.grades, np.ones(len(self.grades)), layout=layout, roles=roles, **facts)
 
     @property
     def mask(self) -> np.ndarray:

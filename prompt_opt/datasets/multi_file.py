@@ -36,7 +36,7 @@ def expanded_patterns(names: Sequence[str | Path]) -> list[str]:
 
 def _outline(examples: Examples) -> Examples:
     """The examples with no rows."""
-    return replace(examples, X=examples.X[:0], grades=examples.grades[:0], weights=None, groups=None)
+    return replace(examples, X=examples.X[:0], grades=examples.grades[:0], weights=np.empty(0), groups=None)
 
 
 def _shared_labels(outlines: Sequence[Examples]) -> list[str]:
@@ -100,6 +100,6 @@ def stacked(parts: Sequence[Examples], whole: Examples) -> Examples:
     else:
         X = sparse.vstack(features, "csr") if any(map(is_sparse, features)) else np.vstack(features)
     cells = sparse.vstack([each.grades.as_csr() for each in parts], "csr")
-    weights = np.concatenate([each.instances().weights for each in parts])
+    weights = np.concatenate([each.weights for each in parts])
     groups = None if parts[0].groups is None else np.concatenate([each.groups for each in parts])
     return replace(whole, X=X, grades=SparseGrades(cells, whole.layout.label_names), weights=weights, groups=groups)

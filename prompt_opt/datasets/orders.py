@@ -1,13 +1,12 @@
 """Model-labelled orders, for data that has only relevant and irrelevant labels."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.utils import check_array, check_random_state
 
 from prompt_opt.common.matrices import compact, dense, is_sparse
-from prompt_opt.common.types import Matrix, MatrixLike, Seed
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike, Seed
 from prompt_opt.targets import Grades, GradesLike, as_relevance
 
 CUTTINGS = 300

@@ -130,7 +130,7 @@ def _from_matrices(file: File, how: Reading) -> Examples:
             names = found.label_names or list(NumberedColumns(found.Y.shape[1], "label"))
             grades, style, notes = labels_in_matrix(found.Y, names, how.style)
     layout = Layout(columns, grades.label_names or [], tuple(second.columns if second else ()), style=style)
-    return Examples(X, grades, layout, n_train=found.n_train, notes=[*found.notes, *notes])
+    return Examples(X, grades, np.ones(len(grades)), layout=layout, n_train=found.n_train, notes=[*found.notes, *notes])
 
 
 def _from_table(file: File, how: Reading) -> Examples:
@@ -153,7 +153,7 @@ def _from_table(file: File, how: Reading) -> Examples:
         y = second.labels if second else declared_labels(table, columns, declared) if columns else nothing
         roles = replace(how.roles, text=how.roles.text or declared.get("text"))
         # An ARFF file declares its attributes, and some of the field's own sets have one that equals a label.
-        examples = Examples.of(table, y, roles, how.style, how.layout, may_copy_labels=file.kind == "arff")
+        examples = Examples.from_table(table, y, roles, how.style, how.layout, may_copy_labels=file.kind == "arff")
     layout = replace(examples.layout, header_rows=declared.get("header_rows"))
     if second:
         keys = [second.key] if second.key else []
@@ -164,13 +164,15 @@ def _from_table(file: File, how: Reading) -> Examples:
         if name in pictures or (not how.layout and holds_image_paths(cells)):  # they are relative to the table's file
             examples.paths[name] = cells.copy()
             examples.X[name] = [text and str(file.path.parent / text) for text in texts(cells)]
-    weights = declared.get("weights") if examples.weights is None else examples.weights
+    weights = examples.weights
+    if roles.weights is None and declared.get("weights") is not None:
+        weights = declared["weights"]
     return replace(examples, layout=layout, weights=weights, notes=[*declared["notes"], *examples.notes])
 
 
 def _examples_in(file: File, how: Reading) -> Examples:
     examples = (_from_matrices if file.holds_matrices or file.kind == "svmlight" else _from_table)(file, how)
-    examples.name = plain_name(file.path).stem
+    examples = replace(examples, name=plain_name(file.path).stem)
     grades = examples.grades
     cells = len(grades) * grades.shape[1]
     if unknown := np.isnan(grades.listed().grade).sum():

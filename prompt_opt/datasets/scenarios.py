@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from prompt_opt.common.types import Fold
+from prompt_opt.common.types import ArrayLike, Fold
 from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.readers.arff import read_arff
 

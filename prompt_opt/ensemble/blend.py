@@ -2,25 +2,22 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from prompt_opt.common.binary import CERTAIN
 from prompt_opt.common.estimator import is_pairwise, readable_by, seeded
 from prompt_opt.common.progress import progress_bar
-from prompt_opt.common.types import Folds, Matrix, MatrixLike, Seed
+from prompt_opt.common.types import Folds, MatrixLike, Seed
 from prompt_opt.ensemble.base import BlendBase, Mixture
 from prompt_opt.ensemble.context import FoldContext, Member
 from prompt_opt.ensemble.mixture import above_threshold
 from prompt_opt.selection.learners import fit_learner, in_row_order, score_path
-from prompt_opt.selection.search import cross_validate
+from prompt_opt.selection.search import Path, search
 from prompt_opt.selection.thresholds import Threshold
-from prompt_opt.targets import GradesLike, label_scores
-from prompt_opt.targets.instances import Instances
+from prompt_opt.targets import label_scores
 
 
 def finite_range(scores: np.ndarray) -> tuple[float, float]:
@@ -85,28 +82,18 @@ class Blend(BlendBase):
     def _learners(self) -> list[BaseEstimator]:
         return [each[1] if isinstance(each, tuple) else each for each in self.estimators]
 
-    def fit(  # type: ignore[override]
-        self,
-        X: MatrixLike,
-        y: GradesLike,
-        mask: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Fit to grades y. `mask` is true where a label is unknown, and `groups` goes to the splitter."""
-        return super().fit(X, y, sample_weight, mask, groups)
-
-    def _members(self, X: Matrix, context: FoldContext) -> tuple[list[Member], FoldContext]:
+    def _members(self, context: FoldContext) -> tuple[list[Member], FoldContext]:
         if not (learners := [seeded(each, self.random_state) for each in self._learners()]):
             raise ValueError("estimators must not be empty.")
-        if X.shape[1] != X.shape[0] and any(map(is_pairwise, learners)):
+        rows = context.rows
+        if rows.X.shape[1] != len(rows) and any(map(is_pairwise, learners)):
             raise ValueError("A precomputed kernel must be square. Drop any rows of weight 0, and their columns.")
-        rows = Instances(X, context.grades, context.sample_weight)
         members = []
         self.ranges_ = []
         for learner in progress_bar("Blend", learners):
             paths = [score_path(learner, None, [{}], rows, fold) for fold in context.folds]
-            scores = in_row_order(cross_validate(paths, 1, lambda _: 0, n_jobs=self.n_jobs).outcomes, context.folds)
+            found = search(Path(paths, 1, n_jobs=self.n_jobs), lambda _: 0)
+            scores = in_row_order(found.best.outcomes, context.folds)
             self.ranges_.append(finite_range(scores))
             refit = partial(fit_learner, learner, rows)
             members.append(Member(type(learner).__name__, np.nan, bounded(scores, self.ranges_[-1]), refit))
@@ -120,7 +107,7 @@ class Blend(BlendBase):
         pairs = zip(mixture.members, mixture.weights, strict=True)
         self.estimators_ = [member.refit() if weight else None for member, weight in pairs]
 
-    def _scores(self, X: MatrixLike) -> np.ndarray:
+    def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         X = self._new_features(X)
         blended = np.zeros((X.shape[0], len(self.classes_)))
         for each, weight, limits in zip(self.estimators_, self.weights_, self.ranges_, strict=True):

@@ -14,8 +14,8 @@ from prompt_opt.objective.predictor import LinearPredictor
 from prompt_opt.objective.problem import Problem
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.learners import in_row_order
-from prompt_opt.selection.search import cross_validate, has_turned
-from prompt_opt.targets.grades import Grades
+from prompt_opt.selection.search import Path, has_turned, search
+from prompt_opt.targets.instances import Instances
 
 # lam times the mean ‖x‖², so that one grid suits any features.
 STRENGTHS = 10 ** np.arange(-1, 4.1, 0.5)
@@ -51,11 +51,10 @@ class KernelFeatures(NamedTuple):
 
 
 class FoldContext(NamedTuple):
-    """What every member is trained and judged on."""
+    """The rows that have weight, with their folds and what they are judged by."""
 
-    grades: Grades
+    rows: Instances
     term_weights: Sequence[float]
-    sample_weight: np.ndarray
     folds: list[Fold]
     mixer: Mixer
     n_jobs: int | None
@@ -66,15 +65,17 @@ class FoldContext(NamedTuple):
         """Of out-of-fold scores. For the PRO loss, its smooth surrogate is the surer guide."""
         if self.criterion.metric == "pro_loss":
             return self.mixer.loss(scores)
-        return self.criterion(self.grades.values, scores, self.sample_weight)
+        return self.criterion(self.rows.grades.values, scores, self.rows.weights)
 
     def under(self, term_weights: Sequence[float]) -> "FoldContext":
-        return self._replace(term_weights=term_weights, mixer=Mixer(self.grades, term_weights, self.sample_weight))
+        return self._replace(term_weights=term_weights, mixer=Mixer(self.rows.grades, term_weights, self.rows.weights))
 
     @property
     def fold_weights(self) -> np.ndarray:
         """Folds × rows: each row's weight in that fold's fit, which is 0 where it is held out."""
-        return np.array([self.sample_weight * np.isin(np.arange(len(self.grades)), train) for train, _ in self.folds])
+        return np.array(
+            [self.rows.weights * np.isin(np.arange(len(self.rows.grades)), train) for train, _ in self.folds]
+        )
 
     def fold_views(self, view: KernelFeatures) -> Iterator[tuple[KernelFeatures, np.ndarray]]:
         """Each fold's view, with its `fold_weights`."""
@@ -92,7 +93,7 @@ class FoldContext(NamedTuple):
 
     def regression_targets(self) -> dict[str, np.ndarray]:
         """Relevance, and the grades scaled so that each row's best is 1. Either is left out if it adds nothing."""
-        grades = self.grades.values
+        grades = self.rows.grades.values
         scaled = grades / np.maximum(np.nan_to_num(grades).max(axis=1, keepdims=True), np.finfo(float).tiny)
         if np.array_equal(np.sign(grades), scaled, equal_nan=True):
             return {"relevance": scaled}
@@ -100,12 +101,18 @@ class FoldContext(NamedTuple):
             return {"grades": scaled}
         return {"relevance": np.sign(grades), "grades": scaled}
 
-    def best(self, values: Sequence[float], paths: Sequence[Iterator[np.ndarray]]) -> tuple[float, np.ndarray]:
-        """The best value and its held-out scores. Each fold's path yields the scores of all rows at each value."""
-        noise = 0.002 if self.criterion.metric == "pro_loss" else 0.5 / np.sqrt(self.sample_weight.sum())
-        stop = partial(has_turned, noise=noise, earliest=2)
-        found = cross_validate(paths, len(values), lambda by_fold: self.loss(self.held_out(by_fold)), stop, self.n_jobs)
-        return values[found.best], self.held_out(found.outcomes)
+    def path(self, folds: Sequence[Iterator[np.ndarray]], length: int) -> Path[np.ndarray]:
+        """Each fold yields the scores of all rows at each value, until the held-out loss has turned."""
+        noise = 0.002 if self.criterion.metric == "pro_loss" else 0.5 / np.sqrt(self.rows.weights.sum())
+        return Path(folds, length, stop=partial(has_turned, noise=noise, earliest=2), n_jobs=self.n_jobs)
+
+    def held_out_loss(self, by_fold: list[np.ndarray]) -> float:
+        return self.loss(self.held_out(by_fold))
+
+    def best(self, values: Sequence[float], folds: Sequence[Iterator[np.ndarray]]) -> tuple[float, np.ndarray]:
+        """The best value of a `path`, and its held-out scores."""
+        best = search(self.path(folds, len(values)), self.held_out_loss).best
+        return values[best.place], self.held_out(best.outcomes)
 
 
 class Member(NamedTuple):

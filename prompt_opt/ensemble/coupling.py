@@ -1,6 +1,6 @@
 """A coupling between labels: each label's score is corrected by a linear function of all the scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.optimize import minimize
@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from prompt_opt.ensemble.context import FoldContext
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.objective.surrogates import Surrogate
+from prompt_opt.selection.search import Path, search
 
 PENALTIES = (300, 60, 12, 2.5)
 MAX_LABELS = 300  # it has a weight for each two labels
@@ -15,7 +16,7 @@ MAX_LABELS = 300  # it has a weight for each two labels
 
 def _path(
     surrogate: Surrogate, scores: np.ndarray, penalties: Sequence[float], weights: np.ndarray
-) -> list[LinearPredictor]:
+) -> Iterator[LinearPredictor]:
     """For each penalty, the s + (s − mean)·C + b that minimises the surrogate plus penalty · (‖C‖² + ‖b‖²/100)."""
     n, q = scores.shape
     centre = np.average(scores, 0, weights)
@@ -29,12 +30,10 @@ def _path(
         return value + penalty * np.vdot(W, W), (steps * (inputs.T @ slope[:, :-1] + 2 * penalty * W)).ravel()
 
     point = np.zeros((q + 1) * q)
-    found = []
     for penalty in penalties:
         point = minimize(objective, point, (penalty,), "L-BFGS-B", jac=True, options={"ftol": 1e-6}).x
         W = steps * point.reshape(q + 1, q)
-        found.append(LinearPredictor(np.eye(q) + W[:-1].T, 10 * W[-1] - centre @ W[:-1]))
-    return found
+        yield LinearPredictor(np.eye(q) + W[:-1].T, 10 * W[-1] - centre @ W[:-1])
 
 
 def fit_coupling(scores: np.ndarray, training: FoldContext) -> tuple[LinearPredictor | None, np.ndarray]:
@@ -45,11 +44,17 @@ def fit_coupling(scores: np.ndarray, training: FoldContext) -> tuple[LinearPredi
     if not 1 < scores.shape[1] <= MAX_LABELS:
         return None, scores
 
-    def path(weights: np.ndarray, penalties: Sequence[float]) -> list[LinearPredictor]:
-        surrogate = Surrogate(training.grades, "logistic", training.term_weights, weights)
-        return _path(surrogate, scores, penalties, training.sample_weight)
+    def path(weights: np.ndarray, penalties: Sequence[float]) -> Iterator[LinearPredictor]:
+        surrogate = Surrogate(training.rows.grades, "logistic", training.term_weights, weights)
+        return _path(surrogate, scores, penalties, training.rows.weights)
 
-    by_penalty = zip(*(path(weights, PENALTIES) for weights in training.fold_weights), strict=True)
-    tried = [scores, *(training.held_out(coupling(scores) for coupling in folds) for folds in by_penalty)]
-    best = int(np.argmin([training.loss(each) for each in tried]))
-    return (path(training.sample_weight, PENALTIES[:best])[-1] if best else None), tried[best]
+    def along_penalties(weights: np.ndarray) -> Iterator[np.ndarray]:
+        yield scores  # with no coupling
+        yield from (coupling(scores) for coupling in path(weights, PENALTIES))
+
+    folds = list(map(along_penalties, training.fold_weights))
+    best = search(Path(folds, 1 + len(PENALTIES)), training.held_out_loss).best
+    if best.place == 0:
+        return None, scores
+    *_, coupling = path(training.rows.weights, PENALTIES[: best.place])
+    return coupling, training.held_out(best.outcomes)

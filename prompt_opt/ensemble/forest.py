@@ -115,5 +115,5 @@ def tree_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member
     X = X[:, :-1]
     *_, (name, targets) = training.regression_targets().items()
     scores = training.held_out_by(lambda weights: _grown(X, targets, weights, training), X)
-    refit = partial(_grown, X, targets, training.sample_weight, training)
+    refit = partial(_grown, X, targets, training.rows.weights, training)
     yield Member(f"extra trees on {name}", _min_split(*targets.shape), scores, refit, NO_KERNEL)

@@ -14,17 +14,16 @@ from prompt_opt.ensemble.base import BlendBase, Mixture
 from prompt_opt.ensemble.context import NO_KERNEL, Family, FoldContext, KernelFeatures, Member
 from prompt_opt.ensemble.forest import Forest
 from prompt_opt.ensemble.kernel_features import kernel_views, linear_view
-from prompt_opt.ensemble.members import margin_members
+from prompt_opt.ensemble.members import margin_folds
 from prompt_opt.ensemble.predictor import BlendPredictor
 from prompt_opt.features.column_stats import ColumnStats
+from prompt_opt.features.kernels import landmark_count
 from prompt_opt.features.scaling import Standardiser
 from prompt_opt.models.predictors import KernelPredictor
 from prompt_opt.objective import LinearPredictor
 from prompt_opt.selection.calibration import score_deviation
-from prompt_opt.selection.criteria import describe_loss, label_balance, term_weight_candidates
-from prompt_opt.selection.search import Tried, climb
-from prompt_opt.targets.instances import Instances
-from prompt_opt.targets.weights import as_term_weights
+from prompt_opt.selection.criteria import describe_loss, label_balance, term_weight_axis
+from prompt_opt.selection.search import Path, Settings, search
 
 Part = Callable[[Matrix], np.ndarray]
 
@@ -52,24 +51,18 @@ def _summed(weighted: Sequence[tuple[float, Any]]) -> Sequence[Part]:
     return [part.times(weight) if type(part) is Forest else _Weighted(weight, part) for weight, part in weighted]
 
 
-def default_landmarks(n_rows: float) -> int:
-    """All of up to 3,000 rows. Past that a kernel costs rows × landmarks², so ever fewer are taken, down to 600."""
-    return int(max(600, 3000 * min(1, 3000 / n_rows)))
-
-
 def _with_best_term_weights(X: Matrix, context: FoldContext) -> FoldContext:
     """Choose the weight of term 3 once, with the linear model, as `PROMPTCV` does. All members then share it."""
-    balance = label_balance(Instances(X, context.grades, context.sample_weight))
-    candidates = term_weight_candidates(context.criterion, *balance)
-    if len(candidates) == 1:
+    axis = term_weight_axis(context.criterion, *label_balance(context.rows))
+    if len(axis.values) == 1:
         return context
 
-    def vary(_: Tried | None, term_weights: Sequence[float] | None) -> Tried:
-        varied = context.under(as_term_weights(term_weights).tolist())
-        (member,) = margin_members(linear_view(X, varied), varied)
-        return Tried(varied, varied.loss(member.held_out))
+    def fit_path(settings: Settings, _: object) -> Path[np.ndarray]:
+        varied = context.under(settings["term_weights"])
+        view = linear_view(X, varied)
+        return varied.path(margin_folds(view, varied), len(view.lams))
 
-    return climb(vary(None, candidates[0]), candidates[1:], vary).settings
+    return context.under(search(fit_path, context.held_out_loss, [axis]).best.settings["term_weights"])
 
 
 def _described(member: Mapping[str, Any]) -> str:
@@ -87,7 +80,8 @@ class KernelBlend(BlendBase):
         raise NotImplementedError
 
     def _views(self, X: Matrix, training: FoldContext) -> Mapping[str, Callable[[], KernelFeatures]]:
-        return kernel_views(X, training, self.max_landmarks or default_landmarks(training.sample_weight.sum()))
+        usual = landmark_count(training.rows.weights.sum(), most=3000, fewest=600, power=1)
+        return kernel_views(X, training, self.max_landmarks or usual)
 
     def _scaled(self, X: Matrix, weights: np.ndarray) -> Matrix:
         stats = ColumnStats.of(X, weights)
@@ -96,9 +90,9 @@ class KernelBlend(BlendBase):
             self.scaler_.scale_ = np.maximum(self.scaler_.scale_, min(1, stats.largest.max()) or 1)
         return compact(self.scaler_.scaled(X))
 
-    def _members(self, X: Matrix, context: FoldContext) -> tuple[list[Member], FoldContext]:
+    def _members(self, context: FoldContext) -> tuple[list[Member], FoldContext]:
         families = self._families()
-        X = self._scaled(X, context.sample_weight)
+        X = self._scaled(context.rows.X, context.rows.weights)
         context = _with_best_term_weights(X, context)
         views = self._views(X, context)
         members = []
@@ -119,7 +113,7 @@ class KernelBlend(BlendBase):
                 by_kernel.setdefault(member.kernel, []).append((weight, member.refit()))
         parts = [part for weighted in by_kernel.values() for part in _summed(weighted)]
         self.predictor_ = BlendPredictor(parts, mixture.threshold, mixture.coupling)
-        shares = mixture.weights * [score_deviation(each.held_out, context.sample_weight) for each in mixture.members]
+        shares = mixture.weights * [score_deviation(each.held_out, context.rows.weights) for each in mixture.members]
         self.members_: list[dict[str, Any]] = [
             {
                 "kernel": member.kernel,
@@ -130,7 +124,7 @@ class KernelBlend(BlendBase):
             for member, share in zip(mixture.members, shares, strict=True)
         ]
 
-    def _scores(self, X: MatrixLike) -> np.ndarray:
+    def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         X = self._new_features(X)
         return self.predictor_(compact(self.scaler_.scaled(X)))
 

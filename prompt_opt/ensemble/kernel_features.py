@@ -14,10 +14,10 @@ from prompt_opt.objective import Problem
 
 
 def linear_view(X: Matrix, training: FoldContext) -> KernelFeatures:
-    options: dict[str, Any] = {"term_weights": training.term_weights, "sample_weight": training.sample_weight}
-    problem = Problem.from_data(X, training.grades, loss="logistic", **options)
+    options: dict[str, Any] = {"term_weights": training.term_weights, "sample_weight": training.rows.weights}
+    problem = Problem.from_data(X, training.rows.grades, loss="logistic", **options)
     return KernelFeatures(
-        problem, float(np.average(squared_row_norms(problem.design.common), weights=training.sample_weight))
+        problem, float(np.average(squared_row_norms(problem.design.common), weights=training.rows.weights))
     )
 
 
@@ -30,9 +30,9 @@ def _kernel_view(
     weights: np.ndarray | None = None,
 ) -> KernelFeatures:
     stretched = X if weights is None else X * weights
-    kernel_map = KernelMap(kernel, resolve_gamma(gamma, stretched, kernel, training.sample_weight), 3, 1.0)
+    kernel_map = KernelMap(kernel, resolve_gamma(gamma, stretched, kernel, training.rows.weights), 3, 1.0)
     kernel_map.feature_weights = weights
-    features, projection = kernel_map.fit_transform(X, landmarks, training.seed, training.sample_weight)
+    features, projection = kernel_map.fit_transform(X, landmarks, training.seed, training.rows.weights)
     view = linear_view(features, training)
     view.problem.design.derived = True
     return view._replace(kernel_map=kernel_map, projection=projection)
@@ -54,7 +54,7 @@ def _weighted_view(X: np.ndarray, training: FoldContext, landmarks: int) -> Kern
     *_, targets = training.regression_targets().values()
     whole, *folds = (
         _kernel_view(X, training, landmarks, "laplacian", weights=feature_weights(X, targets, rows))
-        for rows in (training.sample_weight, *training.fold_weights)
+        for rows in (training.rows.weights, *training.fold_weights)
     )
     return whole._replace(by_fold=folds)
 

@@ -22,25 +22,32 @@ from prompt_opt.targets import as_term_weights
 LARGEST_RIDGE = 4000  # features or rows, whichever are fewer
 
 
-def margin_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
-    """PROMPT itself. A fold takes its rows of the whole problem's features, so the kernel is decomposed once."""
+def margin_folds(view: KernelFeatures, training: FoldContext) -> list[Iterator[np.ndarray]]:
+    """Each fold's path. It takes its rows of the whole problem's features, so the kernel is decomposed once."""
     problem = view.problem
     term_weights = as_term_weights(training.term_weights)
 
     def along_lams(seen: KernelFeatures, weights: np.ndarray) -> Iterator[np.ndarray]:
         rows = np.flatnonzero(weights)
         design = seen.problem.design
-        pairs = pairs_from_grades(training.grades.values[rows], term_weights, weights[rows])
+        pairs = pairs_from_grades(training.rows.grades.values[rows], term_weights, weights[rows])
         fold = replace(problem, design=design.part(rows), pairs=pairs)
         for solution in iterate_path(fold, view.lams, tol=FOLD_TOL):
             outputs = seen.problem.outputs(solution.w)
             yield outputs[:, :-1] - outputs[:, -1:]
 
+    return [along_lams(*fold) for fold in training.fold_views(view)]
+
+
+def margin_members(view: KernelFeatures, training: FoldContext) -> Iterator[Member]:
+    """PROMPT itself."""
+    problem = view.problem
+
     def refit() -> LinearPredictor | KernelPredictor:
         W = problem.design.arrange(solve(problem.with_lam(lam), tol=FINAL_TOL, n_jobs=training.n_jobs).w)
         return view.predictor(W[:, :-1] - W[:, -1:])
 
-    lam, scores = training.best(view.lams, [along_lams(*fold) for fold in training.fold_views(view)])
+    lam, scores = training.best(view.lams, margin_folds(view, training))
     yield Member("margin", lam, scores, refit)
 
 
@@ -78,7 +85,7 @@ def least_squares_members(view: KernelFeatures, training: FoldContext) -> Iterat
     if min(view.problem.design.common.shape) > LARGEST_RIDGE:
         return
     lams = [lam / 10 for lam in view.lams]
-    regression = cache(lambda design: _Regression(design.common, training.sample_weight))
+    regression = cache(lambda design: _Regression(design.common, training.rows.weights))
 
     def along_lams(targets: np.ndarray, seen: KernelFeatures, weights: np.ndarray) -> Iterator[np.ndarray]:
         fitted = regression(seen.problem.design)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.objective.surrogates import Surrogate
 from prompt_opt.selection.calibration import row_summaries, score_deviation
 from prompt_opt.targets import Grades, as_sample_weight, as_term_weights

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.cells import by_text, numbers, refuse_first
 from prompt_opt.common.checks import check_choice
@@ -15,6 +14,7 @@ from prompt_opt.common.frames import as_pandas, cells_like, column_names, rows_l
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.output import without_guard
 from prompt_opt.common.tables import ColumnSpec, brief, column_list, present_columns, table_or_matrix, unnested
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.features.columns import NumberedColumns, feature_names, lookalikes
 from prompt_opt.features.leaks import check_no_copies
 from prompt_opt.features.slots import Columns
@@ -91,23 +91,19 @@ def labels_of(X: Any, y: Any, style: LabelStyle, known: Sequence[str] = ()) -> L
     return Labels(y, style)
 
 
-@dataclass(eq=False)
-class Examples:
-    """A table or a matrix of features, not yet coded, with its grades."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Examples(Instances):
+    """Instances whose X is a table or a matrix that is not yet coded, with how they were read."""
 
-    X: Any
-    grades: Grades
     layout: Layout  # a table's `columns` are empty until it has been coded
     roles: dict[str, Any] = field(default_factory=dict)  # settings of `TableEncoder`, with the columns by name
-    weights: np.ndarray | None = None
-    groups: np.ndarray | None = None
     name: str = ""
     n_train: int | None = None
     notes: list[str] = field(default_factory=list)
     paths: dict[str, pd.Series] = field(default_factory=dict)  # of images, as they were written
 
     @classmethod
-    def of(
+    def from_table(
         cls,
         table: Any,
         y: Any,
@@ -153,15 +149,14 @@ class Examples:
                 check_no_copies(table.drop(columns=list(vouched)), grades)
         columns = earlier.columns if earlier else {} if names else NumberedColumns(table.shape[1])
         layout = Layout(columns, grades.label_names or [], tuple(label_columns), style=labels.style)
-        return cls(table, grades, layout, settings, weights, groups, notes=notes)
+        return cls(
+            table, grades, some_weights(weights, len(grades)), groups, layout=layout, roles=settings, notes=notes
+        )
 
     def identifiers(self, names: Iterable[str]) -> dict[str, list[str]]:
         """The text of those of these columns that the table has."""
         present = [name for name in names if name in getattr(self.X, "columns", ())]
         return {name: by_text(self.paths.get(name, self.X[name]), without_guard, object).tolist() for name in present}
-
-    def instances(self) -> Instances:
-        return Instances(self.X, self.grades, some_weights(self.weights, len(self.grades)), self.groups)
 
     def part(self, which: str) -> "Examples":
         """The "train" or the "test" rows of a file that has both."""
@@ -170,7 +165,7 @@ class Examples:
         is_train = check_choice("part", which, ("train", "test")) == "train"
         rows = slice(self.n_train) if is_train else slice(self.n_train, None)
         notes = [*self.notes, f"only the {which} part is used"]
-        return replace(self, X=self.X[rows], grades=self.grades[rows], n_train=None, notes=notes)
+        return replace(self[rows], n_train=None, notes=notes)
 
     def describe(self) -> str:
         lines = describe_labels(self.name, self.grades, self.layout.tags_column)

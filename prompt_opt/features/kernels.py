@@ -76,6 +76,11 @@ def resolve_gamma(
     return check_positive("gamma", float(written[1] or 1) / (inverse if inverse > 0 else 1))
 
 
+def landmark_count(n_rows: float, most: int, fewest: int, power: float) -> int:
+    """A kernel costs rows × landmarks², so past `most` rows a search takes most · (most/rows)^power landmarks."""
+    return max(fewest, int(most * min(1, most / n_rows) ** power))
+
+
 def _check_memory(n_rows: int, n_landmarks: int) -> None:
     """Refuse features that cannot fit. A solve holds them about four times over, in float64."""
     bytes_per_landmark = 32 * n_rows

@@ -5,19 +5,18 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from prompt_opt.cluster.data import paired, row_count
+from prompt_opt.cluster.data import paired
 from prompt_opt.cluster.partitions import client_for
 from prompt_opt.cluster.prediction import partitionwise
 from prompt_opt.common.estimator import atomic_fit
 from prompt_opt.common.frames import as_in_training, check_same_order, column_names, weights_like
-from prompt_opt.common.matrices import dense, is_sparse
-from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.common.matrices import dense, is_sparse, row_count
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
 from prompt_opt.features.column_stats import ColumnStats
 from prompt_opt.targets import GradesLike
 from prompt_opt.targets.weights import as_sample_weight, some_weights

@@ -11,7 +11,6 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype
 from scipy import sparse
 from sklearn import config_context
@@ -22,10 +21,10 @@ from prompt_opt.common.cells import CellError, texts
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.estimator import atomic_fit
 from prompt_opt.common.frames import as_in_training, check_same_order, weights_like
-from prompt_opt.common.matrices import dense, side_by_side
+from prompt_opt.common.matrices import dense, is_sparse, side_by_side
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.tables import ColumnSpec, column_list, table_or_matrix, unnested
-from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
 from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.column_stats import ColumnStats
 from prompt_opt.features.columns import (
@@ -337,3 +336,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for slot in other_slots(self.columns_).values():
             notes += islice(lookalikes(slot.values if isinstance(slot, Category) else ()), 3)
         return notes
+
+
+def as_features(X: MatrixLike, **roles: object) -> Matrix:
+    """X as numbers. A table is coded, so that rows which differ only in an identifier are copies."""
+    table = table_or_matrix(X)
+    if is_sparse(table) or isinstance(table, np.ndarray):
+        return table
+    try:
+        return TableEncoder(**roles).fit(table).features(table)  # type: ignore[arg-type]
+    except ValueError:  # only the learner knows how to read this table, so its cells are compared as they are
+        return np.column_stack([cells.astype(str).factorize()[0] for _, cells in table.items()])

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.frames import cells_like
 from prompt_opt.common.row_blocks import LazyRows, row_spans
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.targets import GradesLike
 from prompt_opt.targets.grades import grades_by_rows
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.frames import rows_like
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.metrics.blocks import by_row
 from prompt_opt.targets import GradesLike, as_sample_weight, as_term_weights
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from numpy.typing import ArrayLike
-
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.metrics.pro import pro_loss, pro_loss_terms
 from prompt_opt.metrics.retrieval import (
     best_first,

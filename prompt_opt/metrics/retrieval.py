@@ -6,10 +6,10 @@ Tied scores share the places that they span, which gives the mean over all ways 
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.checks import check_choice, check_count
 from prompt_opt.common.compiling import compiled
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.metrics.blocks import by_row, label_counts, mean_or_nan, places, row_mean, set_counts
 from prompt_opt.metrics.standard import top_errors
 from prompt_opt.targets import Grades, GradesLike

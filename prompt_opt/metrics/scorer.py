@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from typing import Self
 
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from prompt_opt.common.frames import weights_like
-from prompt_opt.common.types import MatrixLike
+from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.metrics.pro import pro_loss
 from prompt_opt.targets import GradesLike
 from prompt_opt.targets.names import matched_by_rows
-from prompt_opt.targets.offsets import split_offset
 
 
 class PROLossScorer:
@@ -48,7 +46,7 @@ class PROLossScorer:
         mask: ArrayLike | None = None,
     ) -> float:
         grades, scores = matched_by_rows(estimator, X, Y, mask)
-        weights = weights_like(sample_weight, split_offset(X)[0], Y)
+        weights = weights_like(sample_weight, X, Y)
         return -pro_loss(grades, scores, self.term_weights, sample_weight=weights, ties=self.ties)
 
     def set_score_request(self, **requests: bool | str | None) -> Self:

@@ -5,9 +5,9 @@ says how ties, empty rows and constant labels count; `left_out` counts what each
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.compiling import compiled
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.metrics.blocks import blocks, label_counts, mean_or_nan, places, row_mean
 from prompt_opt.metrics.pro import row_terms
 from prompt_opt.targets import GradesLike

@@ -4,11 +4,10 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
 from prompt_opt.common.checks import check_count
-from prompt_opt.common.types import MatrixLike
+from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.row_effects import can_leave_out, chosen_settings, learner_and_rows, left_out_scores
 from prompt_opt.selection.calibration import calibrate
@@ -18,7 +17,6 @@ from prompt_opt.selection.splits import make_folds
 from prompt_opt.targets import GradesLike, format_tags, grades_from_scores
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.names import fitted_label_names
-from prompt_opt.targets.offsets import split_offset
 
 FOLDS = 5
 
@@ -28,7 +26,7 @@ def _unseen_scores(learner: BaseEstimator, rows: Instances) -> np.ndarray:
     if can_leave_out(learner):
         return left_out_scores(learner, rows)
     settings = chosen_settings(learner) if isinstance(learner, PROMPT) else clone(learner)
-    folds = make_folds(FOLDS, split_offset(rows.X)[0], rows.grades, 0, None, rows.weights)
+    folds = make_folds(FOLDS, rows, 0)
     return in_row_order([next(score_path(settings, None, [{}], rows, fold)) for fold in folds], folds)
 
 

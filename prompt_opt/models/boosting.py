@@ -4,16 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.common.checks import check_count, check_positive
 from prompt_opt.common.estimator import atomic_fit, draw_seeds, with_parameters
 from prompt_opt.common.extras import extra
-from prompt_opt.common.frames import weights_like
 from prompt_opt.common.matrices import is_sparse
-from prompt_opt.common.types import MatrixLike, Seed
+from prompt_opt.common.types import ArrayLike, MatrixLike, Seed
 from prompt_opt.common.workers import worker_count
 from prompt_opt.models.base import LabelRanker
 from prompt_opt.objective import Loss, Problem
@@ -114,8 +111,8 @@ class BoostedPROMPT(LabelRanker):
         lightgbm = extra("lightgbm", "BoostedPROMPT")
         if not as_loss(self.loss).smooth:
             raise ValueError(f"Boosting needs a smooth loss, such as 'logistic' or 'squared_hinge'; got {self.loss!r}.")
-        weights = weights_like(sample_weight, X, y)
-        X, grades = self._training_data(X, y, mask)
+        rows = self._training_data(X, y, sample_weight, mask).only
+        X, grades, weights = rows.X, rows.grades, rows.weights
         constant = Problem.from_data(
             np.ones((len(grades), 1)), grades, 1.0, self.term_weights, False, weights, loss=self.loss
         )
@@ -138,9 +135,7 @@ class BoostedPROMPT(LabelRanker):
         )
         return outputs[:, :-1] - outputs[:, -1:]
 
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
-        """n × q scores: each label's output minus the threshold's."""
-        check_is_fitted(self)
+    def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         return self._scores(X, None)
 
     def score_path(

@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from prompt_opt.common.estimator import atomic_fit
-from prompt_opt.common.frames import weights_like
-from prompt_opt.common.types import MatrixLike
+from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.models.base import LabelRanker
 from prompt_opt.objective import Loss, Penalty, Problem
 from prompt_opt.targets import GradesLike
@@ -83,11 +81,10 @@ class ConvexPROMPT(LabelRanker):
         self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> Self:
         """Fit to grades y. `mask` is true where a label is unknown."""
-        weights = weights_like(sample_weight, X, y)
-        X, grades = self._training_data(X, y, mask)
+        rows = self._training_data(X, y, sample_weight, mask).only
         terms = {name: getattr(self, name) for name in ("surrogate", "loss", "penalty", "penalty_ratio")}
         model = Problem.from_data(
-            X, grades, self.lam, self.term_weights, self.fit_intercept, weights, **terms
+            rows.X, rows.grades, self.lam, self.term_weights, self.fit_intercept, rows.weights, **terms
         ).to_cvxpy()
         regulariser = self.regulariser(model) if self.regulariser else None
         program = model.solve(
@@ -103,6 +100,5 @@ class ConvexPROMPT(LabelRanker):
         self.status_ = program.status
         return self
 
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
-        """n × q scores."""
+    def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         return self._new_features(X) @ self.coef_.T + self.intercept_

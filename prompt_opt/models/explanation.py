@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from prompt_opt.common.matrices import dense
 from prompt_opt.common.tables import table_or_matrix
 from prompt_opt.common.types import Matrix, MatrixLike
 from prompt_opt.features.pretrained import embedding_spans
+from prompt_opt.models.calibrated import Calibrated
 from prompt_opt.models.table_ranker import TableRanker
-from prompt_opt.selection.calibration import Calibrated
+from prompt_opt.models.tag_names import name_offset
 from prompt_opt.targets import label_scores
 from prompt_opt.targets.grades import best_labels
 from prompt_opt.targets.names import fitted_label_names
@@ -27,26 +29,29 @@ from prompt_opt.targets.names import fitted_label_names
 Scorer = Callable[[Matrix], np.ndarray]
 
 
-def _parts(model: BaseEstimator) -> tuple[Pipeline | None, BaseEstimator, np.ndarray]:
+def _parts(model: BaseEstimator) -> tuple[Any, BaseEstimator, np.ndarray]:
     """The steps before the learner, the learner, and the names of its features."""
-    chained = isinstance(model, Pipeline | TableRanker)
-    head, learner = (model[:-1] if len(model.steps) > 1 else None, model[-1]) if chained else (None, model)
-    if isinstance(learner, TableRanker) and head is None:
-        return _parts(learner)
-    if head is not None and all(hasattr(step, "get_feature_names_out") for _, step in head.steps):
-        columns = getattr(getattr(model, "layout_", None), "feature_names", None)
-        return head, learner, head.get_feature_names_out(columns if isinstance(model, Pipeline) else None)
+    if isinstance(model, TableRanker):
+        return model.encoder_, model.learner_, model.encoder_.get_feature_names_out()
+    head, learner = None, model
+    if isinstance(model, Pipeline):
+        if len(model) == 1:
+            return _parts(model[0])
+        head, learner = model[:-1], model[-1]
+        if all(hasattr(step, "get_feature_names_out") for _, step in head.steps):
+            columns = getattr(getattr(model, "layout_", None), "feature_names", None)
+            return head, learner, head.get_feature_names_out(columns)
     numbered = [f"x{j + 1}" for j in range(learner.n_features_in_)]
     return head, learner, np.array(getattr(learner, "feature_names_in_", numbered), dtype=object)
 
 
-def _scorer(learner: BaseEstimator, with_offset: Callable[[Matrix], Any]) -> Scorer:
+def _scorer(learner: BaseEstimator, offset_of: Callable[[Matrix], Any]) -> Scorer:
     def scores(X: Matrix) -> np.ndarray:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             # A tuned threshold shifts a whole row, and says nothing of one tag.
             if isinstance(learner, Calibrated):
-                return learner._scores(with_offset(X))
+                return learner._raw_scores(X, learner._new_offset(X, offset_of(X)))
             return label_scores(learner, readable_by(learner, X))
 
     return scores
@@ -107,7 +112,7 @@ def explain(
     """
     head, learner, features = _parts(model)
     is_table = isinstance(model, TableRanker)
-    scores = _scorer(learner, model._with_names if is_table else lambda X: X)
+    scores = _scorer(learner, partial(name_offset, model) if is_table else lambda X: None)
     spans = embedding_spans(model.encoder_.columns_) if is_table else {}
     is_single = np.ones(len(features), bool)
     for span in spans.values():

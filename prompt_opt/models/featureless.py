@@ -8,8 +8,8 @@ from scipy.optimize import minimize
 from sklearn.base import BaseEstimator
 
 from prompt_opt.common.partitions import Partitions
+from prompt_opt.models.calibrated import Calibrated
 from prompt_opt.objective.surrogates import Surrogate
-from prompt_opt.selection.calibration import Calibrated
 from prompt_opt.selection.cuts import best_cut
 from prompt_opt.targets import Grades
 from prompt_opt.targets.instances import Instances

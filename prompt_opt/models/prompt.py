@@ -1,23 +1,21 @@
 """PROMPT as a scikit-learn estimator, at one value of lam."""
 
 from collections.abc import Callable, Sequence
-from typing import cast
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 from sklearn.utils import Tags
 
 from lift.blocks import BlockTransformer
-from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.matrices import float_types
-from prompt_opt.common.types import Matrix, MatrixLike, Seed
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.types import MatrixLike, Seed
 from prompt_opt.features.kernels import KERNELS, WITH_GAMMA, KernelMap, other_columns, resolve_gamma
 from prompt_opt.models import representations
 from prompt_opt.models.margin import MarginRanker
 from prompt_opt.objective import Loss, Penalty
 from prompt_opt.solvers.driver import SolverChoice
-from prompt_opt.targets import Grades
-from prompt_opt.targets.weights import as_sample_weight
+from prompt_opt.targets.instances import Instances
 
 
 class PROMPT(MarginRanker):
@@ -128,16 +126,13 @@ class PROMPT(MarginRanker):
     def _float_types(self, X: MatrixLike) -> list[DTypeLike]:
         return float_types(X)
 
-    def _reads_partitions(self) -> bool:
+    def _is_linear(self) -> bool:
         return self.kernel == "linear" and self.features is None
 
-    def build_problem(
-        self, X: Matrix | PartitionedData, grades: Grades, sample_weight: ArrayLike | None, seed: int
-    ) -> representations.Posed:
+    def build_problem(self, data: Partitions[Instances], seed: int) -> representations.Formulation:
         options = {
             "term_weights": self.term_weights,
             "fit_intercept": self.fit_intercept,
-            "sample_weight": sample_weight,
             "surrogate": self.surrogate,
             "loss": self.loss,
             "penalty": self.penalty,
@@ -145,17 +140,17 @@ class PROMPT(MarginRanker):
         }
         if not callable(self.kernel) and check_choice("kernel", self.kernel, KERNELS) == "linear":
             if self.features is None:
-                return representations.linear(X, grades, **options)
-            return representations.label_specific(X, grades, self.features, seed, **options)
+                return representations.linear(data, **options)
+            return representations.label_specific(data.only, self.features, seed, **options)
         if self.features is not None:
             raise ValueError("Choose label-specific features or a kernel, not both.")
-        weights = as_sample_weight(sample_weight, len(grades))
+        rows = data.only
         linear = list(map(int, self.linear_columns))
-        seen = cast(Matrix, X)[:, other_columns(X, linear)] if linear else X
-        gamma = resolve_gamma(self.gamma, seen, self.kernel, weights) if self.kernel in WITH_GAMMA else 1.0
+        seen = rows.X[:, other_columns(rows.X, linear)] if linear else rows.X
+        gamma = resolve_gamma(self.gamma, seen, self.kernel, rows.weights) if self.kernel in WITH_GAMMA else 1.0
         kernel_map = KernelMap(self.kernel, gamma, self.degree, self.coef0)
         kernel_map.linear_columns = linear
-        return representations.kernelised(X, grades, kernel_map, self.max_landmarks, seed, **options)
+        return representations.kernelised(rows, kernel_map, self.max_landmarks, seed, **options)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

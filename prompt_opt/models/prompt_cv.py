@@ -2,48 +2,41 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from lift.blocks import BlockTransformer
-from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.common.checks import check_lams
 from prompt_opt.common.estimator import atomic_fit, with_parameters
-from prompt_opt.common.types import Folds, MatrixLike, Seed
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.types import ArrayLike, Folds, MatrixLike, Seed
 from prompt_opt.features.kernels import WITH_GAMMA
 from prompt_opt.metrics.registry import Metric
-from prompt_opt.models.margin import Features
-from prompt_opt.models.path_search import PathSearch
+from prompt_opt.models.calibrated import Calibrated
 from prompt_opt.models.prompt import PROMPT
+from prompt_opt.models.prompt_search import Codings, kernels_to_try, search_prompt
 from prompt_opt.objective.loss import Loss
 from prompt_opt.objective.penalties import L2, Norm, Penalty, as_penalty
 from prompt_opt.objective.structured import LabelGraph
-from prompt_opt.selection.calibration import Calibrated
-from prompt_opt.selection.criteria import Criterion
-from prompt_opt.selection.held_out import TrainingData, calibrate_on
+from prompt_opt.selection.criteria import Criterion, label_examples
+from prompt_opt.selection.held_out import calibrate_on, fold_sides
+from prompt_opt.selection.search import Settings
 from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.solvers.paths import DEFAULT_LAMS, default_lams
-from prompt_opt.targets.grades import Grades, GradesLike
+from prompt_opt.targets.grades import GradesLike
 from prompt_opt.targets.instances import Instances
-from prompt_opt.targets.offsets import WithOffset, split_offset, with_offset
-from prompt_opt.targets.weights import as_groups, as_sample_weight
-
-KERNEL_LANDMARKS = 1000
-MOST_FOR_KERNELS = 5_000_000  # rows × labels, where a row counts at least 50 labels
 
 
-def _default_grid(models: Sequence[PROMPT], X: Features, grades: Grades, weights: ArrayLike | None) -> list[float]:
+def _default_grid(models: Sequence[PROMPT], data: Partitions[Instances]) -> list[float]:
     """One grid for all the candidates: the one that they share, or steps of the same size that span theirs."""
-    grids = [
-        list(DEFAULT_LAMS)
-        if isinstance(as_penalty(each.penalty), L2)
-        else default_lams(each._posed(X, grades, weights, 0)[0])
-        for each in models
-    ]
+    grids = []
+    for model in models:
+        if isinstance(as_penalty(model.penalty), L2):
+            grids.append(list(DEFAULT_LAMS))
+        else:
+            grids.append(default_lams(model._formulate(data)[0]))
     if all(grid == grids[0] for grid in grids):
         return grids[0]
     low, high = np.log10([min(map(min, grids)), max(map(max, grids))])
@@ -161,22 +154,6 @@ class PROMPTCV(Calibrated, PROMPT):
         self.penalty = penalty
         self.penalty_ratio = penalty_ratio
 
-    def _kernels_to_try(self, X: Features, grades: Grades) -> list[dict[str, object]]:
-        """A kernel costs rows × landmarks², so more rows get fewer landmarks."""
-        features = split_offset(X)[0]
-        n, q = grades.shape
-        is_plain = self.features is None and isinstance(as_penalty(self.penalty), L2)
-        if (
-            self.kernel != "auto"
-            or not (is_plain and isinstance(features, np.ndarray))
-            or n * max(q, 50) > MOST_FOR_KERNELS
-        ):
-            return []
-        landmarks = min(self.max_landmarks, max(300, int(KERNEL_LANDMARKS * min(1, KERNEL_LANDMARKS / n) ** 0.5)))
-        if not np.delete(np.ptp(features, axis=0), list(self.linear_columns)).any():
-            return []
-        return [{"kernel": kernel, "max_landmarks": landmarks} for kernel in ("laplacian", "rbf")]
-
     def _expanded_candidates(self) -> list[dict[str, object]]:
         expanded = []
         gammas = [] if self.gammas is None else list(self.gammas)
@@ -198,7 +175,7 @@ class PROMPTCV(Calibrated, PROMPT):
         """A model with the settings that won, not yet fitted."""
         return with_parameters(self._base(), self.best_params_)
 
-    def _reads_partitions(self) -> bool:
+    def _is_linear(self) -> bool:
         settings = [{"kernel": self.kernel, "features": self.features, **each} for each in self._expanded_candidates()]
         return all(each["kernel"] in ("linear", "auto") and each["features"] is None for each in settings)
 
@@ -213,60 +190,54 @@ class PROMPTCV(Calibrated, PROMPT):
         offset: ArrayLike | None = None,
     ) -> Self:
         """Search, and refit the best on all rows. `groups` goes to the splitter."""
-        return self._searched(X, y, sample_weight, mask, groups, offset)[1]()
+        self._fit_best(Codings(self._training_data(X, y, sample_weight, mask, groups, offset)))
+        return self
 
-    def _searched(
-        self,
-        X: MatrixLike,
-        y: GradesLike,
-        sample_weight: ArrayLike | None = None,
-        mask: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-    ) -> tuple[list[float], Callable[[], Self]]:
-        """Search. Return the least loss under each measure that was used, and the function that ends the fit."""
+    def _fit_best(self, codings: Codings) -> Settings:
+        """Search, calibrate on the winner's held-out scores, and solve it on all the rows. Return its coding."""
         self._cut_measure()  # a wrong threshold is refused before any work
         criterion = Criterion(self.metric, self.term_weights)
-        X, grades, weights, groups = self._prepared(with_offset(X, offset), y, sample_weight, mask, groups)
-        self.takes_offset_ = isinstance(X, WithOffset)
-        if isinstance(X, PartitionedData):
-            data: TrainingData = X
-        else:
-            data = Instances(X, grades, as_sample_weight(weights, len(grades)), as_groups(groups))
         base = self._base()
-        given = self._expanded_candidates()
+        data = codings.first
+        candidates = self._expanded_candidates()
         if self.lams is None:
-            self.lams_ = np.unique(_default_grid([with_parameters(base, each) for each in given], X, grades, weights))
+            self.lams_ = np.unique(_default_grid([with_parameters(base, each) for each in candidates], data))
         else:
             self.lams_ = np.unique(check_lams(self.lams))
+        (tried, losses, best), last_criterion, first, growth = search_prompt(
+            base,
+            codings,
+            fold_sides(data, self.cv, self.random_state),
+            criterion,
+            self.lams_,
+            may_skip=self.lams is None,
+            candidates=candidates,
+            offset_scales=self.offset_scales if self.takes_offset_ else (),
+            kernels=kernels_to_try(base, data) if self.kernel == "auto" else [],
+        )
+        settings, coding = codings.split(best.settings)
+        on_this_coding = [place for place, each in enumerate(tried) if codings.split(each)[1] == coding]
+        self.candidates_ = [codings.split(tried[place])[0] for place in on_this_coding]
+        self.cv_losses_ = np.array(losses)[on_this_coding]
+        self.metric_ = last_criterion.name
+        self.lam_ = float(self.lams_[best.place])
+        self.best_params_ = {**settings, "lam": self.lam_}
 
-        search = PathSearch(data, criterion, self.lams_, self.lams is None, self.cv, self.random_state, self.n_jobs)
-        search.run(base, given, self.offset_scales if self.takes_offset_ else (), self._kernels_to_try(X, grades))
-        self.candidates_ = search.candidates
-        self.cv_losses_ = np.array(search.losses)
-        self.metric_ = search.criterion.name
-        winner = search.winner
-        place = int(self.cv_losses_[winner].mean(axis=1).argmin())
-        self.lam_ = float(self.lams_[place])
-        self.best_params_ = {**self.candidates_[winner], "lam": self.lam_}
+        chosen = self._chosen()
+        # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
+        by_row = isinstance(as_penalty(chosen.penalty), L2 | Norm | LabelGraph)
+        held_out = [outcome.held_out for outcome in best.outcomes]
+        examples = data.total(label_examples)
+        self._keep_calibration(calibrate_on(held_out, criterion, by_row=by_row, examples=examples, growth=growth))
 
-        best = self._chosen()
-        outcomes = search.best_outcomes
-        facts = {"examples": search.examples, "growth": search.growth}
-        first = search.approach(best, place) if search.best_start is None else place
-        starts = [search.take_start()]  # the solver frees it as soon as it can
+        if coding:
+            data = self._training_data(cast(Partitions, codings.data(coding)), ())
+        start = best.outcomes[0].weights
+        lams = self.lams_[first : best.place + 1].tolist()
+        solutions = chosen._solutions(data, lams, None if start is None else start.T.ravel())
+        del best, held_out, start  # they may be large
+        self._keep(*deque(solutions, maxlen=1)[0])
+        return coding
 
-        def finish() -> Any:
-            # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
-            by_row = isinstance(as_penalty(best.penalty), L2 | Norm | LabelGraph)
-            self._keep_calibration(calibrate_on(outcomes, criterion, by_row=by_row, **facts))
-            outcomes.clear()
-            lams = self.lams_[first : place + 1].tolist()
-            (last,) = deque(best._solved(X, grades, weights, lams, starts.pop()), maxlen=1)
-            return self._keep(*last)
-
-        return [*search.blind_losses, search.least_loss], finish
-
-    def _scores(self, X: MatrixLike) -> np.ndarray:
-        check_is_fitted(self)
-        return self._scores_with(X, cast(float, self.best_params_.get("offset_scale", 1.0)))
+    def _offset_scale(self) -> float:
+        return self.best_params_.get("offset_scale", 1.0)

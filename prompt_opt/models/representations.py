@@ -9,25 +9,29 @@ import numpy as np
 from sklearn.base import clone
 
 from lift.blocks import BlockTransformer
-from prompt_opt.cluster.data import PartitionedData
 from prompt_opt.common.matrices import dense
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import Matrix
 from prompt_opt.features.kernels import KernelMap
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
 from prompt_opt.objective import LinearPredictor, Problem
 from prompt_opt.objective.block_design import BlockDesign
+from prompt_opt.objective.partitioned_problem import PartitionedProblem
 from prompt_opt.objective.penalties import as_penalty
-from prompt_opt.targets import Grades, GradesLike
-from prompt_opt.targets.weights import as_counts, as_sample_weight
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.weights import as_counts
 
-Posed = tuple[Problem, Callable[[np.ndarray], Predictor]]
+Formulation = tuple[Problem, Callable[[np.ndarray], Predictor]]
 
 MAX_REPEATS = 20  # the mean weight past which label-specific features see the weights scaled down
 
 
-def linear(X: Matrix | PartitionedData, Y: GradesLike, **options: Any) -> Posed:
+def linear(data: Partitions[Instances], **options: Any) -> Formulation:
     """Every output is linear in X."""
-    problem = X.problem(**options) if isinstance(X, PartitionedData) else Problem.from_data(X, Y, **options)
+    if data.is_local:
+        problem = Problem.from_data(data.only.X, data.only.grades, sample_weight=data.only.weights, **options)
+    else:
+        problem = PartitionedProblem.of(data, **options)
     return problem, partial(LinearPredictor.from_weights, problem)
 
 
@@ -48,15 +52,15 @@ class KernelRepresentation:
         return KernelPredictor(self.kernel_map, self.projection @ inner.coef.T, inner.intercept)
 
 
-def kernelised(X: Matrix, Y: GradesLike, kernel_map: KernelMap, max_landmarks: int, seed: int, **options: Any) -> Posed:
+def kernelised(rows: Instances, kernel_map: KernelMap, max_landmarks: int, seed: int, **options: Any) -> Formulation:
     """Every output is linear in the kernel's features."""
     if not (as_penalty(options.get("penalty", "l2")).rotation_invariant or options.get("penalty_ratio") == 0):
         raise ValueError(
             f"The penalty {options['penalty']!r} depends on the axes of the features, and a kernel's features have "
             "no axes of their own. Use 'l2' or 'nuclear'."
         )
-    features, projection = kernel_map.fit_transform(X, max_landmarks, seed, options.get("sample_weight"))
-    problem = Problem.from_data(features, Y, **options)
+    features, projection = kernel_map.fit_transform(rows.X, max_landmarks, seed, rows.weights)
+    problem = Problem.from_data(features, rows.grades, sample_weight=rows.weights, **options)
     problem.design.derived = True
     return problem, KernelRepresentation(problem, kernel_map, projection)
 
@@ -74,25 +78,24 @@ def _training_blocks(features: BlockTransformer, X: Matrix, Y: np.ndarray, weigh
     return [dense(block)[first] for block in blocks]
 
 
-def label_specific(X: Matrix, Y: GradesLike, features: BlockTransformer, seed: int, **options: Any) -> Posed:
+def label_specific(rows: Instances, features: BlockTransformer, seed: int, **options: Any) -> Formulation:
     """Label k's output is linear in its own block, centred on the training mean, and in X if appended."""
     if not isinstance(features, BlockTransformer):
         raise TypeError(
             f"features must give a block per label, as LIFTFeatures does; got {features!r}. "
             "An ordinary transformer belongs in a Pipeline."
         )
-    X = X.astype(np.float64, copy=False)
+    X = rows.X.astype(np.float64, copy=False)
     common = X if features.append_original else None
     features = clone(features).set_params(append_original=False)
     if features.random_state is None:
         features.set_params(random_state=seed)
-    targets = Grades.of(Y).masked()
-    weights = as_sample_weight(options.get("sample_weight"), len(targets))
-    blocks = _training_blocks(features, X, targets, weights)
+    weights = rows.weights
+    blocks = _training_blocks(features, X, rows.grades.masked(), weights)
     # Without an intercept to absorb it, centring would change the model.
     means = [weights @ block / weights.sum() * bool(options["fit_intercept"]) for block in blocks]
     centred = [block - mean for block, mean in zip(blocks, means, strict=True)]
-    problem = Problem.from_blocks(centred, Y, common=common, **options)
+    problem = Problem.from_blocks(centred, rows.grades, sample_weight=weights, common=common, **options)
 
     def predictor(w: np.ndarray) -> BlockPredictor:
         design = cast(BlockDesign, problem.design)

@@ -3,19 +3,20 @@
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.common.estimator import draw_seeds
 from prompt_opt.common.frames import weights_like
-from prompt_opt.common.types import MatrixLike
+from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.common.workers import blas_threads, worker_count
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.models.representations import KernelRepresentation
 from prompt_opt.models.table_ranker import TableRanker
+from prompt_opt.models.tag_names import name_offset
 from prompt_opt.objective import Problem
 from prompt_opt.objective.hessian import check_differentiable
 from prompt_opt.objective.losses import as_loss
@@ -23,10 +24,9 @@ from prompt_opt.objective.penalties import as_penalty
 from prompt_opt.solvers import solve
 from prompt_opt.solvers.leave_one_out import left_out_outputs
 from prompt_opt.solvers.sensitivity import Optimum, Sensitivity
-from prompt_opt.targets import Grades, GradesLike, as_sample_weight, as_term_weights
+from prompt_opt.targets import Grades, GradesLike, as_term_weights
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.names import fitted_label_names, grades_for
-from prompt_opt.targets.offsets import WithOffset, as_offset, split_offset, with_offset
 
 LEFT_OUT_TOL = 1e-4
 INFLUENCE_TOL = 1e-6
@@ -53,17 +53,13 @@ def learner_and_rows(
             raise ValueError("TableRanker takes no offset.")
         has_column = sample_weight is None and model.weights in getattr(X, "columns", ())
         weights = weights_like(cast(Any, X)[model.weights] if has_column else sample_weight, X, None)
-        return learner_and_rows(
-            model.learner_, model._features(X), Grades.of(model.grades_of(X, Y), mask, X=X), weights
-        )
-    X, offset = split_offset(with_offset(X, offset))
+        features = model._features(X)
+        grades = Grades.of(model.grades_of(X, Y), mask, X=X)
+        return learner_and_rows(model.learner_, features, grades, weights, None, name_offset(model, features))
     if getattr(model, "takes_offset_", False) != (offset is not None):
         raise ValueError(f"This model was fitted with {'no' if offset is not None else 'an'} offset.")
-    grades = grades_for(model, X, Y, mask)
-    weights = as_sample_weight(weights_like(sample_weight, X, Y), len(grades))
-    features = model._new_features(X) if hasattr(model, "_new_features") else X
-    offset = as_offset(offset, grades.shape, grades.label_names)
-    return model, Instances(features if offset is None else WithOffset(features, offset), grades, weights)
+    rows = Instances.of(X, grades_for(model, X, Y, mask), weights_like(sample_weight, X, Y), offset=offset)
+    return model, rows.with_features(model._new_features(X)) if hasattr(model, "_new_features") else rows
 
 
 def chosen_settings(learner: BaseEstimator) -> PROMPT:
@@ -102,7 +98,7 @@ def _solved(learner: PROMPT, rows: Instances, tol: float) -> _Fit:
             "Use a kernel in their place, or out_of_fold_scores."
         )
     (seed,) = draw_seeds(0 if settings.random_state is None else settings.random_state, 1)
-    problem, representation = settings._posed(rows.X, rows.grades, rows.weights, seed)
+    problem, representation = settings._formulate(Partitions([rows]), seed)
     problem = problem.with_lam(settings.lam)
     check_differentiable(problem.loss, problem.penalty, problem.penalty_ratio)
     start = learner.w_ if len(learner.w_) == problem.n_weights else None
@@ -198,7 +194,7 @@ def influence(
     learner, rows = learner_and_rows(model, X, Y, sample_weight, mask, offset)
     test = learner_and_rows(model, X_test, Y_test, np.ones(np.shape(X_test)[0]), offset=test_offset)[1]
     settings, optimum, representation = _solved(learner, rows, INFLUENCE_TOL)
-    features, shift = split_offset(test.X)
+    features, shift = test.X, test.offset
     on_test = Problem.from_data(
         representation.features(features) if isinstance(representation, KernelRepresentation) else features,
         test.grades,

@@ -8,55 +8,41 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils import Bunch, Tags
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from prompt_opt.cluster.data import PartitionedData
-from prompt_opt.cluster.partitions import client_for
-from prompt_opt.cluster.prediction import partitionwise
 from prompt_opt.common.checks import settings_of
-from prompt_opt.common.estimator import atomic_fit, readable_by
+from prompt_opt.common.estimator import atomic_fit, keep_if_interrupted, readable_by
 from prompt_opt.common.frames import as_pandas
-from prompt_opt.common.matrices import dense
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.tables import table_or_matrix
-from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
 from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.columns import describe_features, other_slots
 from prompt_opt.features.examples import Examples, Layout, Roles, labels_of, named_labels
-from prompt_opt.features.pretrained import embedding_spans
-from prompt_opt.features.table_encoder import Names, TableEncoder, WeightedTable
-from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask
-from prompt_opt.models.encoder_steps import NAME_STRENGTHS, fine_tune_text, name_vectors, text_slots
-from prompt_opt.models.feature_search import best_coding
+from prompt_opt.features.table_encoder import Names, TableEncoder
+from prompt_opt.models.base import LabelRanker, check_that_a_search_would_see_the_mask, is_on_cluster
+from prompt_opt.models.calibrated import Calibrated
+from prompt_opt.models.encoder_steps import fine_tune_text
 from prompt_opt.models.featureless import featureless_like
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
-from prompt_opt.objective.predictor import LinearPredictor
+from prompt_opt.models.tag_names import NAME_STRENGTHS, add_tags, name_offset, name_vectors
+from prompt_opt.models.text_codings import TextCodings, coded_by, weighted_table
 from prompt_opt.objective.spectrum import outsized_column
-from prompt_opt.selection.calibration import Calibrated
-from prompt_opt.selection.held_out import TrainingData
 from prompt_opt.selection.learners import fit_learner
 from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.targets import Grades, GradesLike, label_scores
 from prompt_opt.targets.columns import LabelStyle
-from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.instances import outline
 from prompt_opt.targets.learners import label_probabilities
-from prompt_opt.targets.offsets import WithOffset, with_offset
-from prompt_opt.targets.weights import as_counts, as_groups, as_sample_weight
+from prompt_opt.targets.weights import as_sample_weight
 
 
 def default_learner(**settings: Any) -> PROMPTCV:
     """What `TableRanker()` and `prompt-opt fit` use. docs/performance.md has the measurements behind it."""
     return PROMPTCV(**{"loss": "squared_hinge", "metric": "ndcg", "kernel": "auto", **settings})
-
-
-def _table_and_weights(rows: Instances) -> WeightedTable:
-    return rows.X, as_counts(rows.weights) if rows.weights.any() else rows.weights
 
 
 class TableRanker(LabelRanker):
@@ -165,7 +151,6 @@ class TableRanker(LabelRanker):
         self.verbose = verbose
         self.named = named
 
-    @atomic_fit
     def fit(
         self,
         X: MatrixLike,
@@ -178,7 +163,7 @@ class TableRanker(LabelRanker):
 
         Columns of X that are named as y's are no features.
         """
-        if client_for(X):
+        if is_on_cluster(X):
             raise ValueError(
                 "TableRanker codes a table in this process. For a cluster, give its files to fit_file or `prompt-opt "
                 "fit` with a scheduler, or give numeric columns to PROMPT."
@@ -186,43 +171,27 @@ class TableRanker(LabelRanker):
         if mask is not None:
             check_that_a_search_would_see_the_mask()
         roles, style = settings_of(Roles, vars(self)), settings_of(LabelStyle, vars(self))
-        examples = Examples.of(
+        examples = Examples.from_table(
             table_or_matrix(X), y, roles, style, sample_weight=sample_weight, mask=mask, groups=groups
         )
-        as_sample_weight(examples.weights, len(examples.grades))  # one part may have no weight, but the whole must
+        as_sample_weight(examples.weights, len(examples))  # one part may have no weight, but the whole must
         return self.fit_examples(Partitions([examples]), examples)
 
     @atomic_fit
-    def fit_examples(self, examples: Partitions[Examples], whole: Examples) -> Self:
+    def fit_examples(self, tables: Partitions, whole: Examples) -> Self:
         """Fit to the parts of a table, here or on a cluster. `whole` has the roles and the layout that they share."""
-        if (self.encoder or self.fine_tune) and type(examples) is not Partitions:
+        if (self.encoder or self.fine_tune) and not tables.is_local:
             raise ValueError("An encoder runs in this process, so it cannot go with a scheduler.")
-        parts = examples.map(Examples.instances)
-        tables = parts.map(_table_and_weights)
-        encoder = TableEncoder(**whole.roles, scale=self.scale)
-        encoder.set_params(ngrams=self.ngrams or False, shared_vocabulary=self.shared_vocabulary or False)
-        encoder.fit_slots(tables)
-        encoder.columns_ = whole.layout.columns or encoder.columns_  # a matrix's file may name them
-        if self.verbose:
-            notes = [f"note: {note}" for note in encoder.notes()]
-            for line in describe_features(encoder.columns_, encoder.identifiers_) + notes:
-                print(f"  {line}", file=sys.stderr)
+        encoder = self._new_encoder(tables, whole)
         learner = self._new_learner(encoder)
         if self.fine_tune:
-            fine_tune_text(encoder, learner, parts.parts[0], self.fine_tune)
-
-        def coded_by(encoder: TableEncoder) -> TrainingData:
-            coded = parts.map(lambda rows, X: rows._replace(X=X), encoder.fit_scaling(tables).parts)
-            if type(coded) is not Partitions:
-                return PartitionedData.of_rows(coded)
-            return coded.parts[0]._replace(groups=as_groups(coded.parts[0].groups))
-
-        data = coded_by(encoder)
-        labels = data.grades if isinstance(data, Instances) else data.extremes
+            fine_tune_text(encoder, learner, tables.only, self.fine_tune)
+        data = coded_by(encoder, tables)
+        labels = outline(data).grades
         self._pass_on_warm_start(learner, encoder, labels.label_names)
         self.encoder_ = encoder
         self.learner_ = learner
-        self.featureless_ = featureless_like(learner, parts)
+        self.featureless_ = featureless_like(learner, data)
         self.label_names_ = labels.label_names
         self.classes_ = np.arange(labels.shape[1])
         self.n_features_in_ = encoder.n_features_in_
@@ -230,24 +199,35 @@ class TableRanker(LabelRanker):
         self.names_ = name_vectors(encoder, learner, labels.label_names, self.descriptions)
         if self.names_ is not None and learner.offset_scales == PROMPTCV().offset_scales:
             learner.offset_scales = NAME_STRENGTHS
-        undecided = [name for name in ("shared_vocabulary", "ngrams") if getattr(self, name) is None]
+        if data.is_local:
+            _warn_of_outsized(data.only.X, encoder)
+            data = Partitions([replace(data.only, offset=name_offset(self, data.only.X))])
         try:
-            if isinstance(data, Instances):
-                _warn_of_outsized(data.X, encoder)
             if type(learner) is PROMPTCV and not whole.roles.get("encoder"):
-                best = best_coding(learner, encoder, data, lambda other: coded_by(other.fit_slots(tables)), undecided)
-                del data
-                self.encoder_ = best.encoder
-                self.learner_ = best.finish()
-            elif isinstance(data, Instances):
-                fit_learner(learner, data._replace(X=self._with_names(data.X)))
+                undecided = [name for name in ("shared_vocabulary", "ngrams") if getattr(self, name) is None]
+                codings = TextCodings(tables, encoder, learner._training_data(data, ()), undecided)
+                self.encoder_ = codings.encoder(learner._fit_best(codings))
+            elif data.is_local:
+                fit_learner(learner, data.only)
             else:
                 learner.fit(data, None)
-        except KeyboardInterrupt as stop:
+        except KeyboardInterrupt:
             if hasattr(learner, "predictor_"):  # a warm-started learner keeps its best point, and so do we
-                vars(stop)["fitted"] = dict(vars(self))
+                keep_if_interrupted(self)
             raise
         return self
+
+    def _new_encoder(self, tables: Partitions, whole: Examples) -> TableEncoder:
+        """With each column's role and its words or values, but not yet its scaling."""
+        encoder = TableEncoder(**whole.roles, scale=self.scale)
+        encoder.set_params(ngrams=self.ngrams or False, shared_vocabulary=self.shared_vocabulary or False)
+        encoder.fit_slots(tables.map(weighted_table))
+        encoder.columns_ = whole.layout.columns or encoder.columns_  # a matrix's file may name them
+        if self.verbose:
+            notes = [f"note: {note}" for note in encoder.notes()]
+            for line in describe_features(encoder.columns_, encoder.identifiers_) + notes:
+                print(f"  {line}", file=sys.stderr)
+        return encoder
 
     def _new_learner(self, encoder: TableEncoder) -> BaseEstimator:
         learner = default_learner() if self.learner is None else clone(self.learner)
@@ -301,15 +281,7 @@ class TableRanker(LabelRanker):
         mask: ArrayLike | None = None,
     ) -> float:
         """Minus the PRO loss. y may name X's label columns."""
-        return super().score(X, cast(Any, X)[y] if client_for(X) and isinstance(y, str) else y, sample_weight, mask)
-
-    def _with_names(self, features: Matrix) -> Any:
-        """The features, with each row's cosine to each tag's name as their offset."""
-        if self.names_ is None:
-            return features
-        spans = embedding_spans(self.encoder_.columns_)
-        embeddings = [dense(features[:, spans[name]]) for name in text_slots(self.encoder_)]
-        return with_offset(features, np.mean(embeddings, axis=0) @ self.names_.T)
+        return super().score(X, cast(Any, X)[y] if is_on_cluster(X) and isinstance(y, str) else y, sample_weight, mask)
 
     def add_tags(self, tags: Sequence[str] | Mapping[str, str]) -> Self:
         """Add tags that have no example, by their names or by a mapping to their descriptions.
@@ -318,57 +290,28 @@ class TableRanker(LabelRanker):
         The other tags keep their scores.
         """
         check_is_fitted(self)
-        described = (
-            dict(tags)
-            if isinstance(tags, Mapping)
-            else {tag: tag for tag in ([tags] if isinstance(tags, str) else tags)}
-        )
-        vectors = name_vectors(self.encoder_, self.learner_, list(described), described)
-        if self.names_ is None or vectors is None or not hasattr(self.learner_, "coef_"):
-            raise ValueError("New tags need named labels, a frozen text encoder and a linear PROMPTCV.")
-        if not self.learner_.best_params_["offset_scale"]:
-            raise ValueError("Validation found that the tags' names say nothing, so they cannot rank a new tag.")
-        if taken := [tag for tag in described if tag in self._names()]:
-            raise ValueError(f"The model has the tag {taken[0]!r} already.")
-        rarest = np.argsort(self.featureless_, kind="stable")[: max(1, len(self.classes_) // 10)]
-
-        def extended(values: np.ndarray) -> np.ndarray:
-            return np.concatenate([values, [values[rarest].mean(axis=0)] * len(described)])
-
-        self.learner_.predictor_ = LinearPredictor(extended(self.learner_.coef_), extended(self.learner_.intercept_))
-        calibration = self.learner_.calibration_
-        self.learner_.calibration_ = replace(calibration, n_labels=calibration.n_labels or len(self.classes_))
-        self.featureless_ = extended(self.featureless_)
-        self.names_ = np.vstack([self.names_, vectors])
-        self.label_names_ = self.learner_.label_names_ = [*self._names(), *described]
-        self.classes_ = self.learner_.classes_ = np.arange(len(self.label_names_))
+        add_tags(self, tags)
         return self
 
     def _features(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        if isinstance(X, WithOffset):
-            raise ValueError("TableRanker takes no offset. Code the table with TableEncoder, and give it to PROMPTCV.")
-        return self._with_names(readable_by(self.learner_, self.encoder_.features(X)))
+        return readable_by(self.learner_, self.encoder_.features(X))
 
     def _answer(self, values: np.ndarray, X: MatrixLike) -> np.ndarray:
-        return (
-            pd.DataFrame(values, X.index, self._names())
-            if self.named and isinstance(X, pd.DataFrame | pd.Series)
-            else values
-        )
+        if self.named and isinstance(X, pd.DataFrame | pd.Series):
+            return pd.DataFrame(values, X.index, self._names())
+        return values
 
-    @partitionwise
-    def decision_function(self, X: MatrixLike, *, offset: None = None) -> np.ndarray:
-        """n × q scores."""
-        features = self._features(with_offset(X, offset))
-        return self._answer(label_scores(self.learner_, features), X)
+    def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
+        features = self._features(X)
+        return label_scores(self.learner_, features, name_offset(self, features))
 
-    @available_if(lambda self: hasattr(vars(self).get("learner_", self.learner or default_learner()), "predict_proba"))
-    @partitionwise
-    def predict_proba(self, X: MatrixLike, *, offset: None = None) -> np.ndarray:
-        """n × q probabilities."""
-        features = self._features(with_offset(X, offset))
-        return self._answer(label_probabilities(self.learner_, features), X)
+    def _has_probabilities(self) -> bool:
+        return hasattr(vars(self).get("learner_", self.learner or default_learner()), "predict_proba")
+
+    def _probabilities(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
+        features = self._features(X)
+        return label_probabilities(self.learner_, features, name_offset(self, features))
 
     def describe(self) -> str:
         """Each column's role and width."""
@@ -391,18 +334,6 @@ class TableRanker(LabelRanker):
     @property
     def term_weights(self) -> Sequence[float] | None:
         return getattr(self.learner, "term_weights", None)
-
-    @property
-    def steps(self) -> list[tuple[str, BaseEstimator]]:
-        """As in a Pipeline, so that `model[-1]` is the fitted learner."""
-        return [("standardiser", self.encoder_), (type(self.learner_).__name__.lower(), self.learner_)]
-
-    @property
-    def named_steps(self) -> Bunch:
-        return Bunch(**dict(self.steps))
-
-    def __getitem__(self, place: int | slice | str) -> BaseEstimator:
-        return Pipeline(self.steps)[place]
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_") and not name.startswith(("_", "feature_names")) and "learner_" in vars(self):

@@ -4,21 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags
 
 from prompt_opt.common.estimator import atomic_fit, is_pairwise, readable_by, seeded
-from prompt_opt.common.types import Folds, MatrixLike, Seed
+from prompt_opt.common.types import ArrayLike, Folds, MatrixLike, Seed
 from prompt_opt.metrics.registry import Metric
 from prompt_opt.models.base import LabelRanker
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.learners import fit_learner, score_path, with_value
-from prompt_opt.selection.search import cross_validate
+from prompt_opt.selection.search import Path, search
 from prompt_opt.selection.splits import make_folds
 from prompt_opt.targets import GradesLike, label_scores
-from prompt_opt.targets.instances import Instances
 
 
 class TunedByPROLoss(LabelRanker):
@@ -81,16 +79,15 @@ class TunedByPROLoss(LabelRanker):
 
     @atomic_fit
     def fit(self, X: MatrixLike, y: GradesLike, mask: ArrayLike | None = None) -> Self:
-        X, grades = self._training_data(X, y, mask)
+        rows = self._training_data(X, y, mask=mask).only
         name = self.parameter if isinstance(self.parameter, str) else None
         values = list(self.values if name else ParameterGrid(self.parameter))
         if not values:
             raise ValueError("values must not be empty.")
         criterion = Criterion(self.metric, self.term_weights)
         model = seeded(self.estimator, self.random_state)
-        rows = Instances(X, grades, np.ones(len(grades)))
-        folds = make_folds(self.cv, X, grades, self.random_state)
-        held_out = [grades[test].values for _, test in folds]
+        folds = make_folds(self.cv, rows, self.random_state)
+        held_out = [rows.grades[test].values for _, test in folds]
 
         def cut(by_fold: list[np.ndarray]) -> float:
             if not self.tune_threshold:
@@ -104,14 +101,14 @@ class TunedByPROLoss(LabelRanker):
             return [criterion.as_scored(Y, np.ones(len(Y)), scores - shift) for Y, scores in pairs]
 
         paths = [score_path(model, name, values, rows, fold, self.random_state) for fold in folds]
-        found = cross_validate(paths, len(values), judge, n_jobs=self.n_jobs, title="search")
+        found = search(Path(paths, len(values), n_jobs=self.n_jobs, title="search"), judge).best
         self.cv_losses_ = found.losses
-        self.best_params_ = {name: values[found.best]} if name else values[found.best]
+        self.best_params_ = {name: values[found.place]} if name else values[found.place]
         self.threshold_ = cut(found.outcomes)
-        self.best_estimator_ = fit_learner(with_value(model, name, values[found.best], self.random_state), rows)
+        self.best_estimator_ = fit_learner(with_value(model, name, values[found.place], self.random_state), rows)
         return self
 
-    def decision_function(self, X: MatrixLike) -> np.ndarray:
+    def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         X = self._new_features(X)
         return label_scores(self.best_estimator_, readable_by(self.best_estimator_, X)) - self.threshold_
 

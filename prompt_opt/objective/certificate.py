@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.objective.passes import Sums, implied_duals, one_pass
 from prompt_opt.objective.problem import Problem
 from prompt_opt.objective.row_blocks import RowBlock

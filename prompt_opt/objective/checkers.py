@@ -4,8 +4,8 @@ All rest on one fact: f(x) + f*(u) ≥ u·x for any x and u, with equality exact
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.objective.loss import Loss
 from prompt_opt.objective.penalties import Penalty
 

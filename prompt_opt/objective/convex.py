@@ -6,9 +6,9 @@ import cvxpy as cp
 import numpy as np
 
 from prompt_opt.objective.backends import check_size, cvxpy_solver, run_backend
+from prompt_opt.objective.base_problem import BaseProblem
 from prompt_opt.objective.penalties import Group, Nuclear
 from prompt_opt.objective.predictor import LinearPredictor
-from prompt_opt.objective.problem import Problem
 
 
 class ConvexModel:
@@ -40,7 +40,7 @@ class ConvexModel:
     [[0.5]]
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: BaseProblem) -> None:
         design = problem.design
         width = problem.pairs.n_outputs
         blocks = (design.block(k) for k in range(width))

@@ -3,10 +3,10 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.compiling import compiled, compiled_inline
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.objective.pairs import END, FIRST, HIGHER, Pairs
 from prompt_opt.targets.grades import Grades, Listed
 

@@ -1,15 +1,13 @@
 """Checking the data from which a problem is made."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from prompt_opt.common.frames import rows_like, weights_like
-from prompt_opt.common.types import Matrix, MatrixLike
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
 from prompt_opt.objective.grade_pairs import pairs_from_grades
 from prompt_opt.objective.pairs import Pairs
-from prompt_opt.targets import Grades, GradesLike, as_sample_weight, as_term_weights
-from prompt_opt.targets.offsets import as_offset
+from prompt_opt.targets import GradesLike, as_sample_weight, as_term_weights
+from prompt_opt.targets.instances import Instances
 
 
 def checked_features(X: MatrixLike, name: str = "X", least: int = 1, dtype: object = np.float64) -> Matrix:
@@ -28,8 +26,8 @@ def graded_pairs(
     surrogate: str,
     offset: ArrayLike | None,
 ) -> Pairs:
-    grades = Grades.of(Y, mask, X=X)
-    row_weights = as_sample_weight(weights_like(weights, X, Y), len(grades))
-    offset = rows_like(offset, X, "X and offset")
-    pairs = pairs_from_grades(grades, as_term_weights(term_weights), row_weights, surrogate)
-    return pairs.with_offset(as_offset(offset, grades.shape, grades.label_names))
+    rows = Instances.of(X, Y, weights, mask, offset=offset)
+    row_weights = as_sample_weight(rows.weights, len(rows))
+    return pairs_from_grades(rows.grades, as_term_weights(term_weights), row_weights, surrogate).with_offset(
+        rows.offset
+    )

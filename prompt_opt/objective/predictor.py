@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from prompt_opt.common.matrices import float_types, is_large, is_sparse
 from prompt_opt.common.products import add_product
 from prompt_opt.common.row_blocks import row_spans
-from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.objective.problem import Problem
+from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
+from prompt_opt.objective.base_problem import BaseProblem
 from prompt_opt.targets import grades_from_scores
 
 _MANY_WEIGHTS = 1_000_000
@@ -41,7 +40,7 @@ class LinearPredictor:
             object.__setattr__(self, "coef", np.asfortranarray(self.coef))
 
     @classmethod
-    def from_weights(cls, problem: Problem, w: ArrayLike) -> "LinearPredictor":
+    def from_weights(cls, problem: BaseProblem, w: ArrayLike) -> "LinearPredictor":
         """The predictor for any stacked w of a problem whose labels share their features."""
         if not problem.design.all_common:
             raise ValueError("This problem has per-label blocks, so its scores are not linear in one X.")

@@ -41,7 +41,7 @@ class RowBlock:
         return self.design.adjoint(self.pairs.output_duals(self.scaled_dual, self.lam, self.loss.fill_range))
 
 
-def holding(blocks: Partitions[RowBlock], scaled_dual: np.ndarray) -> Partitions[RowBlock]:
+def with_multipliers(blocks: Partitions[RowBlock], scaled_dual: np.ndarray) -> Partitions[RowBlock]:
     """The same blocks over other multipliers, which they view and do not copy."""
     ends = pairwise(accumulate((len(block.pairs) for block in blocks.parts), initial=0))
     parts = [

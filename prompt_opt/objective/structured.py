@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import dense
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.objective.penalties import Penalty
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prompt_opt.common.frames import rows_like
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective.grade_pairs import pairs_from_grades
 from prompt_opt.objective.loss import Loss, in_blocks

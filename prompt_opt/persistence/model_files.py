@@ -23,8 +23,8 @@ from prompt_opt.objective import LinearPredictor
 from prompt_opt.persistence.archive import packed, read_archive
 from prompt_opt.persistence.encoder_folders import attach_encoders
 from prompt_opt.persistence.foreign import VersionError, probe_rows
+from prompt_opt.persistence.migrations import update_from_layout
 from prompt_opt.persistence.nodes import KEPT, Node, decode, encode, layout_of
-from prompt_opt.targets.offsets import with_offset
 
 FORMAT_VERSION = 4
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -105,8 +105,8 @@ def _check_parts(last: BaseEstimator) -> None:
         width = feature_count(last.encoder_.columns_) if isinstance(last, TableRanker) else last.n_features_in_
         with warnings.catch_warnings(action="ignore"):
             q = len(last.classes_)
-            offset = np.zeros((1, q)) if vars(last).get("takes_offset_") else None
-            probe = last.decision_function(with_offset(np.zeros((1, width)), offset))
+            options = {"offset": np.zeros((1, q))} if vars(last).get("takes_offset_") else {}
+            probe = last.decision_function(np.zeros((1, width)), **options)
     if isinstance(last, BinaryClassifier):  # one score a row, for two classes
         probe = probe[:, None]
         q = 1
@@ -136,8 +136,7 @@ def _model(tree: Node) -> BaseEstimator:
     if tree["layout"] is not None:
         model.layout_ = layout = layout_of(decode(tree["layout"]))
         last = steps[-1][1]
-        if tree["format"] < 3 and isinstance(last, TableRanker):  # only the layout knew how the labels are written
-            last.set_params(**{name: value for name, value in vars(layout.style).items() if name in last.get_params()})
+        update_from_layout(last, layout, tree["format"])
         if getattr(last, "label_names_", ()) is None and len(layout.label_names) == len(last.classes_):
             last.label_names_ = layout.label_names
         named = hasattr(first, "feature_names_in_") or isinstance(first, TableRanker | TableEncoder)

@@ -1,7 +1,7 @@
 """Between a model's objects and a tree of plain values. A node names a kind, never a module."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,7 @@ from prompt_opt.models.margin import CERTIFICATE
 from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
 from prompt_opt.objective import LOSSES, PENALTIES, LinearPredictor
 from prompt_opt.objective.structured import Bounds, LabelGraph
-from prompt_opt.persistence import foreign
+from prompt_opt.persistence import foreign, migrations
 from prompt_opt.selection.calibration import Calibration
 from prompt_opt.selection.thresholds import Thresholds
 from prompt_opt.solvers.solution import Check
@@ -86,7 +86,6 @@ _RECORDS = {
         LabelStyle,
     )
 }
-_OPTIONAL = ("calibration_", "takes_offset_", "names_", "metric_", "written_", "limits_")  # earlier formats lack these
 
 
 def is_kept(value: object) -> bool:
@@ -192,15 +191,8 @@ def slots_of(columns: Mapping[str, Any]) -> Columns:
 
 
 def layout_of(written: dict[str, Any]) -> Layout:
-    """From a layout's fields. Up to format 3, those of its style stood among them."""
-    if "style" not in written:
-        tags = tuple(filter(None, [written.get("tags_column")]))
-        guessed = {"ordered_tags": written.get("ordered_tags") or None, "holds_tags": bool(tags) or None}
-        written = written | {
-            "style": settings_of(LabelStyle, written | guessed),
-            "label_columns": written.get("label_columns") or tags,
-            "header_rows": None if written.get("header", True) else 0,
-        }
+    """From a layout's fields."""
+    written = migrations.layout_fields(written)
     return settings_of(Layout, written | {"columns": slots_of(written["columns"])})
 
 
@@ -230,13 +222,8 @@ def decode(node: Any) -> Any:
             return Bounds(*node["fields"])
         case "LabelGraph":
             return LabelGraph(*node["fields"])
-        case "Words" if len(node["fields"]) == 2:  # format 2
-            return replace(Words(*node["fields"]), any_script=False)
-        case "Calibration" if not isinstance(node["fields"][2], dict):  # up to format 3 it had one cut
-            slope, shift, cut, *others = decode(node["fields"])
-            return Calibration(slope, shift, Thresholds({"default": cut}), *others)
         case name if name in _RECORDS:
-            return _RECORDS[name](*decode(node["fields"]))
+            return migrations.record(_RECORDS[name], decode(node["fields"]))
         case "blocks":
             return BlockPredictor(decode(node["features"]), node["coef"], decode(node["linear"]))
         case "kernel":
@@ -247,20 +234,12 @@ def decode(node: Any) -> Any:
             return KernelPredictor(kernel, node["coef"], node["intercept"])
     kind = _CLASSES[node["kind"]]
     estimator = kind(**decode(node["parameters"]))
-    if "scorer_" in node.get("fitted", ()):  # the key of PROMPT's predictor up to format 2
-        node["fitted"]["predictor_"] = node["fitted"].pop("scorer_")
-    for name in ("n_features_in_", *KEPT[kind]) if "fitted" in node else ():
-        if name in node["fitted"] or name not in _OPTIONAL:
-            setattr(estimator, name, decode(node["fitted"][name]))
-    if "fitted" in node and "metric_" in KEPT[kind]:  # up to format 3, a search kept to its metric
-        vars(estimator).setdefault("metric_", estimator.metric)
-    if (calibration := getattr(estimator, "calibration_", None)) and calibration.thresholds.recalls is None:
-        named = calibration.thresholds.named  # its one cut was for the threshold that it had then
-        named |= {"pro_loss": None, estimator._cut_measure(): named["default"]} if len(named) == 1 else {}
-    if "tags_column_" in node.get("fitted", ()):  # a TableRanker up to format 3
-        estimator.ordered_tags = estimator.ordered_tags or None
-        known = {"tags_column": node["fitted"]["tags_column_"], "identifiers": tuple(estimator.encoder_.identifiers_)}
-        estimator.written_ = layout_of({"columns": {}, "label_names": [], **known})
+    if "fitted" in node:
+        fitted = {name: decode(value) for name, value in node["fitted"].items()}
+        migrations.update_fitted(estimator, fitted)
+        for name in ("n_features_in_", *KEPT[kind]):
+            if name in fitted or name not in migrations.ADDED_SINCE_FORMAT_1:
+                setattr(estimator, name, fitted[name])
     if hasattr(estimator, "columns_"):
         estimator.columns_ = slots_of(estimator.columns_)
     if "output" in node:

@@ -1,24 +1,13 @@
 """From out-of-fold scores to probabilities, and to the sets that a threshold takes."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from scipy.special import expit
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from prompt_opt.cluster.prediction import partitionwise
-from prompt_opt.common.types import MatrixLike
 from prompt_opt.selection.criteria import Criterion
-from prompt_opt.selection.cuts import MEASURES
-from prompt_opt.selection.thresholds import GRID, Threshold, Thresholds, parsed
-from prompt_opt.targets.grades import GradesLike
-from prompt_opt.targets.names import fitted_label_names, matched
-from prompt_opt.targets.offsets import with_offset
+from prompt_opt.selection.thresholds import Threshold, Thresholds
 from prompt_opt.targets.weights import as_counts, as_sample_weight
 
 
@@ -114,61 +103,3 @@ def calibrate(
     means = np.average(scores, axis=0, weights=counts)
     versions = [log_odds, found.log_odds(means + np.sqrt(growth) * (scores - means))]
     return replace(found, thresholds=Thresholds.of(grades, versions, counts, default, examples))
-
-
-class Calibrated:
-    """For a learner that has out-of-fold scores. It sets `calibration_`, and writes `_scores`."""
-
-    threshold: Threshold
-    calibration_: Calibration | None = None  # a model file of format 1 has none
-
-    def _scores(self, X: MatrixLike) -> np.ndarray:
-        """The scores at the PRO loss's own threshold."""
-        raise NotImplementedError
-
-    def _cut_measure(self) -> str:
-        """The measure of `best_cut` that is nearest to the threshold. It raises if that is none of those allowed."""
-        if self.threshold is None:
-            return "pro_loss" if getattr(self, "metric", "pro_loss") == "pro_loss" else "f1"
-        kind, _ = parsed(self.threshold)
-        return kind if kind in MEASURES else "f1"
-
-    def _keep_calibration(self, calibration: Calibration) -> None:
-        calibration.thresholds.cut(self.threshold)  # a promise that cannot be kept ends the fit
-        self.calibration_ = calibration
-
-    def set_threshold(self, threshold: Threshold, X: MatrixLike | None = None, Y: GradesLike | None = None) -> Self:
-        """Take another threshold, with no refit. Given new labelled rows, calibrate it on those."""
-        check_is_fitted(self)
-        if (calibration := self.calibration_) is None:
-            raise ValueError("This model is of a release that kept no probabilities. Fit it again.")
-        if X is not None or Y is not None:
-            # Tags that the model never saw come last, far below any cut, and so count as missed.
-            judge = SimpleNamespace(
-                label_names_=fitted_label_names(self), decision_function=lambda X: calibration.log_odds(self._scores(X))
-            )
-            grades, log_odds = matched(judge, X, Y)
-            q = len(self.classes_)  # type: ignore[attr-defined]
-            log_odds[:, q:] = 2 * GRID[0]
-            found = Thresholds.of(
-                grades, [log_odds], np.ones(len(grades)), calibration.thresholds.named["default"], None
-            )
-            named = {**found.named, "macro_f1": cast(np.ndarray, found.named["macro_f1"])[:q]}
-            calibration = replace(calibration, thresholds=replace(found, named=named))
-        calibration.thresholds.cut(threshold)
-        self.calibration_ = calibration
-        self.threshold = threshold
-        return self
-
-    @partitionwise
-    def decision_function(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
-        """n × q scores, above 0 for the labels that `threshold` takes."""
-        scores = self._scores(with_offset(X, offset))
-        return scores if self.calibration_ is None else self.calibration_.rethresholded(scores, self.threshold)
-
-    @available_if(lambda self: self.calibration_ is not None or not hasattr(self, "classes_"))
-    @partitionwise
-    def predict_proba(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
-        """n × q probabilities that a label is relevant. Within a row they are in the order of the scores."""
-        scores = self._scores(with_offset(X, offset))
-        return expit(cast(Calibration, self.calibration_).log_odds(scores))

@@ -13,6 +13,7 @@ from prompt_opt.metrics.registry import NAMED_METRICS, Metric, as_metric, metric
 from prompt_opt.metrics.retrieval import row_ndcg
 from prompt_opt.metrics.standard import top_errors
 from prompt_opt.selection.cuts import best_cut, best_cut_by
+from prompt_opt.selection.search import NEGLIGIBLE, Axis
 from prompt_opt.targets.grades import Grades, as_masked
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_term_weights
@@ -117,7 +118,15 @@ class Criterion:
             return replace(self, metric="f1")
         return None if self.metric == "pro_loss" or has_irrelevant else replace(self, metric="pro_loss")
 
-    def needs_no_features(self, grades: Grades, weights: np.ndarray) -> bool:
+    def cannot_tell_apart(self, losses: np.ndarray) -> bool:
+        """Whether a search's mean losses were all the same, or nearly perfect even at the weakest setting."""
+        if len(losses) < 2:
+            return False
+        if not self.is_quick:  # neither its scale nor its best value is known
+            return bool(np.ptp(losses) <= 1e-12 * abs(losses[0]))
+        return bool(np.ptp(losses) < NEGLIGIBLE or losses[0] < NEARLY_PERFECT)
+
+    def is_perfect_without_features(self, grades: Grades, weights: np.ndarray) -> bool:
         """Whether the labels' mean grades, as the scores of every row, are nearly perfect already."""
         if not self.is_quick:  # its best value is not known
             return False
@@ -137,20 +146,17 @@ def label_examples(rows: Instances) -> np.ndarray:
     return np.asarray((rows.grades.as_csr() > 0).T @ (rows.weights > 0).astype(int))
 
 
-def term_weight_candidates(criterion: Criterion, irrelevant: float, relevant: float) -> list[Sequence[float] | None]:
+def term_weight_axis(criterion: Criterion, irrelevant: float, relevant: float, share: float = 0.0) -> Axis:
     """The term weights to try. Those that the user gave are kept, and so are the paper's under its own criterion.
 
     The PRO loss charges each of m irrelevant labels 1/m for passing the threshold, and each of r relevant ones 1/r
     for missing it. That favours large sets and a flat top of the list. A weight of m/r on term 3 makes the two errors
     cost the same, so the weights go from m/r down to 1, in even steps of about four times.
     """
-    if (
-        criterion.metric == "pro_loss"
-        or criterion.term_weights is not None
-        or irrelevant < 1.5 * relevant
-        or not relevant
-    ):
-        return [criterion.term_weights]
+    is_fixed = criterion.metric == "pro_loss" or criterion.term_weights is not None
+    if is_fixed or not relevant or irrelevant < 1.5 * relevant:
+        return Axis([{}])
     ratio = irrelevant / relevant
     steps = max(1, round(np.log(ratio) / np.log(4)))
-    return [(1, 1, round(float(weight), 2), 1) for weight in np.geomspace(ratio, 1, steps + 1)]
+    weights = np.geomspace(ratio, 1, steps + 1).tolist()
+    return Axis([{"term_weights": (1, 1, round(weight, 2), 1)} for weight in weights], share, is_ordered=True)

@@ -9,9 +9,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from prompt_opt.common.estimator import readable_by, seeded, with_parameters
 from prompt_opt.common.types import Fold, Folds, MatrixLike, Seed
-from prompt_opt.selection.copies import as_features
-from prompt_opt.selection.splits import check_partition, make_folds, split_features
-from prompt_opt.targets.grades import Grades, GradesLike
+from prompt_opt.features.table_encoder import as_features
+from prompt_opt.selection.splits import check_partition, make_folds, split_instances
+from prompt_opt.targets.grades import GradesLike
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.learners import label_scores, training_targets
 
@@ -36,15 +36,13 @@ def score_path(
     seed: Seed = None,
 ) -> Iterator[np.ndarray]:
     """Yield the scores of a fold's held-out rows for each value, as `with_value` sets it."""
-    train, test = fold
-    X_train, X_test = split_features(model, rows.X, train, test)
+    train, test = split_instances(model, rows, fold)
     if getattr(model, "path_parameter", "") == parameter:  # it can start each fit from the last
-        yield from clone(model).score_path(X_train, rows.grades[train], X_test, values, rows.weights[train])
+        yield from clone(model).score_path(train.X, train.grades, test.X, values, train.weights)
         return
     for value in values:
-        learner = with_value(model, parameter, value, seed)
-        fit_learner(learner, Instances(X_train, rows.grades[train], rows.weights[train]))
-        yield label_scores(learner, readable_by(learner, X_test))
+        learner = fit_learner(with_value(model, parameter, value, seed), train)
+        yield label_scores(learner, readable_by(learner, test.X), test.offset)
 
 
 def fit_learner(learner: BaseEstimator, rows: Instances) -> BaseEstimator:
@@ -54,6 +52,8 @@ def fit_learner(learner: BaseEstimator, rows: Instances) -> BaseEstimator:
         options["sample_weight"] = rows.weights
     if rows.groups is not None and (has_fit_parameter(learner, "groups") or hasattr(learner, "cv")):
         options["groups"] = rows.groups
+    if rows.offset is not None:
+        options["offset"] = rows.offset
     for name in options:
         if not has_fit_parameter(learner, name):
             raise ValueError(f"{type(learner).__name__} takes no {name}.")
@@ -94,9 +94,8 @@ def out_of_fold_scores(
     >>> out_of_fold_scores(PROMPT(), data.X, data.Y, cv=2).shape
     (60, 10)
     """
-    grades = Grades.of(Y, X=X)
-    rows = Instances(X, grades, np.ones(len(grades)))
+    rows = Instances.of(X, Y)
     roles = {role: getattr(estimator, role) for role in ("text", "nominal", "drop", "ids") if hasattr(estimator, role)}
-    folds = make_folds(cv, as_features(X, **roles), grades, random_state)
-    check_partition(folds, np.arange(len(grades)))
+    folds = make_folds(cv, rows.with_features(as_features(X, **roles)), random_state)
+    check_partition(folds, np.arange(len(rows)))
     return in_row_order([next(score_path(estimator, None, [{}], rows, fold)) for fold in folds], folds)

@@ -1,75 +1,140 @@
-"""The one cross-validation loop.
+"""The one search for hyperparameters.
 
-A fold is a *path*: an iterator that fits one setting after another, each from the last one's solution, and yields
-something about its held-out rows. The loop advances all the folds together, so it can stop them all as soon as the
-held-out loss has turned.
+A *path* fits one hyperparameter's values in order, such as lam from small to large, each from the last solution. All
+the folds advance together, so that they all stop once the held-out loss has turned. Every other hyperparameter is an
+*axis*. The axes are varied one after another, each from the best settings so far, and every choice gets a path.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils.parallel import Parallel, delayed
 
 from prompt_opt.common.progress import progress_bar
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.common.workers import blas_threads, worker_count
 
-Outcome = TypeVar("Outcome")
-Value = TypeVar("Value")
+Outcome = TypeVar("Outcome")  # what a fold yields for one fit, such as its held-out scores
+Settings: TypeAlias = dict[str, Any]
 
 NEGLIGIBLE = 5e-4  # a gain in a loss that would not show in three decimals
 
 
-class Tried(NamedTuple):
-    """Some settings with their held-out loss, and the place of their best lam if they have a path."""
+class Axis(NamedTuple):
+    """Alternative settings. The first is the default, and another must lower the loss by more than `margin`."""
 
-    settings: Any
-    loss: float
-    place: int = 0
+    values: Sequence[Settings]
+    share: float = 0.0  # of the loss, which is the margin
+    most: float = np.inf  # that the margin may be
+    is_ordered: bool = False  # the values are steps along one scale, which are taken only for as long as they gain
+
+    def margin(self, loss: float) -> float:
+        return min(self.share * abs(loss), self.most)
+
+
+class Trial(NamedTuple, Generic[Outcome]):
+    """One choice of settings, with its path's results."""
+
+    settings: Settings
+    losses: np.ndarray  # the path's values × folds, and infinite where a value was not tried
+    place: int  # of the best value
+    outcomes: list[Outcome]  # each fold's, at that value
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses[self.place].mean())
+
+
+@dataclass(frozen=True)
+class Path(Generic[Outcome]):
+    """Each fold's fits, from the value at place `first` of `length` values."""
+
+    folds: Sequence[Iterator[Outcome]]
+    length: int
+    first: int = 0
+    stop: Callable[[list[float]], bool] | None = None  # it sees the mean losses so far
+    n_jobs: int | None = None  # folds that are fitted at once
+    title: str | None = None  # of a progress bar
+
+    def __call__(self, settings: Settings, neighbour: Trial | None) -> "Path[Outcome]":
+        """Where there is no axis, a path is its own `fit_path`."""
+        return self
 
 
 class Search(NamedTuple, Generic[Outcome]):
-    losses: np.ndarray  # settings × folds, and infinite where a setting was not reached
-    best: int
-    outcomes: list[Outcome]  # what each fold yielded for the best setting
+    """The settings that were tried, each with its path's losses, and the winner."""
 
-    @property
-    def least_loss(self) -> float:
-        return float(self.losses[self.best].mean())
+    settings: list[Settings]
+    losses: list[np.ndarray]
+    best: Trial[Outcome]
 
 
-def cross_validate(
-    paths: Sequence[Iterator[Outcome]],
-    n_settings: int,
-    judge: Callable[[list[Outcome]], ArrayLike],
-    stop: Callable[[list[float]], bool] | None = None,
-    n_jobs: int | None = None,
-    title: str | None = None,
-) -> Search[Outcome]:
-    """Advance the folds' paths, on `n_jobs` threads, and keep the setting of least mean loss.
-
-    `judge` turns the folds' outcomes for one setting into a loss for each fold, or one for all. `stop` sees the mean
-    losses so far, and may end the search.
-    """
-    losses = np.full((n_settings, len(paths)), np.inf)
+def _walk(
+    path: Path[Outcome], settings: Settings, criterion: Callable[[list[Outcome]], ArrayLike], good_enough: float
+) -> Trial[Outcome]:
+    losses = np.full((path.length, len(path.folds)), np.inf)
     means: list[float] = []
-    best = 0
-    kept: list[Outcome] = []
-    threads = min(worker_count(n_jobs), len(paths))
+    threads = min(worker_count(path.n_jobs), len(path.folds))
     # Solvers hold BLAS to one thread and then restore it, which is safe across threads only if it is at one already.
     with Parallel(threads, backend="threading") as parallel, blas_threads(1) if threads > 1 else nullcontext():
-        for setting in progress_bar(title, range(n_settings)):
-            outcomes = parallel(delayed(next)(path) for path in paths)
-            losses[setting] = judge(outcomes)
-            means.append(float(losses[setting].mean()))
-            if setting == 0 or means[-1] < means[best]:
-                best = setting
-                kept = outcomes
-            if stop and stop(means):
+        for place in progress_bar(path.title, range(path.first, path.length)):
+            outcomes = parallel(delayed(next)(fold) for fold in path.folds)
+            losses[place] = criterion(outcomes)
+            means.append(float(losses[place].mean()))
+            if len(means) == 1 or means[-1] < min(means[:-1]):
+                best = Trial(settings, losses, place, outcomes)
+            if means[0] < good_enough or (path.stop and path.stop(means)):
                 break
-    return Search(losses, best, kept)
+    return best
+
+
+def search(
+    fit_path: Callable[[Settings, Trial[Outcome] | None], Path[Outcome] | None],
+    criterion: Callable[[list[Outcome]], ArrayLike],
+    axes: Sequence[Axis] = (),
+    good_enough: float = -np.inf,
+) -> Search[Outcome]:
+    """Find the settings, and the place on their path, with the least mean held-out loss.
+
+    `fit_path(settings, neighbour)` gives the path, or None if the settings do not apply. On an ordered axis,
+    `neighbour` is the trial one step back, from which it may start. `criterion` turns the folds' outcomes into a
+    loss for each fold, or one for all. If the very first fit's loss is below `good_enough`, the search ends there.
+    """
+    chosen = [axis.values[0] for axis in axes]
+    tried: list[Settings] = []
+    losses: list[np.ndarray] = []
+
+    def attempt(values: list[Settings], neighbour: Trial[Outcome] | None, enough: float = -np.inf) -> Any:
+        settings = dict(ChainMap(*values))  # an earlier axis overrules a later one
+        path = fit_path(settings, neighbour)
+        if path is None:
+            return None
+        trial = _walk(path, settings, criterion, enough)
+        tried.append(settings)
+        losses.append(trial.losses)
+        return trial
+
+    best = attempt(chosen, None, good_enough)
+    if best.loss < good_enough and np.isfinite(best.losses[:, 0]).sum() == 1:
+        return Search(tried, losses, best)
+    for number, axis in enumerate(axes):
+        to_beat = best.loss - axis.margin(best.loss)
+        for value in axis.values[1:]:
+            if any(value.keys() & earlier.keys() for earlier in chosen[:number]):
+                continue
+            varied = [*chosen[:number], value, *chosen[number + 1 :]]
+            trial = attempt(varied, best if axis.is_ordered else None)
+            if trial is not None and trial.loss < to_beat:
+                best = trial
+                chosen = varied
+                to_beat = best.loss - axis.is_ordered * axis.margin(best.loss)
+            elif axis.is_ordered:
+                break
+    return Search(tried, losses, best)
 
 
 def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool:
@@ -89,19 +154,3 @@ def has_turned(losses: Sequence[float], noise: float, earliest: int = 0) -> bool
     # Near its lowest point, each gain is about the same share of the one before.
     next_gain = max(last_gain, 0) ** 2 / earlier_gain if earlier_gain > max(last_gain, 0) else last_gain
     return bool(next_gain < margin and last_gain < earlier_gain + margin / 4)
-
-
-def gains(loss: float, earlier: float, share: float) -> bool:
-    """Whether this loss is lower than the earlier one by more than a share of it. A user's may be negative."""
-    return loss < earlier - share * abs(earlier)
-
-
-def climb(start: Tried, values: Iterable[Value], vary: Callable[[Tried, Value], Tried], gain: float = 0) -> Tried:
-    """Search one setting. Vary the best so far by each value, while that lowers its loss by over the share `gain`."""
-    best = start
-    for value in values:
-        tried = vary(best, value)
-        if not gains(tried.loss, best.loss, gain):
-            break
-        best = tried
-    return best

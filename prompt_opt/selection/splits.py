@@ -6,17 +6,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, check_cv
 from sklearn.utils import _safe_indexing
 
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import is_pairwise
-from prompt_opt.common.types import Fold, Folds, Matrix, MatrixLike, Seed
-from prompt_opt.selection.copies import with_copies
+from prompt_opt.common.types import ArrayLike, Fold, Folds, MatrixLike, Seed
 from prompt_opt.targets import GradesLike, as_grades
-from prompt_opt.targets.grades import Grades
+from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_groups
 
 
@@ -133,6 +131,14 @@ def split_features(estimator: BaseEstimator, X: MatrixLike, train: np.ndarray, t
     return _safe_indexing(X, train), _safe_indexing(X, test)
 
 
+def split_instances(estimator: BaseEstimator, data: Instances, fold: Fold) -> tuple[Instances, Instances]:
+    """A fold's training rows and its test rows."""
+    train, test = fold
+    if is_pairwise(estimator):
+        data = data.with_features(_safe_indexing(data.X, train, axis=1))
+    return data[train], data[test]
+
+
 def fold_count(n_rows: int, n_labels: int) -> int:
     """The default number of folds. With more data each fold's estimate is surer, so fewer folds are needed."""
     size = n_rows * max(1, n_labels / 50)
@@ -146,33 +152,26 @@ def _among(side: ArrayLike, rows: np.ndarray) -> np.ndarray:
     return side[np.isin(side, rows)]
 
 
-def make_folds(
-    cv: Folds | None,
-    X: Matrix,
-    grades: Grades,
-    random_state: Seed,
-    groups: ArrayLike | None = None,
-    weights: np.ndarray | None = None,
-) -> list[Fold]:
+def make_folds(cv: Folds | None, data: Instances, random_state: Seed) -> list[Fold]:
     """The folds of a search, from a number, a splitter or (train, test) pairs.
 
-    A number means shuffled folds, since files are often sorted by label. A group stays in one fold, and so do the
-    copies of a row of X. Rows of no weight are left out before the others are dealt, so that they change nothing.
+    A number means shuffled folds, since files are often sorted by label. A unit stays in one fold.
+    Rows of no weight are left out before the others are dealt, so that they change nothing.
     """
-    groups = as_groups(groups)
-    rows = np.arange(len(grades)) if weights is None else np.flatnonzero(weights)
+    rows = np.flatnonzero(data.weights)
+    groups = as_groups(data.groups)
     if cv is not None and not isinstance(cv, Integral):
-        folds = check_cv(cv).split(grades.values, grades.values > 0, groups)
+        folds = check_cv(cv).split(data.grades.values, data.grades.values > 0, groups)
         return [(_among(train, rows), _among(test, rows)) for train, test in folds]
-    groups = None if groups is None else groups[rows]
-    units = len(rows) if groups is None else len(set(groups))
-    count = fold_count(len(rows), grades.shape[1]) if cv is None else check_count("cv", cv, 2)
-    if units < count:
+    count = fold_count(len(rows), data.grades.shape[1]) if cv is None else check_count("cv", cv, 2)
+    units = data.units(count)
+    n_units = len(np.unique(units))
+    if n_units < count:
         name = "rows" if groups is None else "groups"
-        raise ValueError(f"{units} {name} are too few for {count} folds (n_samples={len(rows)}). Lower cv (--cv).")
-    joined = with_copies(X, rows, groups, count)
-    if joined is not None and len(set(joined)) >= count:
-        groups = joined
-    kind = KFold if groups is None else GroupKFold
-    splitter = kind(count, shuffle=True, random_state=0 if random_state is None else random_state)
-    return [(rows[train], rows[test]) for train, test in splitter.split(rows, groups=groups)]
+        raise ValueError(f"{n_units} {name} are too few for {count} folds (n_samples={len(rows)}). Lower cv (--cv).")
+    seed = 0 if random_state is None else random_state
+    if groups is None and n_units == len(rows):
+        sides = KFold(count, shuffle=True, random_state=seed).split(rows)
+    else:
+        sides = GroupKFold(count, shuffle=True, random_state=seed).split(rows, groups=units)
+    return [(rows[train], rows[test]) for train, test in sides]

@@ -143,13 +143,14 @@ class ADMM(Solver):
         lam = task.problem.lam
         total = task.workers.total
         problem = task.problem
-        ridge = task.memory.get("ridge") or problem.design.ridge(task.scaled_dual.dtype)
+        ridge = task.memory.ridge or problem.design.ridge(task.scaled_dual.dtype)
         # Under another penalty, the last lam's ρ is a worse guess than a fresh one.
-        carried = problem.regulariser.is_ridge and task.memory.get("penalty")
+        carried = problem.regulariser.is_ridge and task.memory.admm_penalty
         last_lam, penalty = carried or (lam, _first_penalty(problem))
         penalty = penalty * (lam / last_lam) ** 0.7
         ceiling = PENALTY_RANGE * _first_penalty(problem)
-        task.memory.update(ridge=ridge, penalty=(lam, penalty))
+        task.memory.ridge = ridge
+        task.memory.admm_penalty = lam, penalty
         penalty_split = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))
         blocks = task.row_blocks(ridge.work + 2 * problem.loss.work * problem.n_constraints)
         steps = [_OutputStep(block, ridge, penalty, task.weights) for block in blocks.parts]

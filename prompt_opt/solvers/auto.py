@@ -1,191 +1,168 @@
-"""Which solver `auto` runs, and when it gives way to the next.
+"""The rules by which `auto` chooses its solvers. docs/solvers.md shows this table, and a test keeps the two alike.
 
-Costs are modelled from the problem's shape, roughly in nanoseconds; only their ratios matter. No clock
-is read, so a seed always gives the same result.
+No clock is read, so a seed always gives the same result. experiments/solver_choice.py measures the rules.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from prompt_opt.common.matrices import is_sparse, squared_row_norms
-from prompt_opt.common.types import Matrix
-from prompt_opt.objective import L1, Hinge, Problem
+from prompt_opt.common.matrices import is_sparse
+from prompt_opt.objective import Hinge, Problem
 from prompt_opt.objective.certificate import MAX_MULTIPLIERS
 from prompt_opt.objective.grade_pairs import GradedPairs
-from prompt_opt.objective.hessian import factorising_work
+from prompt_opt.objective.hessian import LARGEST_FACTORISED
 from prompt_opt.objective.loss import Loss
 from prompt_opt.objective.losses import Logistic, SquaredHinge
 from prompt_opt.objective.partitioned_problem import PartitionedProblem
 from prompt_opt.objective.penalties import Penalty
-from prompt_opt.solvers.dcd import stiffness
-from prompt_opt.solvers.protocol import Stage, Task
 from prompt_opt.solvers.registry import SOLVERS, obstacle
-from prompt_opt.solvers.solution import Check
 
-PATIENCE = 1000  # iterations
-TINY = 100_000  # rows of A × features
-LARGEST_FALLBACK = 12e9  # bytes that a stored solver may need, if it is to take over from `stream`
+LARGEST_FALLBACK = 12e9  # bytes that a solver with stored multipliers may need, if it is to take over from `stream`
 
 
-def plan(problem: Problem, decomposed: bool) -> list[Stage]:
-    """The solvers that apply, in the order to try them.
+class Traits(NamedTuple):
+    """All that the rules know of a problem."""
 
-    On a tiny problem, Clarabel comes last. Bad scaling stalls a first-order method, but hardly slows that one.
-    """
-    stages = _own_stages(problem, decomposed)
-    has_cvxpy_form = type(problem.loss).expression is not Loss.expression and (
-        type(problem.penalty).expression is not Penalty.expression
-    )
-    is_tiny = problem.n_constraints * problem.design.widths.max() <= TINY and problem.n_weights <= 300
-    if is_tiny and has_cvxpy_form and not obstacle(SOLVERS["clarabel"], problem):
-        stages.append(Stage("clarabel", 1e7, 2e8))
-    return stages
+    loss: type[Loss]
+    is_smooth: bool
+    is_l2: bool
+    is_sparse: bool
+    rows: int
+    features: int
+    weights: int
+    pairs_per_product: float  # the pairs, as a share of the multiply-adds in one product with X
+    mean_squared_norm: float  # of a row of X
+    stiffness: float  # lam · a label's mean cost in a row · mean ‖x‖², with which first-order methods slow down
+    streams_quickly: bool  # `stream` has compiled loops for it, and can work in single precision
 
-
-def _own_stages(problem: Problem, decomposed: bool) -> list[Stage]:
-    if type(problem.loss) is Hinge and problem.regulariser.is_ridge:
-        return _plan_for_equation_3(problem, decomposed) or [Stage("lbfgs")]
-    names = [name for name in _order_for_family(problem) if not obstacle(SOLVERS[name], problem)] or ["lbfgs"]
-    # The first-order solvers' steps cost about the same, so each gives way once it is far past its usual count.
-    step = 1e5 + 0.3 * problem.design.work + 3 * problem.n_constraints
-    return [_ipm_stage(problem) if name == "ipm" else Stage(name, step, PATIENCE * step) for name in names]
-
-
-def _order_for_family(problem: Problem) -> list[str]:
-    loss = problem.loss
-    is_ridge = problem.regulariser.is_ridge
-    thin = is_sparse(problem.design.common) and problem.design.all_common
-    mostly_pairs = 4 * problem.n_constraints > problem.design.work  # so that a method with few passes wins
-    if loss.coordinate_step is None:
-        return (["cd", "lbfgs"] if thin or mostly_pairs else ["lbfgs"]) if loss.smooth else ["admm"]
-    if not loss.smooth:
-        return ["dcd", "admm", "ipm"] if thin else ["admm", "ipm"]
-    # Under the squared hinge few pairs settle, so with many an instance a sweep costs far more than a gradient.
-    if thin:
-        sweeps_are_dear = mostly_pairs and not is_ridge
-        return ["cd" if type(problem.penalty) is L1 else "lbfgs", "dcd"] if sweeps_are_dear else ["dcd", "admm"]
-    sweeps_are_cheap = is_ridge and problem.n_constraints < 30 * problem.design.n_instances
-    return ["admm", "lbfgs"] if sweeps_are_cheap else ["lbfgs", "admm"]
-
-
-def _ipm_stage(problem: Problem) -> Stage:
-    n = problem.design.n_instances
-    size = problem.n_weights
-    step = 0.03 * n * size**2 + 0.015 * size**3 + 200 * problem.n_constraints + 2e6
-    # Its count of steps grows with the rows, so on many rows it is no quick way out of a slow finish.
-    return Stage("ipm", step, 25 * max(1, np.sqrt(n / 300)) * step)
-
-
-def _newton_stage(problem: Problem) -> Stage:
-    """For the hinge. Its cost is infinite where the Hessian is too large to factorise."""
-    at_margin = min(problem.n_constraints, problem.n_weights + 0.05 * problem.n_constraints)
-    step = factorising_work(problem.design, at_margin) + 20 * problem.n_constraints + problem.design.work + 5e5
-    # Few rows are nearly separable, and the pairs at their margin then take longer to find.
-    steps = 70 if problem.design.n_instances < 20 * problem.design.widths.max() else 30
-    return Stage("newton", step, np.inf if obstacle(SOLVERS["newton"], problem) else steps * step)
-
-
-def _share_in_typical_columns(X: Matrix) -> float:
-    """Roughly the share of ‖x‖² that slows admm. Its ridge solve takes a few huge or shifted columns in its stride."""
-    if is_sparse(X):
-        return 1.0
-    sample = X[:: 1 + len(X) // 200]
-    variances = sample.var(axis=0)
-    if not variances.any():
-        return 1.0
-    typical = len(variances) * np.median(variances[variances > 0])
-    return min(1.0, 10 * typical / squared_row_norms(sample).mean())
-
-
-def _plan_for_equation_3(problem: Problem, decomposed: bool) -> list[Stage]:
-    design = problem.design
-    width = problem.pairs.n_outputs
-    X = design.common
-    shared = design.all_common
-    n = design.n_instances
-    rank = min(X.shape)
-    sweep = 5e4 + 2.0 * problem.n_constraints + 300 * n + 5 * n * width
-    hardness = 1 + (stiffness(problem) if shared else 100)
-
-    # With far more rows than features, a first-order method comes near quickly, and then creeps.
-    creeping = max(1, n / (30 * design.widths.max())) ** 0.4
-    stages = []
-    if not obstacle(SOLVERS["admm"], problem):
-        step = (
-            sweep
-            + 0.06 * n * rank * (width + 4)
-            + (0 if shared else n * (problem.n_weights - X.shape[1] * (width - 1)))
+    @classmethod
+    def of(cls, problem: Problem) -> "Traits":
+        design = problem.design
+        mean_squared_norm = design.mean_squared_norm * design.widths.mean() / design.n_instances
+        is_compiled = type(problem.loss) in (SquaredHinge, Logistic) and isinstance(problem.pairs, GradedPairs)
+        return cls(
+            loss=type(problem.loss),
+            is_smooth=problem.loss.smooth,
+            is_l2=problem.regulariser.is_ridge,
+            is_sparse=design.all_common and is_sparse(design.common),
+            rows=design.n_instances,
+            features=int(design.widths.max()),
+            weights=problem.n_weights,
+            pairs_per_product=problem.n_constraints / max(design.work, 1),
+            mean_squared_norm=mean_squared_norm,
+            stiffness=float(problem.lam * np.mean(problem.pairs.label_costs[:-1]) * mean_squared_norm),
+            streams_quickly=is_compiled and design.all_common and not design.outsized_column(),
         )
-        setup = 0 if decomposed else 0.2 * rank**3 + 0.1 * X.size * rank
-        iterations = 35 * (1 + (hardness - 1) * (_share_in_typical_columns(X) if shared else 1)) ** 0.35
-        stages.append(Stage("admm", step, setup + step * creeping * min(iterations, 2000)))
-    if not obstacle(SOLVERS["dcd"], problem):
-        step = sweep + 0.4 * X.size * (width + 16)
-        # Dense features tend to be correlated, which coordinate descent pays for and a ridge solve does not.
-        passes = 15 + 5 * hardness**0.55 if is_sparse(X) else 45 + 3.6 * hardness**0.8
-        stages.append(Stage("dcd", step, step * creeping * passes))
-    stages.sort(key=lambda stage: stage.total_cost)
-    if stages and stages[0].solver == "admm":
-        del stages[1:]  # where admm is slow, dcd is slower
-    newton = _newton_stage(problem)
-    last = [] if obstacle(SOLVERS["ipm"], problem) else [_ipm_stage(problem)]
-    if newton.total_cost < (last[0].total_cost if last else np.inf):
-        # It nearly always finishes, so a solver goes before it only if that promises to be faster.
-        stages = [
-            stage for place, stage in enumerate(stages) if (5 if place else 1) * stage.total_cost < newton.total_cost
-        ] + [newton]
-    return stages + last
+
+    @property
+    def is_either_hinge(self) -> bool:
+        return self.loss in (Hinge, SquaredHinge)
+
+    @property
+    def is_tall(self) -> bool:
+        return self.weights <= min(self.rows / 2, LARGEST_FACTORISED)
+
+    @property
+    def is_like_text(self) -> bool:
+        return self.mean_squared_norm < 10 or self.features > 2 * self.rows
+
+    @property
+    def has_many_pairs(self) -> bool:
+        return self.pairs_per_product > 0.25
 
 
-def plan_for(task: Task) -> list[Stage]:
-    """`plan`, given what the task remembers from earlier values of lam."""
-    return plan(task.problem, decomposed="ridge" in task.memory)
+class Rule(NamedTuple):
+    when: str
+    applies: Callable[[Traits], bool]
+    solvers: tuple[str, ...]  # the first choice, and then its fallbacks
 
 
-def prefers_stream(problem: Problem) -> bool:
-    """Whether to begin with no stored multipliers: because they are too many, or because that is faster.
+L2_RULES = (
+    Rule(
+        "The hinge; tall; a stiffness above 1",
+        lambda p: p.loss is Hinge and p.is_tall and p.stiffness > 1,
+        ("newton", "admm", "ipm"),
+    ),
+    Rule(
+        "A smooth loss; tall, or up to 1,000 weights; a stiffness above 100,000",
+        lambda p: p.is_smooth and (p.is_tall or p.weights <= 1000) and p.stiffness > 100_000,
+        ("newton", "admm"),
+    ),
+    Rule("The logistic loss on grades", lambda p: p.loss is Logistic and p.streams_quickly, ("stream", "newton")),
+    Rule(
+        "The squared hinge on grades; dense; ten rows a feature, or a stiffness below 300",
+        lambda p: p.streams_quickly and not p.is_sparse and (p.rows >= 10 * p.features or p.stiffness < 300),
+        ("stream", "admm", "newton"),
+    ),
+    Rule(
+        "The squared hinge on grades; a stiffness below 1, or below 30 if like text",
+        lambda p: p.streams_quickly and p.stiffness < (30 if p.is_like_text else 1),
+        ("stream", "dcd", "admm"),
+    ),
+    Rule(
+        "Either hinge; sparse; a stiffness below 2,000, or below 600 under the squared hinge",
+        lambda p: p.is_either_hinge and p.is_sparse and p.stiffness < (600 if p.is_smooth else 2000),
+        ("dcd", "admm", "newton", "ipm"),
+    ),
+    Rule(
+        "Either hinge; over 1,000 rows and features; a stiffness below 3",
+        lambda p: p.is_either_hinge and min(p.rows, p.features) > 1000 and p.stiffness < 3,
+        ("dcd", "admm"),
+    ),
+    Rule("Either hinge", lambda p: p.is_either_hinge, ("admm", "newton", "dcd", "ipm")),
+    Rule("A smooth loss", lambda p: p.is_smooth, ("lbfgs", "newton")),
+    Rule("Any other loss", lambda p: True, ("admm",)),
+)
+OTHER_RULES = (
+    Rule(
+        "Sparse; the hinge, or the squared hinge without many pairs",
+        lambda p: p.is_sparse and p.is_either_hinge and not (p.is_smooth and p.has_many_pairs),
+        ("dcd", "admm", "ipm"),
+    ),
+    Rule(
+        "A smooth loss; sparse, or many pairs under any but the squared hinge",
+        lambda p: p.is_smooth and (p.is_sparse or (p.has_many_pairs and not p.is_either_hinge)),
+        ("cd", "lbfgs", "dcd"),
+    ),
+    Rule("A smooth loss", lambda p: p.is_smooth, ("lbfgs", "admm")),
+    Rule("Any other loss", lambda p: True, ("admm", "ipm")),
+)
 
-    Under a smooth loss few pairs ever settle, so dcd and admm visit them one by one, where `stream` takes them in
-    vector registers. Under the squared hinge it needs many steps on nearly separable data, such as 0/1 words.
-    """
-    design = problem.design
-    if problem.is_large:
-        return True
-    is_compiled = type(problem.loss) in (SquaredHinge, Logistic) and isinstance(problem.pairs, GradedPairs)
-    if not (is_compiled and problem.regulariser.is_ridge and design.all_common):
-        return False
-    if problem.n_constraints * design.widths.max() <= TINY or design.outsized_column():
-        return False
-    if type(problem.loss) is Logistic:
-        return True
-    if is_sparse(design.common):
-        return bool(squared_row_norms(design.common).mean() < 4)
-    return problem.n_constraints >= 30 * problem.n_instances or problem.n_instances > 20 * design.widths.max()
+
+def is_tiny(problem: Problem) -> bool:
+    return problem.n_constraints * problem.design.widths.max() <= 100_000 and problem.n_weights <= 300
 
 
-def streamed_stages(problem: Problem) -> list[Stage]:
-    """`stream`, and should it stall, solvers that store the multipliers where those fit. Costs are in its passes."""
+def _can_take(name: str, problem: Problem) -> bool:
+    if name == "newton" and not problem.loss.smooth and problem.n_weights > LARGEST_FACTORISED:
+        return False  # under the hinge it needs the Hessian's factor to be quick
+    return not obstacle(SOLVERS[name], problem)
+
+
+def _by_rule(problem: Problem) -> list[str]:
+    traits = Traits.of(problem)
+    rule = next(rule for rule in (L2_RULES if traits.is_l2 else OTHER_RULES) if rule.applies(traits))
+    names = [name for name in rule.solvers if _can_take(name, problem)] or ["lbfgs"]
+    # Bad scaling stalls a first-order method, but hardly slows Clarabel.
+    has_cvxpy_form = traits.loss.expression is not Loss.expression
+    has_cvxpy_form &= type(problem.penalty).expression is not Penalty.expression
+    if is_tiny(problem) and has_cvxpy_form and _can_take("clarabel", problem):
+        names.append("clarabel")
+    return names
+
+
+def first_choice(problem: Problem) -> str:
+    return "stream" if problem.is_large else _by_rule(problem)[0]
+
+
+def fallbacks(problem: Problem) -> list[str]:
+    """The solvers that follow the first choice."""
+    if not problem.is_large:
+        return _by_rule(problem)[1:]
+    if problem.stored_bytes > LARGEST_FALLBACK or problem.n_constraints > MAX_MULTIPLIERS:
+        return []
     if isinstance(problem, PartitionedProblem):
-        fits = (
-            problem.is_thin and problem.stored_bytes < LARGEST_FALLBACK and not obstacle(SOLVERS["spread-dcd"], problem)
-        )
-        return [Stage("stream", 1), Stage("spread-dcd", 1, PATIENCE / 7)][: 1 + fits]
-    fits = problem.stored_bytes < LARGEST_FALLBACK and problem.n_constraints <= MAX_MULTIPLIERS
-    return [Stage("stream", 1), Stage("auto", 1, PATIENCE / 2)][: 1 + fits]
-
-
-def iterations_left(checks: Sequence[Check], tol: float) -> float:
-    """Extrapolate the gap's fall over the later half of one solver's checks."""
-    last = checks[-1]
-    earlier = [check for check in checks if 2 * check.n_iter <= last.n_iter + checks[0].n_iter and check is not last]
-    if not earlier or not earlier[-1].gap > last.gap:
-        return np.inf
-    rate = np.log(earlier[-1].gap / last.gap) / (last.n_iter - earlier[-1].n_iter)
-    return float(np.log(last.gap / tol) / rate)
-
-
-def stalled(n_iter: int, left: float, stage: Stage, following: Stage) -> bool:
-    """Whether half the next solver's cost is spent already, and finishing would cost more than all of it."""
-    spent = n_iter * stage.step_cost
-    return n_iter >= 40 and 2 * spent > following.total_cost and left * stage.step_cost > following.total_cost
+        return ["spread-dcd"] if problem.is_sparse and _can_take("spread-dcd", problem) else []
+    return [name for name in _by_rule(problem) if name != "stream"]

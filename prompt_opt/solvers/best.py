@@ -8,7 +8,7 @@ import numpy as np
 
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.objective.certificate import Bound, ImplicitDuals, UnstoredDuals, dual_bound, relative_gap
-from prompt_opt.objective.row_blocks import RowBlock, holding
+from prompt_opt.objective.row_blocks import RowBlock, with_multipliers
 from prompt_opt.solvers.derived_duals import DerivedDuals
 from prompt_opt.solvers.protocol import Iterate, Task
 from prompt_opt.solvers.solution import Check, Solution
@@ -76,9 +76,7 @@ class Best:
         else:
             scaled_dual = self.problem.pairs.checked_dual(scaled_dual)
             objective = self.problem.primal_value(weights, self.blocks)
-            bound = dual_bound(
-                self.problem, self.blocks if scaled_dual is self.task.scaled_dual else holding(self.blocks, scaled_dual)
-            )
+            bound = dual_bound(self.problem, with_multipliers(self.blocks, scaled_dual))
         if (watch := self.task.watch).keeps_trace:
             self.trace.append(Check(solver, n_iter, watch.seconds, objective, bound.value, watch.passes))
         if objective < self.objective:

@@ -87,9 +87,9 @@ def _run(program: "cp.Problem", backend: str, options: dict[str, float]) -> bool
 def through_cvxpy(backend: str, task: Task) -> Iterator[Iterate]:
     """Tighten the backend's tolerances tenfold for as long as the certificate asks for more."""
     problem = task.problem
-    if backend not in task.memory:
-        task.memory[backend] = interruptible(partial(_state, problem, backend), waits_at_exit=True)
-    program, w, margins, lam = task.memory[backend]
+    if backend not in task.memory.programs:
+        task.memory.programs[backend] = interruptible(partial(_state, problem, backend), waits_at_exit=True)
+    program, w, margins, lam = task.memory.programs[backend]
     lam.value = problem.lam
     n_iter = 0
     eps = min(task.tol, 1e-2)

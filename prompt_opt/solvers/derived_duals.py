@@ -11,7 +11,7 @@ from prompt_opt.common.partitions import Partitions
 from prompt_opt.objective.certificate import dual_bound
 from prompt_opt.objective.implied import implied_dual
 from prompt_opt.objective.problem import Problem
-from prompt_opt.objective.row_blocks import RowBlock, holding
+from prompt_opt.objective.row_blocks import RowBlock, with_multipliers
 
 
 class DerivedDuals:
@@ -25,7 +25,7 @@ class DerivedDuals:
         self.best_adjoint = self._adjoint(self.best)
 
     def _adjoint(self, scaled_dual: np.ndarray) -> np.ndarray:
-        return holding(self.blocks, scaled_dual).total(RowBlock.adjoint)
+        return with_multipliers(self.blocks, scaled_dual).total(RowBlock.adjoint)
 
     def _mix_in(self, new: np.ndarray) -> float:
         """Move the best toward `new` as far as raises the bound. Return the bound at `new` itself."""
@@ -36,7 +36,9 @@ class DerivedDuals:
 
         def bound(share: float) -> float:
             scaled_dual, mixed_adjoint = mixture(share)
-            return max(dual_bound(self.problem, holding(self.blocks, scaled_dual), mixed_adjoint).value, -1e100)
+            return max(
+                dual_bound(self.problem, with_multipliers(self.blocks, scaled_dual), mixed_adjoint).value, -1e100
+            )
 
         # The best share may be tiny, so it is sought by its logarithm.
         found = minimize_scalar(

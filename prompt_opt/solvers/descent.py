@@ -1,10 +1,13 @@
 """The one state of a smooth solve: weights, a penalty, and a loss that some `LossTerm` evaluates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
 
+from prompt_opt.solvers.protocol import Iterate
+from prompt_opt.solvers.quasi_newton import lbfgs_steps
 from prompt_opt.solvers.splitting import PenaltySplit
 
 
@@ -102,3 +105,36 @@ class Descent:
             elif steps_taken > 30:
                 self.split.sigma /= 1.3
         self.refresh()
+
+
+class Relaxed(LossTerm, Protocol):
+    """A `LossTerm` that a solver drives. It may stand for a loss with a kink, and then comes nearer to it in time."""
+
+    def iterate(self, n_iter: int, descent: Descent) -> Iterate:
+        """The current point, for the driver."""
+
+    def drift(self) -> float:
+        """What an update of the loss's own multipliers would gain."""
+
+    def recentre(self) -> None:
+        """Update those multipliers."""
+
+    def adapt(self, descent: Descent, gains: list[float]) -> None:
+        """After a step, clear rounding errors or narrow the kink, as the gains of the steps so far call for."""
+
+
+def descend(loss: Relaxed, descent: Descent, memory: int, max_iter: int) -> Iterator[Iterate]:
+    """The augmented Lagrangian's outer loop. Multipliers are updated when that would gain more than a step does."""
+    gains: list[float] = []
+    since_update = 0
+    for gain in islice(lbfgs_steps(descent, memory), max_iter):
+        gains.append(gain)
+        since_update += 1
+        yield loss.iterate(len(gains), descent)
+        loss.adapt(descent, gains)
+        if not any(gains[-20:]) and len(gains) > 20:  # rounding leaves no way down
+            return
+        if since_update >= 3 and gain < 0.3 * (loss.drift() + descent.drift()):
+            loss.recentre()
+            descent.update_multiplier(since_update)
+            since_update = 0

@@ -7,16 +7,16 @@ The rest go to the stiffest directions of the gradient, which hardly move a scor
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from prompt_opt.common.workers import Workers, blas_threads, worker_count
 from prompt_opt.objective import Problem
-from prompt_opt.solvers.auto import prefers_stream
+from prompt_opt.solvers.auto import first_choice, is_tiny
 from prompt_opt.solvers.descent import Descent
-from prompt_opt.solvers.driver import carried_weights
+from prompt_opt.solvers.protocol import Memory
 from prompt_opt.solvers.quasi_newton import lbfgs_steps
+from prompt_opt.solvers.starts import carried_weights
 from prompt_opt.solvers.streamed_loss import StreamedLoss
 
 SETTLED = 0.01  # the share of the objective that the last steps together may gain, to first order
@@ -25,12 +25,14 @@ MAX_STEPS = 300
 
 
 def can_estimate(problem: Problem) -> bool:
-    has_work = problem.n_weights and problem.total_cost
-    return bool(has_work and problem.loss.smooth and problem.regulariser.is_ridge and prefers_stream(problem))
+    """Whether this is a problem for `stream`, and large enough for a rough fit to save any time."""
+    if not (problem.n_weights and problem.total_cost) or is_tiny(problem):
+        return False
+    return problem.loss.smooth and problem.regulariser.is_ridge and first_choice(problem) == "stream"
 
 
 def estimate_path(
-    problem: Problem, lams: Iterable[float], start: np.ndarray | None, memory: dict[str, Any], n_jobs: int | None
+    problem: Problem, lams: Iterable[float], start: np.ndarray | None, memory: Memory, n_jobs: int | None
 ) -> Iterator[np.ndarray]:
     """Arranged weights in single precision for each lam, each from the last. `memory` is as for `StreamedLoss`."""
     trail: deque[tuple[float, np.ndarray]] = deque(maxlen=2)

@@ -13,9 +13,8 @@ from functools import partial
 import numpy as np
 
 from prompt_opt.objective import RowBlock
-from prompt_opt.solvers.descent import Descent
+from prompt_opt.solvers.descent import Descent, descend
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
-from prompt_opt.solvers.quasi_newton import lbfgs_steps
 from prompt_opt.solvers.splitting import PenaltySplit, first_sigma
 
 _KINK_WIDTH = 0.5  # in margins: how far the envelope rounds a loss's kink
@@ -75,11 +74,7 @@ class _Line:
     def drift(self) -> float:
         """How far the multipliers are from the envelope's centre."""
         block = self.block
-        return (
-            0.0
-            if self.anchor is None
-            else block.lam * _KINK_WIDTH * block.pairs.cost_sum((block.scaled_dual - self.anchor) ** 2)
-        )
+        return block.lam * _KINK_WIDTH * block.pairs.cost_sum((block.scaled_dual - self.anchor) ** 2)
 
     def recentre(self) -> np.ndarray:
         self.anchor = self.block.scaled_dual.astype(np.float64)
@@ -88,15 +83,16 @@ class _Line:
 
 
 class _HeldLoss:
-    """A `LossTerm` that holds every output and multiplier."""
+    """A `Relaxed` loss that holds every output and multiplier."""
 
     def __init__(self, task: Task, weights: np.ndarray) -> None:
         problem = task.problem
         self.total = task.workers.total
         self.lines = [_Line(block, weights) for block in task.row_blocks().parts]
-        if "preconditioner" not in task.memory:
-            task.memory["preconditioner"] = problem.design.preconditioner()
-        self.preconditioner = task.memory["preconditioner"]
+        self.scaled_dual = task.scaled_dual
+        self.has_kink = not problem.loss.smooth
+        task.memory.preconditioner = task.memory.preconditioner or problem.design.preconditioner()
+        self.preconditioner = task.memory.preconditioner
         self.dtype = self.lines[0].dtype
         costs = problem.pairs.label_costs
         self.curvature = 0.3 * problem.lam * np.maximum(costs, 1e-3 * costs.mean())  # of the loss in each output
@@ -119,15 +115,20 @@ class _HeldLoss:
         self.curvature *= np.minimum(np.maximum(ratio, 0.1), 10) ** 0.3
         self.adjoint = self.adjoint + self.total(_Line.adjoint_of_change, self.lines)
 
-    def refresh(self, weights: np.ndarray) -> None:
-        self.adjoint = self.total(partial(_Line.refresh, weights=weights), self.lines)
+    def iterate(self, n_iter: int, descent: Descent) -> Iterate:
+        return CheapIterate(n_iter, descent.proximal_point.copy, self.scaled_dual)
+
+    def adapt(self, descent: Descent, gains: list[float]) -> None:
+        if len(gains) % 40 == 0:
+            self.adjoint = self.total(partial(_Line.refresh, weights=descent.weights), self.lines)
+            descent.refresh()
 
     def drift(self) -> float:
-        """What an update of the multipliers would gain."""
-        return self.total(_Line.drift, self.lines)
+        return self.total(_Line.drift, self.lines) if self.has_kink else 0.0
 
     def recentre(self) -> None:
-        self.adjoint = self.total(_Line.recentre, self.lines)
+        if self.has_kink:
+            self.adjoint = self.total(_Line.recentre, self.lines)
 
 
 @dataclass(frozen=True)
@@ -156,26 +157,7 @@ class LBFGS(Solver):
         weights = problem.design.zeros() if task.weights is None else task.weights
         split = None if problem.regulariser.is_ridge else PenaltySplit(task, first_sigma(problem))
         loss = _HeldLoss(task, weights)
-        descent = Descent(loss, weights, split)
-        gains = lbfgs_steps(descent, self.memory)
-        has_multipliers = split is not None or not problem.loss.smooth
-        steps_taken = 0
-        fruitless = 0
-        for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
-            gain = next(gains)
-            steps_taken += 1
-            yield CheapIterate(n_iter, descent.proximal_point.copy, task.scaled_dual)
-            if n_iter % 40 == 0:
-                loss.refresh(descent.weights)
-                descent.refresh()
-            fruitless = 0 if gain else fruitless + 1
-            if fruitless > 20:
-                return
-            if has_multipliers and steps_taken >= 3 and gain < 0.3 * (loss.drift() + descent.drift()):
-                if not problem.loss.smooth:
-                    loss.recentre()
-                descent.update_multiplier(steps_taken)
-                steps_taken = 0
+        return descend(loss, Descent(loss, weights, split), self.memory, task.max_iter or self.max_iter)
 
 
 lbfgs = LBFGS()

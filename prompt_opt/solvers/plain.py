@@ -7,8 +7,8 @@ from itertools import islice
 from typing import TypeAlias, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
 
 PlainSolver: TypeAlias = Callable[..., Iterable[ArrayLike | tuple[ArrayLike, ArrayLike]]]

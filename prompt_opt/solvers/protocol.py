@@ -11,15 +11,28 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from prompt_opt.common.matrices import padded
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective import Problem
+from prompt_opt.objective.bases import Basis
 from prompt_opt.objective.certificate import UnstoredDuals
+from prompt_opt.objective.curvature import Curvature, Preconditioner
+from prompt_opt.objective.design import Ridge
 from prompt_opt.objective.row_blocks import RowBlock
 from prompt_opt.solvers.watch import Watch
 
-__all__ = ["CheapIterate", "Iterate", "Solver", "Stage", "Task", "padded"]
+
+@dataclass
+class Memory:
+    """What solvers keep from one lam to the next along a path, since the features stay the same."""
+
+    ridge: Ridge | None = None  # admm's decomposition
+    admm_penalty: tuple[float, np.ndarray] | None = None  # its last lam, and each output's ρ there
+    preconditioner: Preconditioner | None = None  # lbfgs's
+    basis: Basis | None = None  # in which stream works, with the copies of the features that each thread keeps
+    batches: list[dict[Any, Any]] = field(default_factory=list)
+    feature_curvature: Curvature | None = None  # stream's preconditioner where it has no basis
+    programs: dict[str, Any] = field(default_factory=dict)  # cvxpy's, in which lam is a parameter
 
 
 @dataclass
@@ -34,7 +47,7 @@ class Task:
     max_iter: int | None
     workers: Workers
     rng: np.random.Generator
-    memory: dict[str, Any]  # what a solver keeps from one lam to the next along a path
+    memory: Memory
     expected_iterations: dict[str, int] = field(default_factory=dict)  # by solver, from the last lam
     watch: Watch = field(default_factory=Watch)
 
@@ -62,14 +75,6 @@ class CheapIterate(Iterate):
     @property
     def wants_certifying(self) -> bool:
         return False
-
-
-class Stage(NamedTuple):
-    """A solver, by its name in `SOLVERS`, with its expected cost for one iteration and in all."""
-
-    solver: str
-    step_cost: float = 0.0
-    total_cost: float = 0.0
 
 
 @dataclass(frozen=True)

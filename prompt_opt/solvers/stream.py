@@ -8,16 +8,16 @@ have settled. Any other penalty acts on a copy of the weights, as in `lbfgs`.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
 from prompt_opt.objective import Problem
 from prompt_opt.objective.bases import Basis
 from prompt_opt.objective.certificate import ImplicitDuals
-from prompt_opt.solvers.descent import Descent
+from prompt_opt.objective.curvature import Curvature
+from prompt_opt.solvers.descent import Descent, descend
 from prompt_opt.solvers.protocol import CheapIterate, Iterate, Solver, Task
-from prompt_opt.solvers.quasi_newton import lbfgs_steps
 from prompt_opt.solvers.splitting import PenaltySplit
 from prompt_opt.solvers.streamed_loss import StreamedLoss
 
@@ -40,32 +40,67 @@ def _find_width(loss: StreamedLoss, weights: np.ndarray) -> None:
         least = narrower
 
 
-def _begin(task: Task) -> tuple[StreamedLoss, Descent]:
-    problem = task.problem
-    is_ridge = problem.regulariser.is_ridge
-    dtype = task.scaled_dual.dtype if is_ridge else np.dtype(np.float64)
-    loss = StreamedLoss(problem, task.workers, task.memory)
-    weights = loss.first_weights(dtype) if task.weights is None else loss.basis.project(task.weights).astype(dtype)
-    if task.weights is not None and is_ridge and not problem.loss.smooth:
-        _find_width(loss, weights)
-    loss.begin_at(weights)
-    if is_ridge:
-        task.weights = None  # they may be far larger than in the basis
-        return loss, Descent(loss, weights)
-    features = task.memory["moments"]
-    typical = problem.lam * problem.total_cost / (problem.n_instances * problem.pairs.n_outputs)
-    sigma = np.sqrt(typical * (np.mean(features.spread + features.mean**2) or 1))
-    return loss, Descent(loss, weights, PenaltySplit(task, float(sigma), -loss.gradient()))
-
-
 def _lifted(basis: Basis, weights: np.ndarray) -> np.ndarray:
     return basis.lift(weights.astype(np.float64))
 
 
-def _has_settled(loss: StreamedLoss, residual: float, gains: list[float]) -> bool:
-    """Whether the rounding costs more than further steps would gain, by the gradient or by the last fifth of them."""
-    lately = sum(gains[-1 - len(gains) // 5 :])
-    return loss.mismatch > min(residual / 3, 5 * lately)
+class _NarrowingLoss(StreamedLoss):
+    """A `Relaxed` loss with no multipliers of its own. Its kink's rounding narrows whenever the steps have settled."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task.problem, task.workers, task.memory)
+        self.task = task
+        self.allowed = 0.0  # the gap that the tolerance allows at the current point
+        self.residual = 0.0
+        self.times_done = 0  # that the gap seemed closed, of which the certificate has refused all so far
+
+    def first_descent(self) -> Descent:
+        task = self.task
+        problem = task.problem
+        is_ridge = problem.regulariser.is_ridge
+        dtype = task.scaled_dual.dtype if is_ridge else np.dtype(np.float64)
+        if task.weights is None:
+            weights = self.first_weights(dtype)
+        else:
+            weights = self.basis.project(task.weights).astype(dtype)
+            if is_ridge and not problem.loss.smooth:
+                _find_width(self, weights)
+        self.begin_at(weights)
+        if is_ridge:
+            task.weights = None  # they may be far larger than in the basis
+            return Descent(self, weights)
+        features = cast(Curvature, task.memory.feature_curvature)
+        typical = problem.lam * problem.total_cost / (problem.n_instances * problem.pairs.n_outputs)
+        sigma = np.sqrt(typical * (np.mean(features.spread + features.mean**2) or 1))
+        return Descent(self, weights, PenaltySplit(task, float(sigma), -self.gradient()))
+
+    def iterate(self, n_iter: int, descent: Descent) -> Iterate:
+        self.allowed = self.task.tol * (float(np.vdot(descent.weights, descent.weights)) / 2 + self.value)
+        self.residual = descent.residual
+        is_done = descent.split is None and self.residual + self.mismatch <= 0.99 * self.allowed
+        self.times_done += is_done
+        duals = ImplicitDuals(self.task.problem, descent.weights if descent.split else None, self.width)
+        offered = partial(_lifted, self.basis, descent.proximal_point)
+        return (Iterate if is_done else CheapIterate)(n_iter, offered, duals, self.passes)
+
+    def adapt(self, descent: Descent, gains: list[float]) -> None:
+        has_stalled = len(gains) > 3 and max(gains[-4:]) <= 1e-9 * self.allowed
+        # The rounding must cost more than further steps would gain, by the gradient or by the last fifth of them.
+        has_settled = self.mismatch > min(self.residual / 3, 5 * sum(gains[-1 - len(gains) // 5 :]))
+        if self.dtype == np.float32 and (has_stalled or self.times_done > 2):
+            descent.weights = descent.weights.astype(np.float64)
+        elif has_settled and self.mismatch > 0.7 * self.allowed:
+            self.width *= NARROWING
+        else:
+            return
+        self.visit(descent.weights)
+        descent.refresh()
+
+    def drift(self) -> float:
+        return 0.0
+
+    def recentre(self) -> None:
+        """It has no multipliers to update."""
 
 
 @dataclass(frozen=True)
@@ -96,38 +131,10 @@ class Stream(Solver):
         return None if problem.design.all_common else "needs features that all labels share"
 
     def __call__(self, task: Task) -> Iterator[Iterate]:
-        loss, descent = _begin(task)
-        steps = lbfgs_steps(descent, self.memory or (10 if descent.weights.size <= 100_000 else 4))
-        gains: list[float] = []
-        steps_taken = 0
-        fruitless = 0
-        refused = 0
-        for n_iter in range(1, (task.max_iter or self.max_iter) + 1):
-            gain = next(steps)
-            gains += [gain] if gain else []
-            steps_taken += 1
-            allowed = task.tol * (float(np.vdot(descent.weights, descent.weights)) / 2 + loss.value)
-            residual = descent.residual
-            is_done = descent.split is None and residual + loss.mismatch <= 0.99 * allowed
-            duals = ImplicitDuals(task.problem, descent.weights if descent.split else None, loss.width)
-            offered = partial(_lifted, loss.basis, descent.proximal_point)
-            yield (Iterate if is_done else CheapIterate)(n_iter, offered, duals, loss.passes)
-            fruitless = 0 if gain > 1e-9 * allowed else fruitless + 1
-            refused += is_done
-            if loss.dtype == np.float32 and (fruitless > 3 or refused > 2):  # go on in double precision
-                descent.weights = descent.weights.astype(np.float64)
-                loss.visit(descent.weights)
-                descent.refresh()
-                fruitless = 0
-            elif fruitless > 20 and not gain:
-                return
-            if descent.split and steps_taken >= 3 and gain < 0.3 * descent.drift():
-                descent.update_multiplier(steps_taken)
-                steps_taken = 0
-            elif loss.mismatch > 0.7 * allowed and _has_settled(loss, residual, gains):
-                loss.width *= NARROWING
-                loss.visit(descent.weights)
-                descent.refresh()
+        loss = _NarrowingLoss(task)
+        descent = loss.first_descent()
+        memory = self.memory or (10 if descent.weights.size <= 100_000 else 4)
+        return descend(loss, descent, memory, task.max_iter or self.max_iter)
 
 
 stream = Stream()

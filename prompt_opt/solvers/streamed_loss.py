@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from prompt_opt.objective.curvature import Curvature, CurvatureByWeight
 from prompt_opt.objective.passes import Sums, feature_moments, one_pass
 from prompt_opt.objective.row_blocks import RowBlock
 from prompt_opt.objective.shared_design import InPlaceDesign
+from prompt_opt.solvers.protocol import Memory
 
 FIRST_WIDTH = 4.0  # of the rounding of a kink, in margins
 LARGEST_GRAM = 2000
@@ -91,24 +92,24 @@ class _ByWeight:
 class StreamedLoss:
     """It works in `basis`. `memory` keeps what depends on the features alone, for other problems on the same rows."""
 
-    def __init__(self, problem: Problem, workers: Workers, memory: dict[str, Any]) -> None:
-        if "basis" not in memory:
-            can_turn = problem.is_local and problem.regulariser.is_ridge
-            memory["basis"] = suitable_basis(problem.design) if can_turn else None
+    def __init__(self, problem: Problem, workers: Workers, memory: Memory) -> None:
+        is_first = memory.basis is None and memory.feature_curvature is None
+        if is_first and problem.is_local and problem.regulariser.is_ridge:
+            memory.basis = suitable_basis(problem.design)
         self.curvature: _ByOutput | _ByWeight
-        if memory["basis"] is None:
+        if memory.basis is None:
             self.basis = Basis(np.empty((0, 0)))
             self.blocks = problem.thread_blocks(workers)
-            if "moments" not in memory:
-                memory["moments"] = _feature_curvature(problem, self.blocks)
-            self.curvature = _ByOutput(problem, memory["moments"])
+            memory.feature_curvature = memory.feature_curvature or _feature_curvature(problem, self.blocks)
+            self.curvature = _ByOutput(problem, memory.feature_curvature)
         else:
-            self.basis = memory["basis"]
+            self.basis = memory.basis
             design = InPlaceDesign(self.basis.groups, problem.pairs.n_outputs, problem.design.fit_intercept)
             problem = replace(problem, design=design)
             blocks = problem.thread_blocks(workers).parts
-            caches = memory.setdefault("batches", [{} for _ in blocks])
-            self.blocks = Partitions([replace(b, cache=c) for b, c in zip(blocks, caches, strict=True)], workers)
+            memory.batches = memory.batches or [{} for _ in blocks]
+            cached = [replace(block, cache=cache) for block, cache in zip(blocks, memory.batches, strict=True)]
+            self.blocks = Partitions(cached, workers)
             self.curvature = _ByWeight(problem.lam)
         self.problem = problem
         self.width = FIRST_WIDTH

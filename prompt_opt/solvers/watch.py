@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from prompt_opt.common.workers import Item
+from prompt_opt.solvers.solution import Solution
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Watch:
     callback: Callable[[Progress], object] | None = None
     time_limit: float | None = None
     keeps_trace: bool = False  # certify every iterate, and record it as it is
+    on_interrupt: Callable[[Solution], None] | None = None  # it gets the best point so far after Ctrl-C
     began: float = field(default_factory=time.perf_counter)
     seconds: float = 0.0  # spent inside the solvers
     passes: float = 0.0

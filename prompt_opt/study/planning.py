@@ -18,14 +18,14 @@ from prompt_opt.common.types import Fold, Folds, MatrixLike
 from prompt_opt.datasets import Dataset
 from prompt_opt.datasets.orders import simulate_order
 from prompt_opt.features.scaling import Standardiser
-from prompt_opt.features.table_encoder import TableEncoder
+from prompt_opt.features.table_encoder import TableEncoder, as_features
 from prompt_opt.metrics import Metric
-from prompt_opt.selection.copies import as_features, with_copies
 from prompt_opt.selection.splits import make_splits
 from prompt_opt.study.keys import array_digest, is_vouched_for, method_identity, run_key
 from prompt_opt.study.records import Record
 from prompt_opt.study.trial import Data, Trial
 from prompt_opt.targets import Grades, GradesLike
+from prompt_opt.targets.copies import joined_by_copies
 from prompt_opt.targets.weights import as_groups
 
 DataSource: TypeAlias = str | Dataset | tuple[MatrixLike, GradesLike]
@@ -52,7 +52,10 @@ def feature_step(source: object) -> BaseEstimator | None:
 def split_groups(X: MatrixLike, groups: np.ndarray | None, parts: int = 2) -> np.ndarray | None:
     """The groups that no split may divide: those that are given, joined where rows have the same features."""
     features = as_features(X)
-    return with_copies(features, np.arange(features.shape[0]), as_groups(groups), parts)
+    units = joined_by_copies(features, np.arange(features.shape[0]), as_groups(groups), parts)
+    if groups is None and len(np.unique(units)) == len(units):
+        return None
+    return units
 
 
 def _simulated(source: DataSource, Y: np.ndarray, train: np.ndarray) -> np.ndarray:

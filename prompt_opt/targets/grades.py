@@ -4,18 +4,17 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.frames import as_pandas, cells_like, column_names, columns_named, rows_like
-from prompt_opt.common.matrices import SPARSE_DENSITY, dense, is_large, is_sparse
+from prompt_opt.common.matrices import SPARSE_DENSITY, dense, is_large, is_sparse, row_count
 from prompt_opt.common.row_blocks import LazyRows
-from prompt_opt.common.types import MatrixLike
+from prompt_opt.common.types import ArrayLike, MatrixLike, short_name
 from prompt_opt.targets.tags import TagRow, holds_no_tag, holds_tags, tag_matrix, with_unknown_rows
 
 # A key in a DataFrame's `attrs`. Without it NaN is refused, since a pivot table also has NaN for "irrelevant".
@@ -76,7 +75,7 @@ class Grades:
             Y = SparseGrades(cells)
         if isinstance(Y, SparseGrades) and names:
             mask = columns_named(mask, names, "mask")
-        n_rows = None if X is None else _row_count(X)
+        n_rows = None if X is None else row_count(X)
         if isinstance(Y, SparseGrades) or (is_sparse(Y) and Y.ndim == 2 and min(Y.shape)):
             return SparseGrades(_checked_cells(Y, mask, n_rows), names)
         grades = cls(as_grades(Y, mask, n_rows), names)
@@ -186,11 +185,10 @@ class SparseGrades(Grades):
         return f"SparseGrades({len(self):,} × {self.shape[1]:,}, {self.cells.nnz:,} listed)"
 
 
-GradesLike: TypeAlias = MatrixLike | Grades | LazyRows | Sequence[TagRow]
-
-
-def _row_count(X: MatrixLike) -> int:
-    return (getattr(X, "shape", None) or np.shape(np.asarray(X)))[0]
+if TYPE_CHECKING:
+    GradesLike: TypeAlias = MatrixLike | Grades | LazyRows | Sequence[TagRow]
+else:
+    GradesLike = short_name("GradesLike")
 
 
 def _check_rows(count: int, n_rows: int | None) -> None:

@@ -13,7 +13,7 @@ from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.targets.grades import Grades, as_relevance, best_labels
 
-Answer = Callable[[BaseEstimator, MatrixLike], np.ndarray]
+Answer = Callable[[BaseEstimator, MatrixLike, np.ndarray | None], np.ndarray]
 
 
 def takes_grades(learner: BaseEstimator) -> bool:
@@ -51,34 +51,44 @@ def training_targets(learner: BaseEstimator, grades: Grades) -> np.ndarray:
     return grades.masked() if takes_grades(learner) else as_relevance(grades).astype(np.int64)
 
 
-def label_scores(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
+def _offset_argument(offset: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Other libraries' learners have no such parameter, so it is passed only where there is an offset."""
+    return {} if offset is None else {"offset": offset}
+
+
+def label_scores(model: BaseEstimator, X: MatrixLike, offset: np.ndarray | None = None) -> np.ndarray:
     """n × q scores, above 0 for a predicted label: `decision_function`, or else `predict_proba` − ½."""
     if hasattr(model, "decision_function"):
-        scores = np.asarray(model.decision_function(X))
+        scores = np.asarray(model.decision_function(X, **_offset_argument(offset)))
         return scores[:, None] if np.ndim(scores) == 1 else scores
-    return label_probabilities(model, X) - 0.5
+    return label_probabilities(model, X, offset) - 0.5
 
 
-def scores_by_rows(model: BaseEstimator, X: MatrixLike, n_labels: int, read: Answer = label_scores) -> LazyRows:
+def scores_by_rows(
+    model: BaseEstimator, X: MatrixLike, n_labels: int, offset: np.ndarray | None = None, read: Answer = label_scores
+) -> LazyRows:
     """A model's n × q answers. If they are many, they are computed a block at a time, whenever that is asked for."""
     n, *_ = getattr(X, "shape", None) or [len(X) if isinstance(X, Sized) else 0]
     if n * n_labels <= 5 * row_blocks.BLOCK_CELLS:
-        scores = read(model, X)
+        scores = read(model, X, offset)
         return LazyRows(scores.shape, scores.__getitem__)
     X = X.tocsr() if is_sparse(X) else X
 
     def rows(span: slice) -> np.ndarray:
-        return read(model, X[span] if isinstance(X, list | tuple) else _safe_indexing(X, span))
+        features = X[span] if isinstance(X, list | tuple) else _safe_indexing(X, span)
+        return read(model, features, None if offset is None else offset[span])
 
     return LazyRows((n, rows(slice(0, 1)).shape[1]), rows)
 
 
 def top_labels(
-    model: BaseEstimator, X: MatrixLike, n_labels: int, k: int
+    model: BaseEstimator, X: MatrixLike, n_labels: int, k: int, offset: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Each row's k best labels, their scores, and their probabilities if the model has any."""
-    scores = scores_by_rows(model, X, n_labels)
-    chances = scores_by_rows(model, X, n_labels, label_probabilities) if hasattr(model, "predict_proba") else None
+    scores = scores_by_rows(model, X, n_labels, offset)
+    chances = None
+    if hasattr(model, "predict_proba"):
+        chances = scores_by_rows(model, X, n_labels, offset, label_probabilities)
     found = []
     for span in row_blocks.row_spans(*scores.shape):
         best = best_labels(block := scores[span], k)
@@ -88,9 +98,9 @@ def top_labels(
     return best, top_scores, confidences[0] if confidences else None
 
 
-def label_probabilities(model: BaseEstimator, X: MatrixLike) -> np.ndarray:
+def label_probabilities(model: BaseEstimator, X: MatrixLike, offset: np.ndarray | None = None) -> np.ndarray:
     """n × q probabilities, from any of scikit-learn's forms of `predict_proba`."""
-    probabilities = model.predict_proba(X)
+    probabilities = model.predict_proba(X, **_offset_argument(offset))
     classes = getattr(model, "classes_", None)
     if isinstance(probabilities, list):  # scikit-learn's multi-output form, one array per label
         probabilities = np.column_stack([p @ c for p, c in zip(probabilities, model.classes_, strict=True)])

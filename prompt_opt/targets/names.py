@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from prompt_opt.common.binary import CERTAIN
 from prompt_opt.common.frames import as_pandas
 from prompt_opt.common.row_blocks import LazyRows
-from prompt_opt.common.types import MatrixLike
+from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.targets.grades import Grades, GradesLike, grades_by_rows
-from prompt_opt.targets.learners import scores_by_rows
-from prompt_opt.targets.offsets import split_offset
+from prompt_opt.targets.learners import Answer, label_scores, scores_by_rows
 from prompt_opt.targets.tags import holds_tags
 
 
@@ -69,15 +67,20 @@ def aligned_by_rows(
 
 
 def matched_by_rows(
-    model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None
+    model: BaseEstimator,
+    X: MatrixLike,
+    Y: GradesLike,
+    mask: ArrayLike | None = None,
+    offset: np.ndarray | None = None,
+    read: Answer = label_scores,
 ) -> tuple[LazyRows, LazyRows]:
     """Y's grades, with NaN for unknown, and the model's scores for X, over the same rows and labels."""
     known = fitted_label_names(model)
     Y = model.grades_of(X, Y) if hasattr(model, "grades_of") else as_pandas(Y)  # it may know how Y is written
     if not known and holds_tags(Y):
         raise ValueError("Y holds tags, but the model was fitted without label names. Give Y as a matrix.")
-    grades = Grades.of(Y, mask, X=split_offset(X)[0], known_names=known or ())
-    scores = scores_by_rows(model, X, grades.shape[1])
+    grades = Grades.of(Y, mask, X=X, known_names=known or ())
+    scores = scores_by_rows(model, X, grades.shape[1], offset, read)
     numbered = [str(k) for k in range(scores.shape[1])]
     names = grades.label_names or numbered
     model_names = known or numbered

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+
+from prompt_opt.common.types import ArrayLike
 
 
 def as_term_weights(term_weights: ArrayLike | None) -> np.ndarray:
@@ -35,8 +36,13 @@ def as_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray
 
 
 def some_weights(weights: Any, n: int) -> np.ndarray:
-    """`as_sample_weight` for one partition, in which all may be 0."""
-    return np.ones(n) if weights is None else as_sample_weight(np.append(weights, 1), n + 1)[:-1]
+    """`as_sample_weight` for some of the rows, whose weights may all be 0."""
+    if weights is None:
+        return np.ones(n)
+    weights = np.asarray(weights, dtype=np.float64)
+    if weights.shape == (n,) and not weights.any():
+        return weights
+    return as_sample_weight(weights, n)
 
 
 def as_counts(weights: np.ndarray) -> np.ndarray:
@@ -48,7 +54,7 @@ def as_counts(weights: np.ndarray) -> np.ndarray:
     return weights * (np.maximum(weights[weights > 0], 1).sum() / weights.sum())
 
 
-def as_groups(groups: ArrayLike | None) -> np.ndarray | None:
+def as_groups(groups: ArrayLike | None) -> Any:
     """Number the groups. They may mix numbers and text, and a missing value is a group of its own."""
     if groups is None:
         return None

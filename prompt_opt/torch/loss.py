@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
 from prompt_opt.common.checks import check_choice
+from prompt_opt.common.types import ArrayLike
 from prompt_opt.objective import Loss
 from prompt_opt.objective.losses import Hinge, Logistic, SquaredHinge, as_loss
 from prompt_opt.targets import as_term_weights

@@ -242,7 +242,7 @@ def test_the_commands_run_on_real_files(shared, run, name):
 def test_the_commands_pass_the_objective_on(run):
     flags = "tags.csv --labels topics --loss logistic --penalty group"
     assert "0 of 5 features" in run(f"fit {flags} --lam 0.001 --out m").out
-    assert load_model("m")[-1].get_params().items() >= {"loss": "logistic", "penalty": "group"}.items()
+    assert load_model("m").learner_.get_params().items() >= {"loss": "logistic", "penalty": "group"}.items()
     assert "logistic loss and the group penalty" in run(f"compare {flags} --methods PROMPT --splits 1 --jobs 1").out
     assert '"penalty": "group"' in Path("comparison/records/plans/study.json").read_text()
 

@@ -18,7 +18,7 @@ from prompt_opt.targets import grades_from_tags
 
 TICKETS = make_tickets(300)
 TRAIN, TEST = TICKETS[:220], TICKETS[220:]
-FIT = "fit train.csv --lam 1 10 --cv 2 --threshold f1 --out m"
+FIT = "fit train.csv --lam 1 10 --cv 2 --threshold f1 --out m --jobs 1"
 
 
 @pytest.fixture

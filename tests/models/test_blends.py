@@ -19,6 +19,7 @@ from prompt_opt.ensemble.mixture import Mixer, above_threshold
 from prompt_opt.metrics import pro_loss
 from prompt_opt.selection.cuts import best_cut
 from prompt_opt.targets import Grades
+from prompt_opt.targets.instances import Instances
 
 
 def chi_square(a, b):
@@ -76,7 +77,7 @@ def test_a_blend_takes_any_learners_and_judges_them_out_of_fold():
 def test_members_are_what_separate_fits_give(data):
     X, Y = data
     grades, folds, weights = Grades.of(Y), list(KFold(3).split(X)), np.ones(60)
-    training = FoldContext(grades, (1, 1, 1, 1), weights, folds, Mixer(grades, (1, 1, 1, 1)), None)
+    training = FoldContext(Instances(X, grades, weights), (1, 1, 1, 1), folds, Mixer(grades, (1, 1, 1, 1)), None)
     view = KernelFeatures(Problem.from_data(X, Y, loss="logistic"), 6)
     (margin,), (ridge, _) = margin_members(view, training), least_squares_members(view, training)
     expected = out_of_fold_scores(PROMPT(margin.lam, loss="logistic", tol=1e-8), X, Y, folds)
@@ -122,7 +123,7 @@ def test_a_coupling_finds_a_label_in_the_scores_of_another():
     signal = rng.normal(size=(200, 2))
     grades, scores = Grades.of(signal[:, [0, 1, 0]] > 0), np.column_stack([signal, rng.normal(size=200)])
     training = FoldContext(
-        grades, (1, 1, 1, 1), np.ones(200), list(KFold(3).split(scores)), Mixer(grades, (1,) * 4), None
+        Instances.of(scores, grades), (1, 1, 1, 1), list(KFold(3).split(scores)), Mixer(grades, (1,) * 4), None
     )
     coupling, held_out = fit_coupling(scores, training)
     assert coupling.coef[2, 0] > 1

@@ -16,7 +16,7 @@ from prompt_opt.models import TableEncoder
 from prompt_opt.objective import Bounds
 from prompt_opt.selection.splits import make_folds
 from prompt_opt.solvers.paths import DEFAULT_LAMS
-from prompt_opt.targets import Grades
+from prompt_opt.targets.instances import Instances
 
 
 def noisy(n, seed=0):
@@ -34,7 +34,7 @@ def cross_validated(model):
 def test_no_fold_divides_the_copies_of_a_row(form, groups):
     X, Y = toy(90)
     X[60:] = X[:30]
-    for train, test in make_folds(3, form(X), Grades.of(Y), 0, groups):
+    for train, test in make_folds(3, Instances.of(form(X), Y, groups=groups), 0):
         assert not set(map(tuple, X[train])) & set(map(tuple, X[test]))
         assert groups is None or not set(groups[train]) & set(groups[test])
 

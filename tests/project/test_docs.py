@@ -163,3 +163,20 @@ def test_the_reference_lists_every_export(package):
 def test_the_guide_from_an_idea_to_a_figure_is_short():
     ((_, code),) = BLOCK.findall((ROOT / "docs" / "idea-to-figure.md").read_text("utf-8"))
     assert len(code.splitlines()) < 40
+
+
+def test_the_page_of_solvers_shows_the_rules_as_they_are():
+    from prompt_opt.solvers.auto import L2_RULES, OTHER_RULES
+
+    page = (ROOT / "docs" / "solvers.md").read_text("utf-8")
+    for rules in (L2_RULES, OTHER_RULES):
+        lines = (f"| {rule.when} | {', '.join(f'`{name}`' for name in rule.solvers)} |\n" for rule in rules)
+        assert "".join(["|---|---|\n", *lines, "\n"]) in page
+
+
+def test_help_shows_a_signature_that_can_be_read():
+    from inspect import signature
+
+    from prompt_opt import PROMPTCV, Problem
+
+    assert all(len(str(signature(each))) < 700 for each in (Problem.from_data, Problem.from_rows, PROMPTCV.fit))

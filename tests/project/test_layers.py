@@ -53,6 +53,11 @@ def test_no_import_points_up_a_layer():
 
 def test_no_imports_form_a_circle():
     graph = {module: set(imports(module)) for module in FILES}
-    graph["prompt_opt.objective.problem"].remove("prompt_opt.objective.convex")  # `to_cvxpy` loads it when called
     order = list(TopologicalSorter(graph).static_order())
     assert sorted(order) == sorted(FILES)
+
+
+def test_few_files_know_of_the_cluster():
+    users = {module for module in FILES for other in imports(module) if ".cluster" in other}
+    outside = {module.removeprefix("prompt_opt.") for module in users if ".cluster" not in module}
+    assert outside == {"models.base", "features.scaling", "commands.fitting", "study.executors"}

@@ -141,6 +141,7 @@ def test_l1_on_blocks_spares_the_intercepts():
 def test_with_no_decomposition_every_problem_still_has_a_solver(monkeypatch):
     monkeypatch.setattr(admm, "LARGEST_DECOMPOSITION", 1)
     monkeypatch.setattr("prompt_opt.objective.hessian.LARGEST_FACTORISED", 1)
+    monkeypatch.setattr("prompt_opt.solvers.auto.LARGEST_FACTORISED", 1)
     monkeypatch.setattr("prompt_opt.solvers.ipm.MAX_WEIGHTS", 1)
     assert solve(Problem.from_blocks([X] * 3, Y, common=X)).solver == "lbfgs"
     assert solve(posed("hinge", "group", 1)).converged

@@ -18,6 +18,7 @@ from prompt_opt.objective.curvature import CurvatureByWeight
 from prompt_opt.objective.passes import one_pass
 from prompt_opt.solvers import auto
 from prompt_opt.solvers.estimates import estimate_path
+from prompt_opt.solvers.protocol import Memory
 
 X, Y = literal.toy(40)
 RNG = np.random.default_rng(0)
@@ -109,18 +110,18 @@ def test_with_an_offset_the_certificate_holds_on_its_own(loss, largest, solver, 
 
 
 def test_auto_turns_to_newton_for_the_hinge_on_many_rows():
-    assert auto.plan(Problem.from_data(*literal.toy(20_000), lam=100), decomposed=False)[0].solver == "newton"
+    assert auto.first_choice(Problem.from_data(*literal.toy(20_000), lam=100)) == "newton"
 
 
 def test_auto_begins_with_admm_for_the_hinge_on_few_rows():
-    assert auto.plan(Problem.from_data(*literal.toy(300, 70, 6), lam=1000), decomposed=False)[0].solver == "admm"
+    assert auto.first_choice(Problem.from_data(*literal.toy(300, 70, 6), lam=1000)) == "admm"
 
 
 @pytest.mark.parametrize("scale, shift", [(1000, 0), (1, 1000)])
 def test_one_large_column_does_not_turn_auto_from_admm(scale, shift):
     X, Y = literal.toy(300, 70, 6)
     X[:, 0] = scale * X[:, 0] + shift
-    assert auto.plan(Problem.from_data(X, Y), decomposed=False)[0].solver == "admm"
+    assert auto.first_choice(Problem.from_data(X, Y)) == "admm"
 
 
 def test_an_offset_takes_no_memory_for_a_pair():
@@ -197,7 +198,7 @@ def test_a_product_by_strips_is_scipys(dtype, width, monkeypatch):
 def test_an_estimate_is_near_the_optimum():
     problem = Problem.from_data(*literal.toy(300, 20, 40), loss="squared_hinge")
     lams = [0.01, 0.1, 1]
-    for lam, weights in zip(lams, estimate_path(problem, lams, None, {}, None), strict=True):
+    for lam, weights in zip(lams, estimate_path(problem, lams, None, Memory(), None), strict=True):
         at_lam = problem.with_lam(lam)
         assert at_lam.objective(problem.design.stack(weights)) < 1.03 * solve(at_lam).objective
 
@@ -213,3 +214,16 @@ def test_the_quick_search_chooses_as_well_as_a_full_one():
     assert quick.cv_losses_.shape[2] == 1
     assert quick.converged_
     assert found > expected - 0.005
+
+
+def test_auto_takes_newton_for_a_smooth_loss_on_unevenly_scaled_columns():
+    X, Y = literal.toy(300, 30, 6)
+    found = solve(Problem.from_data(X * np.logspace(0, 3, 30), Y, 1000, loss="logistic"))
+    assert (found.solver, found.converged) == ("newton", True)
+
+
+def test_auto_streams_several_columns_of_text():
+    words = sparse.random(100, 3000, 0.02, "csr", random_state=0)
+    words = sparse.csr_matrix(words.multiply(np.sqrt(5 / words.power(2).sum(axis=1))))
+    Y = np.random.default_rng(0).random((100, 300)) < 0.02
+    assert auto.first_choice(Problem.from_data(words, Y, 10, (1, 1, 50, 1), loss="squared_hinge")) == "stream"

@@ -133,13 +133,13 @@ def test_threads_and_the_route_for_huge_problems_keep_the_certificate(data, solv
 )
 def test_auto_starts_with_the_solver_that_measures_faster(shared, name, lam, faster):
     problem = Problem.from_data(*reference(shared, name)[:2], lam)
-    assert auto.plan(problem, decomposed=False)[0].solver == faster
+    assert auto.first_choice(problem) == faster
 
 
 def test_auto_changes_over_when_it_stalls(monkeypatch):
     X, Y = literal.toy(200, 10, 4)
-    stages = [auto.Stage("dcd", 1, 50), auto.Stage("admm", 1, 100)]
-    monkeypatch.setattr(auto, "plan", lambda *_, **__: stages)
+    monkeypatch.setattr(auto, "L2_RULES", [auto.Rule("Always", lambda _: True, ("dcd", "admm"))])
+    monkeypatch.setattr(auto, "is_tiny", lambda _: False)
     problem = Problem.from_data(X + 100, Y, lam=100)
     found = solve(problem)
     assert (found.history[0].solver, found.solver) == ("dcd", "admm")

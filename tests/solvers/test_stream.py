@@ -68,7 +68,7 @@ def test_products_in_strips(width, dtype):
 
 @pytest.fixture
 def all_is_large(monkeypatch):
-    monkeypatch.setattr("prompt_opt.objective.problem.LARGEST_STORED", 0)
+    monkeypatch.setattr("prompt_opt.objective.base_problem.LARGEST_STORED", 0)
 
 
 def test_many_labels_never_become_an_array(all_is_large, monkeypatch):
@@ -155,6 +155,6 @@ def test_a_terminal_is_shown_the_gap(data, monkeypatch, capsys):
 
 @pytest.mark.parametrize("limit", [0, np.inf])
 def test_a_huge_output_that_all_labels_share_hides_no_loss(limit, monkeypatch):
-    monkeypatch.setattr("prompt_opt.objective.problem.LARGEST_STORED", limit)
+    monkeypatch.setattr("prompt_opt.objective.base_problem.LARGEST_STORED", limit)
     problem = Problem.from_data([[1e25]], [[1, 0]], fit_intercept=False)
     assert problem.objective([1e-4] * 3) == pytest.approx(3)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import stats
+
+from prompt_opt.common.types import ArrayLike
 
 # Values this close, relative to their size, differ by rounding only and are tied.
 TIE_TOLERANCE = 1e-9

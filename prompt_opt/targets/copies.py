@@ -9,10 +9,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import entr
 
-from prompt_opt.common.matrices import is_sparse, row_digests
-from prompt_opt.common.types import Matrix, MatrixLike
-from prompt_opt.features.table_encoder import TableEncoder, table_or_matrix
-from prompt_opt.targets.offsets import split_offset
+from prompt_opt.common.matrices import row_digests
+from prompt_opt.common.types import Matrix
 
 SAMPLE_CELLS = 100_000  # stored values from which the entropy of a row is estimated
 BY_CHANCE = 0.05  # the chance repeats of a typical row, past which repeats are a property of the features
@@ -44,31 +42,23 @@ def copy_digests(X: Matrix, rows: np.ndarray, n_rows: int) -> np.ndarray | None:
     return None if repeat_by_chance(X[rows[first[::step]]], n_rows) else digests
 
 
-def as_features(X: MatrixLike, **roles: object) -> Matrix:
-    """X as numbers. A table is coded, so that rows which differ only in an identifier are copies."""
-    table = table_or_matrix(split_offset(X)[0])
-    if is_sparse(table) or isinstance(table, np.ndarray):
-        return table
-    try:
-        return TableEncoder(**roles).fit(table).features(table)  # type: ignore[arg-type]
-    except ValueError:  # only the learner knows how to read this table, so its cells are compared as they are
-        return np.column_stack([cells.astype(str).factorize()[0] for _, cells in table.items()])
+def joined_by_copies(X: Matrix, rows: np.ndarray, groups: np.ndarray | None, n_parts: int) -> np.ndarray:
+    """The groups of these rows, joined so that copies of a row share one. With no groups, each row starts alone.
 
-
-def with_copies(X: Matrix, rows: np.ndarray, groups: np.ndarray | None, parts: int) -> np.ndarray | None:
-    """The groups of these rows, joined so that copies of a row share one. Without copies they stay as they are.
-
-    Copies that would fill more than one of `parts` equal parts, as of an empty text, are left to be divided.
+    Copies that would fill more than one of `n_parts` equal parts, as of an empty text, are left to be divided.
     """
     n = len(rows)
-    if n < 2 or (digests := copy_digests(X, rows, n)) is None:
-        return groups
+    alone = np.arange(n) if groups is None else groups
+    digests = copy_digests(X, rows, n) if n > 1 else None
+    if digests is None:
+        return alone
     _, first, kind, sizes = np.unique(digests, return_index=True, return_inverse=True, return_counts=True)
-    original = np.where(sizes[kind] * parts > n, np.arange(n), first[kind])
-    if groups is None:
-        return None if (original == np.arange(n)).all() else original
-    # A graph of the groups, with an edge from each row's group to that of its first copy.
-    edges = sparse.coo_matrix((np.ones(n), (groups, groups[original])), (groups.max() + 1,) * 2)
-    joined = connected_components(edges, directed=False)[1][groups]
-    largest_allowed = max(n / parts, np.bincount(groups).max())
-    return joined if np.bincount(joined).max() <= largest_allowed else groups
+    joined = np.where(sizes[kind] * n_parts > n, np.arange(n), first[kind])
+    if groups is not None:
+        # A graph of the groups, with an edge from each row's group to that of its first copy.
+        edges = sparse.coo_matrix((np.ones(n), (groups, groups[joined])), (groups.max() + 1,) * 2)
+        joined = connected_components(edges, directed=False)[1][groups]
+    largest_allowed = max(n / n_parts, np.bincount(alone).max())
+    if np.bincount(joined).max() > largest_allowed or len(np.unique(joined)) < n_parts:
+        return alone
+    return joined
