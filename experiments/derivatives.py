@@ -103,7 +103,14 @@ def left_out(name: str, loss: str) -> Result:
     seen = exact.fit(X, Y).decision_function(X[rows])
     true = np.vstack([exact.fit(X, Y, np.arange(len(Y)) != i).decision_function(X[[i]]) for i in rows])
     error = np.linalg.norm(found[rows] - true) / np.linalg.norm(seen - true)
-    return {"seconds": seconds, "fit": fit, "error": error, "weights": len(model.w_), "lam": model.lam}
+    return {
+        "seconds": seconds,
+        "fit": fit,
+        "error": error,
+        "method": found.attrs["method"],
+        "weights": len(model.w_),
+        "lam": model.lam,
+    }
 
 
 def _with_wrong_tags(Y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -167,9 +174,10 @@ def layer_table(bench: Benchmark) -> Table:
 def left_out_table(bench: Benchmark) -> Table:
     def cells(found: Result) -> list[str]:
         cost = [f"{found['seconds']:.3g}", f"{found['seconds'] / found['fit']:.1f}"]
-        return [f"{found['lam']:g}", f"{found['weights']:,}", f"{found['error']:.1%}", *cost]
+        error = f"{found['error']:.1%}"
+        return [f"{found['lam']:g}", f"{found['weights']:,}", found["method"], error, *cost]
 
-    header = ["Data set", "Loss", "λ", "Weights", "Error", "Seconds", "In fits"]
+    header = ["Data set", "Loss", "λ", "Weights", "Method", "Error", "Seconds", "In fits"]
     rows = [
         _row([name, words(loss)], bench.result(left_out, name, loss), len(header), cells)
         for name in LEFT_OUT
@@ -177,7 +185,8 @@ def left_out_table(bench: Benchmark) -> Table:
     ]
     note = (
         f"The error is the distance to the scores of real refits, on {REFITS} random rows, as a share of how far "
-        "those refits moved the scores. The time is for all rows. Up to 1,000 weights the Hessian is exact."
+        "those refits moved the scores. The time is for all rows. "
+        "Folds move the scores further than the loss of one row does, so their error is large, but their loss is near."
     )
     return Table("Leave-one-out scores beside real refits", header, rows, [note])
 

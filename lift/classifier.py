@@ -14,10 +14,13 @@ from prompt_opt.common.binary import BinaryClassifier, binary_scores, fit_binary
 from prompt_opt.common.estimator import MultiLabelClassifier, atomic_fit, draw_seeds, readable_by
 from prompt_opt.common.frames import weights_like
 from prompt_opt.common.matrices import compact, dense, is_sparse
+from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.processes import map_labels
 from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike, Seed
 from prompt_opt.targets import Grades, GradesLike, as_masked, as_relevance
-from prompt_opt.targets.names import matched
+from prompt_opt.targets.digest import Digest
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.names import matched_by_rows
 
 
 def _chosen_features(features: BlockTransformer | None, ratio: float) -> BlockTransformer:
@@ -138,6 +141,7 @@ class LIFT(MultiLabelClassifier):
         grades.warn_if_uniform()
         relevant = as_relevance(grades)
         self.label_names_ = grades.label_names
+        self.digest_ = Digest.of(Partitions([Instances(packed, grades, np.ones(len(grades)))]))
         self.classes_ = np.arange(relevant.shape[1])
         learner = BinaryLIFT(estimator=self.estimator, features=features)
         seeds = draw_seeds(
@@ -158,7 +162,7 @@ class LIFT(MultiLabelClassifier):
 
     def score(self, X: MatrixLike, y: GradesLike, sample_weight: ArrayLike | None = None) -> float:
         """scikit-learn's label-ranking average precision."""
-        grades, scores = matched(self, X, y)
+        grades, scores = map(np.asarray, matched_by_rows(self, X, y))
         # A label that was never seen, and so ranks last, changes this measure only where it is relevant.
         relevant = np.hstack(
             [as_relevance(as_masked(grades[:, : len(self.classes_)])), grades[:, len(self.classes_) :] > 0]

@@ -1,5 +1,6 @@
 """Judging a model on a file, which is what `prompt-opt evaluate`, `explain` and `audit` do."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -111,7 +112,7 @@ def explain_file(
 def audit_file(
     model: Model, data: str | Path, out: str | Path | None = None, *, top: int | None = None, **reading: Any
 ) -> pd.DataFrame:
-    """`audit`, for the file to which the model was fitted.
+    """`audit`, for the file to which the model was fitted, or for one of new rows.
 
     Parameters
     ----------
@@ -145,9 +146,12 @@ def audit_file(
         check_labelled(data, examples.grades)
         X = X.reset_index(drop=True) if isinstance(X, pd.DataFrame | pd.Series) else X
         found = audit(opened.model, X, examples.grades, top, sample_weight=examples.weights)
+    if opened.verbose:
+        print(f"note: each row was judged by {found.attrs['method']}", file=sys.stderr)
     rows = found.index.to_numpy()
     names = pd.DataFrame(opened.identifiers(examples), range(len(examples.grades))).iloc[rows]
     table = pd.concat([pd.Series(rows + 1, rows, name="row"), names, found], axis=1).reset_index(drop=True)
+    table.attrs = found.attrs
     if out is not None:
         write_atomically(out, as_text([table], out))
     return table

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
@@ -20,8 +21,8 @@ from prompt_opt.datasets.reading import read_in_blocks
 from prompt_opt.datasets.sources import input_files, is_public
 from prompt_opt.features.examples import Examples
 from prompt_opt.models.table_ranker import TableRanker
-from prompt_opt.targets.grades import grades_from_scores
-from prompt_opt.targets.learners import label_scores, top_labels
+from prompt_opt.targets.grades import best_labels, grades_from_scores
+from prompt_opt.targets.learners import label_answers
 from prompt_opt.targets.names import fitted_label_names
 from prompt_opt.targets.tag_text import format_tags
 
@@ -30,16 +31,18 @@ def _answers(
     model: BaseEstimator, X: MatrixLike, title: str, top: int | None, with_scores: bool
 ) -> list[tuple[str, Any]]:
     """The columns of tags, of the `top` best with their confidences or else their scores, and of all scores."""
-    scores = label_scores(model, X)
+    ranking, scores, confidences = label_answers(model, X)
     names = fitted_label_names(model) or [str(k) for k in range(scores.shape[1])]
-    columns: list[tuple[str, Any]] = [(title, [format_tags(row, names) for row in grades_from_scores(scores, top)])]
+    grades = grades_from_scores(scores) if top is None else grades_from_scores(ranking, top)
+    columns: list[tuple[str, Any]] = [(title, [format_tags(row, names) for row in grades])]
     if top:
-        best, top_scores, confidences = top_labels(model, X, len(names), top)
-        kind, values = ("top_score", top_scores) if confidences is None else ("confidence", confidences)
-        for place in range(best.shape[1]):
-            columns.append((f"tag_{place + 1}", [names[label] for label in best[:, place]]))
-            columns.append((f"{kind}_{place + 1}", values[:, place]))
-    return columns + list(zip((f"score_{name}" for name in names), scores.T, strict=True)) * with_scores
+        kind, values = ("top_score", scores) if confidences is None else ("confidence", confidences)
+        for place, labels in enumerate(best_labels(ranking, top).T, 1):
+            columns.append((f"tag_{place}", [names[label] for label in labels]))
+            columns.append((f"{kind}_{place}", values[np.arange(len(labels)), labels]))
+    if with_scores:
+        columns += zip((f"score_{name}" for name in names), scores.T, strict=True)
+    return columns
 
 
 def _blocks(opened: OpenedModel, data: str | Path) -> Iterator[Examples]:

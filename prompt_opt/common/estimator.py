@@ -52,6 +52,7 @@ class MatrixEstimator(BaseEstimator):
 class MultiLabelClassifier(ClassifierMixin, MatrixEstimator):
     """A learner whose `decision_function` gives n × q scores, with relevant labels above 0."""
 
+    digest_: Any = None  # of the training rows. A model file before format 5 has none
     takes_grades = True  # see `prompt_opt.targets.training_targets`
 
     def _training_features(self, X: MatrixLike) -> Matrix:

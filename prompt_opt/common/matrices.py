@@ -24,7 +24,9 @@ def is_sparse(X: object) -> TypeGuard[sparse.csr_matrix]:
 
 def row_count(table: Any) -> int:
     """Of a matrix, a table or a sequence of rows."""
-    return (getattr(table, "shape", None) or [len(table if isinstance(table, Sized) else np.asarray(table))])[0]
+    if getattr(table, "shape", None):
+        return table.shape[0]
+    return len(table if isinstance(table, Sized) else np.atleast_1d(np.asarray(table)))
 
 
 def is_large(X: object) -> bool:

@@ -92,10 +92,7 @@ class BlendBase(Calibrated):
             self._keep(Mixture(members, member_weights, shift, coupling, threshold), context)
         scores = above_threshold(blended, threshold)
         self.cv_loss_ = float(context.criterion(context.rows.grades.values, scores, context.rows.weights))
-        facts = {
-            "examples": (context.rows.grades.values > 0).sum(axis=0),
-            "growth": context.rows.weights.sum() / context.fold_weights.sum(axis=1).mean(),
-        }
+        facts = {"examples": (context.rows.grades.values > 0).sum(axis=0), "units": context.rows.units(2)}
         asked = Criterion(self.metric, self.term_weights)
         self._keep_calibration(calibrate(context.rows.grades.values, scores, asked, context.rows.weights, **facts))
         return self

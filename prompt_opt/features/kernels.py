@@ -132,7 +132,18 @@ class KernelMap:
         _check_memory(n, min(n, count))
         rows = _landmark_rows(X, count, random_state, as_sample_weight(weights, n))
         self.landmarks: Matrix = rows if self.kernel == "precomputed" else X[rows].astype(np.float64)
-        K = self.similarities(X[rows])
+        vectors, roots = self._spectrum(X)
+        projection = vectors / roots
+        return (vectors * roots if len(rows) == n else self.apply(X, projection)), projection
+
+    def projection(self, X: Matrix) -> np.ndarray:
+        """The matrix of `fit_transform` again, from the same landmarks. X is the training data."""
+        vectors, roots = self._spectrum(X)
+        return vectors / roots
+
+    def _spectrum(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """U and √Λ."""
+        K = self.similarities(X[self.landmarks] if self.kernel == "precomputed" else self.landmarks)
         eigenvalues, vectors = interruptible(partial(np.linalg.eigh, K))
         scale = np.abs(eigenvalues).max()
         if np.abs(K - K.T).max() > 1e-6 * scale or eigenvalues[0] < -1e-6 * scale:
@@ -140,10 +151,7 @@ class KernelMap:
         kept = eigenvalues > 1e-12 * scale
         if not kept.any():
             raise ValueError("The kernel matrix is zero.")
-        roots = np.sqrt(eigenvalues[kept])
-        vectors = vectors[:, kept]
-        projection = vectors / roots
-        return (vectors * roots if len(rows) == n else self.apply(X, projection)), projection
+        return vectors[:, kept], np.sqrt(eigenvalues[kept])
 
     def similarities(self, X: Matrix) -> np.ndarray:
         """k(X, landmarks). A callable kernel takes two matrices, as in `SVC`."""

@@ -6,9 +6,11 @@ Tied scores share the places that they span, which gives the mean over all ways 
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from prompt_opt.common.checks import check_choice, check_count
 from prompt_opt.common.compiling import compiled
+from prompt_opt.common.frames import column_names, columns_named
 from prompt_opt.common.types import ArrayLike
 from prompt_opt.metrics.blocks import by_row, label_counts, mean_or_nan, places, row_mean, set_counts
 from prompt_opt.metrics.standard import top_errors
@@ -97,7 +99,7 @@ def precision_at_k(Y: GradesLike, scores: ArrayLike, k: int, *, mask: ArrayLike 
     return mean_or_nan(hits[known > 0] / np.minimum(known[known > 0], k))
 
 
-def label_propensities(Y: GradesLike, a: float = 0.55, b: float = 1.5) -> np.ndarray:
+def label_propensities(Y: GradesLike, a: float = 0.55, b: float = 1.5) -> np.ndarray | pd.Series:
     """Each label's chance of being recorded where it is relevant, by the model of Jain, Prabhu and Varma (2016).
 
     A label in m of n training rows has 1/(1 + C·(m + b)^−a), where C = (log n − 1)·(b + 1)^a.
@@ -120,7 +122,8 @@ def label_propensities(Y: GradesLike, a: float = 0.55, b: float = 1.5) -> np.nda
     """
     grades = Grades.of(Y)
     counts = (grades.as_csr() > 0).getnnz(axis=0)
-    return 1 / (1 + max(np.log(len(grades)) - 1, 0) * (b + 1) ** a * (counts + b) ** -a)
+    chances = 1 / (1 + max(np.log(len(grades)) - 1, 0) * (b + 1) ** a * (counts + b) ** -a)
+    return pd.Series(chances, grades.label_names) if grades.label_names else chances
 
 
 def propensity_scored_precision_at_k(
@@ -133,7 +136,7 @@ def propensity_scored_precision_at_k(
     Y, scores, k, mask
         As in `precision_at_k`.
     propensities : array-like of shape (q,)
-        From `label_propensities` of the training labels.
+        From `label_propensities` of the training labels. A Series is matched with named labels by name.
 
     Returns
     -------
@@ -144,6 +147,9 @@ def propensity_scored_precision_at_k(
     >>> propensity_scored_precision_at_k([[1, 1, 0]], [[2, 1, 0]], 1, [0.8, 0.2, 0.5])
     0.25
     """
+    names = getattr(Y, "label_names", None) or column_names(Y) or column_names(scores)
+    if names and isinstance(propensities, pd.Series | dict):
+        propensities = columns_named(pd.DataFrame([dict(propensities)]), names, "propensities").iloc[0]
     chances = np.asarray(propensities, dtype=np.float64)
 
     def sums(grades: np.ndarray, scores: np.ndarray) -> np.ndarray:

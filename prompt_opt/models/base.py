@@ -21,8 +21,10 @@ from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
 from prompt_opt.metrics import pro_loss
 from prompt_opt.targets import GradesLike, as_sample_weight, format_tags, grades_from_scores
+from prompt_opt.targets.digest import Digest
+from prompt_opt.targets.grades import best_labels
 from prompt_opt.targets.instances import Instances, as_offset, outline
-from prompt_opt.targets.learners import scores_by_rows, top_labels
+from prompt_opt.targets.learners import Answers, in_blocks, label_answers, scores_by_rows
 from prompt_opt.targets.names import matched_by_rows
 from prompt_opt.targets.weights import as_term_weights, some_weights
 
@@ -85,6 +87,7 @@ class LabelRanker(MultiLabelClassifier):
         self.label_names_ = whole.grades.label_names
         self.classes_ = np.arange(whole.grades.shape[1])
         self.takes_offset_ = whole.offset is not None
+        self.digest_ = Digest.of(data)
         return data
 
     def _new_offset(self, X: MatrixLike, offset: ArrayLike | None) -> np.ndarray | None:
@@ -127,6 +130,10 @@ class LabelRanker(MultiLabelClassifier):
         offset = self._new_offset(X, offset)
         return scores_by_rows(self, X, len(self.classes_), offset).blocks()
 
+    def _answer_blocks(self, X: MatrixLike, offset: ArrayLike | None) -> Iterator[Answers]:
+        offset = self._new_offset(X, offset)
+        return (label_answers(self, *block) for block in in_blocks(X, len(self.classes_), offset))
+
     def _answer(self, values: np.ndarray, X: MatrixLike) -> np.ndarray:
         """A matrix of answers, in the form that is given back."""
         return values
@@ -152,7 +159,11 @@ class LabelRanker(MultiLabelClassifier):
     @partitionwise
     def predict_tags(self, X: MatrixLike, k: int | None = None, *, offset: ArrayLike | None = None) -> list[str]:
         """Each row's relevant labels in order, such as `cattle > mountain`, or its k best whatever the threshold."""
-        blocks = self._score_blocks(X, offset)
+        check_is_fitted(self)
+        if k is None:
+            blocks = self._score_blocks(X, offset)
+        else:
+            blocks = (answers.ranking for answers in self._answer_blocks(X, offset))
         names = self._names()
         return [format_tags(row, names) for scores in blocks for row in grades_from_scores(scores, k)]
 
@@ -162,13 +173,20 @@ class LabelRanker(MultiLabelClassifier):
 
         It has k lines for each row of X, under that row's index or number.
         """
-        offset = self._new_offset(X, offset)
-        best, scores, confidences = top_labels(self, X, len(self.classes_), k, offset)
-        rows, places = np.indices(best.shape).reshape(2, -1)
-        columns = {"place": places + 1, "tag": np.array(self._names())[best.ravel()], "score": scores.ravel()}
-        if confidences is not None:
-            columns["confidence"] = confidences.ravel()
-        return pd.DataFrame(columns, X.index[rows] if isinstance(X, pd.DataFrame) else rows)
+        check_is_fitted(self)
+        names = np.array(self._names())
+        tables = []
+        for answers in self._answer_blocks(X, offset):
+            best = best_labels(answers.ranking, k)
+            rows, places = np.indices(best.shape).reshape(2, -1)
+            labels = best.ravel()
+            columns = {"place": places + 1, "tag": names[labels], "score": answers.scores[rows, labels]}
+            if answers.probabilities is not None:
+                columns["confidence"] = answers.probabilities[rows, labels]
+            tables.append(pd.DataFrame(columns))
+        table = pd.concat(tables)
+        rows = np.cumsum(table["place"].to_numpy() == 1) - 1
+        return table.set_axis(X.index[rows] if isinstance(X, pd.DataFrame) else rows)
 
     def score(
         self,

@@ -7,13 +7,16 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from prompt_opt.common.types import MatrixLike
+from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.models.base import LabelRanker
 from prompt_opt.selection.calibration import Calibration
 from prompt_opt.selection.cuts import MEASURES
 from prompt_opt.selection.thresholds import GRID, Threshold, Thresholds, parsed
-from prompt_opt.targets.grades import GradesLike
+from prompt_opt.targets.grades import Grades, GradesLike
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.learners import Answers
 from prompt_opt.targets.names import matched_by_rows
+from prompt_opt.targets.weights import as_counts, as_sample_weight
 
 
 class Calibrated(LabelRanker):
@@ -33,25 +36,47 @@ class Calibrated(LabelRanker):
         calibration.thresholds.cut(self.threshold)  # a promise that cannot be kept ends the fit
         self.calibration_ = calibration
 
-    def set_threshold(self, threshold: Threshold, X: MatrixLike | None = None, Y: GradesLike | None = None) -> Self:
-        """Take another threshold, with no refit. Given new labelled rows, calibrate it on those."""
+    def set_threshold(
+        self,
+        threshold: Threshold,
+        X: MatrixLike | None = None,
+        Y: GradesLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Self:
+        """Take another threshold, with no refit. Given labelled rows that the fit has not seen, calibrate it on those.
+
+        Their weights, groups and offset are as in `fit`. Mark their unknown labels by a masked array.
+        """
         check_is_fitted(self)
-        if (calibration := self.calibration_) is None:
+        calibration = self.calibration_
+        if calibration is None:
             raise ValueError("This model is of a release that kept no probabilities. Fit it again.")
         if X is not None or Y is not None:
-            # Tags that the model never saw come last, far below any cut, and so count as missed.
-            grades, log_odds = map(np.asarray, matched_by_rows(self, X, Y, read=Calibrated._log_odds))
-            q = len(self.classes_)
-            log_odds[:, q:] = 2 * GRID[0]
-            found = Thresholds.of(
-                grades, [log_odds], np.ones(len(grades)), calibration.thresholds.named["default"], None
-            )
-            named = {**found.named, "macro_f1": cast(np.ndarray, found.named["macro_f1"])[:q]}
-            calibration = replace(calibration, thresholds=replace(found, named=named))
+            rows = Instances.of(X, Y, sample_weight, groups=groups, known_names=self.label_names_ or ())
+            rows = replace(rows, X=self._new_features(X), offset=self._new_offset(X, offset))
+            calibration = replace(calibration, thresholds=self._thresholds_on(X, rows, calibration))
         calibration.thresholds.cut(threshold)
         self.calibration_ = calibration
         self.threshold = threshold
         return self
+
+    def _thresholds_on(self, X: MatrixLike, rows: Instances, calibration: Calibration) -> Thresholds:
+        is_weighted = as_sample_weight(rows.weights, len(rows)) > 0
+        if self.digest_ is not None and self.digest_.has_seen_many(rows):
+            raise ValueError(
+                "The model was fitted to many of these rows, so a promise on them would not hold for new ones. Give "
+                "rows that took no part in the fit, or give none, to use the held-out rows of the search."
+            )
+        matched = matched_by_rows(self, X, rows.grades, offset=rows.offset, read=Calibrated._log_odds)
+        grades, log_odds = (np.asarray(each)[is_weighted] for each in matched)
+        q = len(self.classes_)
+        log_odds[:, q:] = 2 * GRID[0]  # tags that the model never saw are far below any cut, and so count as missed
+        held_out = Instances(log_odds, Grades(grades), as_counts(rows.weights[is_weighted]), rows.units(2))
+        found = Thresholds.of(held_out, calibration.thresholds.named["default"])
+        return replace(found, named={**found.named, "macro_f1": cast(np.ndarray, found.named["macro_f1"])[:q]})
 
     def _thresholded(self, scores: np.ndarray) -> np.ndarray:
         if self.calibration_ is None:
@@ -66,3 +91,9 @@ class Calibrated(LabelRanker):
 
     def _probabilities(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         return expit(self._log_odds(X, offset))
+
+    def _answers(self, X: MatrixLike, offset: np.ndarray | None) -> Answers:
+        raw = self._raw_scores(X, offset)
+        if self.calibration_ is None:
+            return Answers(raw, raw, None)
+        return Answers(raw, self._thresholded(raw), expit(self.calibration_.log_odds(raw)))

@@ -24,6 +24,7 @@ from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.models.tag_names import name_offset
 from prompt_opt.targets import label_scores
 from prompt_opt.targets.grades import best_labels
+from prompt_opt.targets.learners import label_answers
 from prompt_opt.targets.names import fitted_label_names
 
 Scorer = Callable[[Matrix], np.ndarray]
@@ -137,12 +138,13 @@ def explain(
         rows = sparse.csr_matrix(learner._new_features(X) if hasattr(learner, "_new_features") else X)
     similar = _similar_rows(model, rows, training, spans)
     index = X.index if isinstance(X, pd.DataFrame) else range(rows.shape[0])
+    answers = label_answers(model, X)
     lines = []
-    for i, (row, shown) in enumerate(zip(rows, label_scores(model, X), strict=True)):
+    for i, (row, shown) in enumerate(zip(rows, answers.scores, strict=True)):
         places = row.indices[is_single[row.indices]]
         effects = -_changes(scores, row, places, -row.data[is_single[row.indices]])
         wholes = {name: (scores(row) - scores(_without(row, span)))[0] for name, span in spans.items()}
-        for k in wanted if tags else best_labels(shown[None], 3)[0]:
+        for k in wanted if tags else best_labels(answers.ranking[[i]], 3)[0]:
             tag = (index[i], names[k], shown[k])
             lines += [(*tag, f"{name}: embedding", wholes[name][k], similar.get((name, i))) for name in spans]
             lines += [(*tag, features[places[j]], effects[j, k], None) for j in _strongest(effects[:, k], top)]

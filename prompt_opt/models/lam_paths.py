@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -46,6 +47,10 @@ def _linear_range(stats: ColumnStats) -> tuple[float, float]:
         return WEAKEST / mean_squared_norm, 0.5
     is_small = variances <= 100 * np.quantile(variances, 0.1, method="lower")
     return WEAKEST / mean_squared_norm, 0.5 / variances[is_small].sum()
+
+
+def _with_groups_of(rows: Instances, other: Instances) -> Instances:
+    return replace(rows, groups=other.groups)
 
 
 def _has_lost_or_turned(best_loss: float, noise: float, losses: list[float]) -> bool:
@@ -101,15 +106,32 @@ class LamPaths:
             return min(place, self._useful_places(model)[1] + 1)
         return place
 
-    def path(self, criterion: Criterion, settings: Settings, neighbour: Trial[Outcome] | None) -> Path[Outcome]:
-        """The best lam moves little from a neighbour's, so the path starts there."""
+    def _fold_model(self, settings: Settings) -> tuple[PROMPT, int | None]:
+        """A fold's model, and the threads for the folds. Unless those are small and several, the solver has them."""
         model = with_parameters(self.base, settings)
         model.tol = min(FOLD_LOOSENESS * model.tol, max(model.tol, 0.1))
-        # Threads go to the folds where those are small and several, and otherwise to the solver.
-        fold_jobs = None
-        if len(self.folds) > 1 and not self.folds[0].is_large(model):
-            fold_jobs, model.n_jobs = model.n_jobs, None
+        if len(self.folds) == 1 or self.folds[0].is_large(model):
+            return model, None
+        fold_jobs, model.n_jobs = model.n_jobs, None
+        return model, fold_jobs
 
+    def like_last_fit(self, settings: Settings, best: Trial[Outcome], units: Partitions[Instances]) -> list[Outcome]:
+        """The winner's folds again, with scores that are on the scale of the last fit's.
+
+        lam multiplies a sum over the rows, so at one lam a fold is regularised more than the last fit is. Its weights
+        or its intercepts are then smaller, whichever the penalty holds back. lam · `growth` puts that right.
+        """
+        model, _ = self._fold_model(settings)
+        lam = float(self.lams[best.place] * self.growth)
+        outcomes = []
+        for fold, earlier in zip(self.folds, best.outcomes, strict=True):
+            fold.test = fold.test.map(_with_groups_of, units.parts)
+            outcomes.append(next(fold.path(model, Criterion(), [lam], earlier.weights, self.may_skip)))
+        return outcomes
+
+    def path(self, criterion: Criterion, settings: Settings, neighbour: Trial[Outcome] | None) -> Path[Outcome]:
+        """The best lam moves little from a neighbour's, so the path starts there."""
+        model, fold_jobs = self._fold_model(settings)
         starts: list[np.ndarray | None] = [None] * len(self.folds)
         stop: Callable[[list[float]], bool] | None
         if not self.may_skip:

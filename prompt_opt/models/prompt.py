@@ -126,6 +126,10 @@ class PROMPT(MarginRanker):
     def _float_types(self, X: MatrixLike) -> list[DTypeLike]:
         return float_types(X)
 
+    def _chosen(self) -> "PROMPT":
+        """A model with the settings of the problem that this one solved."""
+        return self
+
     def _is_linear(self) -> bool:
         return self.kernel == "linear" and self.features is None
 

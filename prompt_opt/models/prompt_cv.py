@@ -204,7 +204,7 @@ class PROMPTCV(Calibrated, PROMPT):
             self.lams_ = np.unique(_default_grid([with_parameters(base, each) for each in candidates], data))
         else:
             self.lams_ = np.unique(check_lams(self.lams))
-        (tried, losses, best), last_criterion, first, growth = search_prompt(
+        (tried, losses, best), last_criterion, first, outcomes = search_prompt(
             base,
             codings,
             fold_sides(data, self.cv, self.random_state),
@@ -226,16 +226,16 @@ class PROMPTCV(Calibrated, PROMPT):
         chosen = self._chosen()
         # A row's highest and mean score would undo what a constraint promises, such as that the model is monotone.
         by_row = isinstance(as_penalty(chosen.penalty), L2 | Norm | LabelGraph)
-        held_out = [outcome.held_out for outcome in best.outcomes]
+        held_out = [outcome.held_out for outcome in outcomes]
         examples = data.total(label_examples)
-        self._keep_calibration(calibrate_on(held_out, criterion, by_row=by_row, examples=examples, growth=growth))
+        self._keep_calibration(calibrate_on(held_out, criterion, by_row=by_row, examples=examples))
 
         if coding:
             data = self._training_data(cast(Partitions, codings.data(coding)), ())
-        start = best.outcomes[0].weights
+        start = outcomes[0].weights
         lams = self.lams_[first : best.place + 1].tolist()
         solutions = chosen._solutions(data, lams, None if start is None else start.T.ravel())
-        del best, held_out, start  # they may be large
+        del best, outcomes, held_out, start  # they may be large
         self._keep(*deque(solutions, maxlen=1)[0])
         return coding
 

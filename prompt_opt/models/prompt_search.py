@@ -14,7 +14,7 @@ from prompt_opt.models.lam_paths import LamPaths
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.penalties import L2, as_penalty
 from prompt_opt.selection.criteria import NEARLY_PERFECT, Criterion, label_balance, term_weight_axis
-from prompt_opt.selection.held_out import Side, fold_losses
+from prompt_opt.selection.held_out import Side, fold_losses, with_units
 from prompt_opt.selection.search import Axis, Path, Search, Settings, Trial, search
 from prompt_opt.targets.instances import Instances
 
@@ -60,7 +60,7 @@ class Found(NamedTuple):
     search: Search[Outcome]
     criterion: Criterion  # under which it ended
     first: int  # the place in the path from which the last fit walks to its lam
-    growth: float  # of the rows, from a fold to the whole
+    outcomes: list[Outcome]  # of the winner's folds, on the scale of the last fit
 
 
 def search_prompt(
@@ -115,4 +115,4 @@ def search_prompt(
     first = found.best.place
     if found.best.outcomes[0].weights is None:  # there is no fold's solution to start from
         first = paths.start_of_walk(with_parameters(base, own), first)
-    return Found(found, criterion, first, paths.growth)
+    return Found(found, criterion, first, paths.like_last_fit(own, found.best, with_units(codings.first)))

@@ -1,7 +1,6 @@
 """The three ways to show X to PROMPT. Each gives a problem, and a way back from its weights to a predictor."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -35,23 +34,6 @@ def linear(data: Partitions[Instances], **options: Any) -> Formulation:
     return problem, partial(LinearPredictor.from_weights, problem)
 
 
-@dataclass(frozen=True, eq=False)
-class KernelRepresentation:
-    """The way back from the weights of a problem on a kernel's features."""
-
-    problem: Problem
-    kernel_map: KernelMap
-    projection: np.ndarray
-
-    def features(self, X: Matrix) -> np.ndarray:
-        """The problem's features for new rows."""
-        return self.kernel_map.apply(X, self.projection)
-
-    def __call__(self, w: np.ndarray) -> KernelPredictor:
-        inner = LinearPredictor.from_weights(self.problem, w)
-        return KernelPredictor(self.kernel_map, self.projection @ inner.coef.T, inner.intercept)
-
-
 def kernelised(rows: Instances, kernel_map: KernelMap, max_landmarks: int, seed: int, **options: Any) -> Formulation:
     """Every output is linear in the kernel's features."""
     if not (as_penalty(options.get("penalty", "l2")).rotation_invariant or options.get("penalty_ratio") == 0):
@@ -62,7 +44,12 @@ def kernelised(rows: Instances, kernel_map: KernelMap, max_landmarks: int, seed:
     features, projection = kernel_map.fit_transform(rows.X, max_landmarks, seed, rows.weights)
     problem = Problem.from_data(features, rows.grades, sample_weight=rows.weights, **options)
     problem.design.derived = True
-    return problem, KernelRepresentation(problem, kernel_map, projection)
+
+    def predictor(w: np.ndarray) -> KernelPredictor:
+        inner = LinearPredictor.from_weights(problem, w)
+        return KernelPredictor(kernel_map, projection @ inner.coef.T, inner.intercept)
+
+    return problem, predictor
 
 
 def _training_blocks(features: BlockTransformer, X: Matrix, Y: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from prompt_opt.common.cells import numbers
 from prompt_opt.common.checks import settings_of
 from prompt_opt.common.estimator import atomic_fit, keep_if_interrupted, readable_by
 from prompt_opt.common.frames import as_pandas
@@ -35,8 +36,8 @@ from prompt_opt.selection.learners import fit_learner
 from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.targets import Grades, GradesLike, label_scores
 from prompt_opt.targets.columns import LabelStyle
-from prompt_opt.targets.instances import outline
-from prompt_opt.targets.learners import label_probabilities
+from prompt_opt.targets.instances import Instances, outline
+from prompt_opt.targets.learners import Answers, label_answers, label_probabilities
 from prompt_opt.targets.weights import as_sample_weight
 
 
@@ -239,14 +240,42 @@ class TableRanker(LabelRanker):
         return learner
 
     def set_threshold(
-        self, threshold: Threshold, X: MatrixLike | None = None, y: "GradesLike | str | None" = None
+        self,
+        threshold: Threshold,
+        X: MatrixLike | None = None,
+        y: "GradesLike | str | None" = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
-        """Take another threshold, with no refit. Given new labelled rows, calibrate it on those."""
+        """Take another threshold, with no refit. Given labelled rows that the fit has not seen, calibrate it on those.
+
+        The model's columns of weights and groups count, where X has them.
+        """
         check_is_fitted(self)
-        rows = () if X is None else (self._features(X), self.grades_of(X, cast(GradesLike, y)))
-        _calibrated(self.learner_).set_threshold(threshold, *rows)
+        learner = _calibrated(self.learner_)
+        if X is None:
+            learner.set_threshold(threshold)
+        else:
+            rows = self._labelled_rows(X, y, sample_weight, groups=groups)
+            options = {"sample_weight": rows.weights, "groups": rows.groups, "offset": rows.offset}
+            learner.set_threshold(threshold, rows.X, rows.grades, **options)
         self.threshold = threshold
         return self
+
+    def _labelled_rows(
+        self, X: MatrixLike, y: Any, sample_weight: Any = None, mask: Any = None, groups: Any = None
+    ) -> Instances:
+        """Rows as the learner takes them, under the weights and groups of their own columns unless those are given."""
+        table: Any = as_pandas(X)
+        columns = getattr(table, "columns", ())
+        if sample_weight is None and self.weights in columns:
+            sample_weight = numbers(table[self.weights])
+        if groups is None and self.groups in columns:
+            groups = table[self.groups]
+        features = self._features(X)
+        rows = Instances.of(table, self.grades_of(X, y), sample_weight, mask, groups)
+        return replace(rows, X=features, offset=name_offset(self, features))
 
     def set_params(self, **settings: Any) -> Self:
         if "threshold" in settings and isinstance(vars(self).get("learner_"), Calibrated):
@@ -305,6 +334,10 @@ class TableRanker(LabelRanker):
     def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         features = self._features(X)
         return label_scores(self.learner_, features, name_offset(self, features))
+
+    def _answers(self, X: MatrixLike, offset: np.ndarray | None) -> Answers:
+        features = self._features(X)
+        return label_answers(self.learner_, features, name_offset(self, features))
 
     def _has_probabilities(self) -> bool:
         return hasattr(vars(self).get("learner_", self.learner or default_learner()), "predict_proba")

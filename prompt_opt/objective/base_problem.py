@@ -28,6 +28,12 @@ from prompt_opt.objective.shared_design import InPlaceDesign
 LARGEST_STORED = 2.5e9  # bytes, past which `auto` first tries the solver that stores no multiplier
 
 
+def _read_only(values: np.ndarray) -> np.ndarray:
+    """For a copy that is made on demand, an edit of which would change nothing."""
+    values.flags.writeable = False
+    return values
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class BaseProblem:
     """`Problem` without its constructors and its form in cvxpy, both of which are built on this."""
@@ -89,13 +95,13 @@ class BaseProblem:
 
     @property
     def costs(self) -> np.ndarray:
-        """C of Eq. 3, without lam."""
-        return self.pairs.as_given(self.pairs.costs())
+        """C of Eq. 3, without lam. For other costs, make a new problem with `from_rows`."""
+        return _read_only(self.pairs.as_given(self.pairs.costs()))
 
     @property
     def shift(self) -> np.ndarray:
         """b, with an entry for each row of A. It is 0 unless there are offsets, or rows with their own margins."""
-        return self.pairs.as_given(self.pairs.margins_at_zero())
+        return _read_only(self.pairs.as_given(self.pairs.margins_at_zero()))
 
     def loss_at_zero(self) -> float:
         """lam · Σ C·ℓ(b), the loss at w = 0."""
@@ -107,7 +113,7 @@ class BaseProblem:
 
     def rows(self) -> Rows:
         """(instance, higher, lower, cost) for each row of A."""
-        return Rows(*map(self.pairs.as_given, self.pairs.rows()))
+        return Rows(*(_read_only(self.pairs.as_given(column)) for column in self.pairs.rows()))
 
     def difference_matrix(self) -> sparse.csr_matrix:
         """The matrix B, two non-zeros a row, for which Aw = B · outputs(w).ravel(order="F")."""
@@ -149,6 +155,17 @@ class BaseProblem:
     def product(self, v: ArrayLike) -> np.ndarray:
         """Av, without forming A. Unlike `margins` it is linear, since it leaves b out."""
         return self.pairs.as_given(self.pairs.differences(self.outputs(v)))
+
+    def gradient(self, w: ArrayLike) -> np.ndarray:
+        """The gradient of a smooth objective at w, stacked as w is: ∇Ω(w) + lam · Aᵀ(C·ℓ′(Aw + b))."""
+        check_differentiable(self.loss, self.penalty, self.penalty_ratio)
+        weights = self.design.arrange(self.check_weights(w))
+        of_loss = self.design.adjoint(self.output_gradient(self.design.outputs(weights)))
+        return self.design.stack(self.regulariser.gradient(weights) + of_loss)
+
+    def output_gradient(self, outputs: np.ndarray) -> np.ndarray:
+        """The derivative of lam · Σ C·ℓ in each of the n × (q + 1) outputs."""
+        return -self.loss.differentiate(self.pairs, outputs, self.lam, np.empty(self.n_constraints))
 
     def hessian(self, w: ArrayLike) -> Hessian:
         """The Hessian of a smooth objective at w, as a scipy `LinearOperator` on stacked weights.

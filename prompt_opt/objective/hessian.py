@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from prompt_opt.common.compiling import compiled
 from prompt_opt.common.matrices import dense, is_sparse, squared_row_norms
 from prompt_opt.common.products import gram, transposed_product
-from prompt_opt.common.types import Matrix
+from prompt_opt.common.types import ArrayLike, Matrix
 from prompt_opt.common.workers import interruptible
 from prompt_opt.objective.curvature import CurvatureByWeight
 from prompt_opt.objective.design import Design
@@ -93,7 +93,7 @@ def cholesky(lower: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 class Hessian(LinearOperator):
-    """It multiplies stacked weights. `times` and `solve` take weights as the design arranges them.
+    """`@` and `solve` take stacked weights. `times` and `solve_arranged` take them as the design arranges them.
 
     `rows` are the active pairs, and `curvatures` has lam·ℓ″ for each.
     """
@@ -104,7 +104,6 @@ class Hessian(LinearOperator):
         self.regulariser = regulariser
         self.design = regulariser.design
         self.rows = rows._replace(cost=rows.cost * curvatures)
-        self.is_solved = True  # whether the last `solve` reached its tolerance
 
     @cached_property
     def _on_active_instances(self) -> tuple[np.ndarray | slice, Rows]:
@@ -208,8 +207,32 @@ class Hessian(LinearOperator):
         assembly = (8 + 0.05 * len(design.widths)) * count**2
         return gram_work + assembly + 0.012 * count**3
 
-    def solve(self, gradient: np.ndarray, tol: float) -> np.ndarray:
-        """H⁻¹ gradient, to a relative `tol`: by a factor in the pairs or in the weights, or by conjugate gradients."""
+    def solve(self, v: ArrayLike, tol: float = 1e-8) -> np.ndarray:
+        """The stacked x with ‖Hx − v‖ ≤ tol·‖v‖. It raises if rounding or the limit on steps does not allow that."""
+        v = np.asarray(v, dtype=np.float64)
+        if v.shape != self.shape[:1] or not np.isfinite(v).all():
+            raise ValueError(f"v must be a finite vector of length {self.shape[0]}, got shape {v.shape}.")
+        return self.design.stack(self.solve_checked(self.design.arrange(v), tol))
+
+    def solve_checked(self, gradient: np.ndarray, tol: float) -> np.ndarray:
+        """`solve_arranged`, repeated on its residual until a product with H shows that the answer is right."""
+        found = np.zeros_like(gradient)
+        residual = gradient
+        allowed = tol * np.linalg.norm(gradient)
+        for _ in range(4):
+            if np.linalg.norm(residual) <= allowed:
+                break
+            found += self.solve_arranged(residual, min(0.1, 0.5 * allowed / np.linalg.norm(residual)))
+            residual = gradient - self.times(found)
+        if not np.linalg.norm(residual) <= allowed:
+            raise ValueError(
+                f"The linear solve with the Hessian did not reach a relative residual of {tol:g}. Scale the "
+                "features, or lower lam."
+            )
+        return found
+
+    def solve_arranged(self, gradient: np.ndarray, tol: float) -> np.ndarray:
+        """H⁻¹ gradient, aiming at `tol`: by a factor in the pairs or in the weights, or by conjugate gradients."""
         design = self.design
         iterative_work = -10 * np.log10(tol) * (4e4 + 0.3 * design.work + 3 * len(self.rows.cost))
         direct_work = factorising_work(design, len(self.rows.cost))
@@ -226,7 +249,6 @@ class Hessian(LinearOperator):
         )
         if unfinished and self.shape[0] <= LARGEST_FACTORISED:
             return self.solve_exactly(gradient)
-        self.is_solved = not unfinished
         return step.reshape(gradient.shape)
 
     def solve_exactly(self, gradient: np.ndarray) -> np.ndarray:

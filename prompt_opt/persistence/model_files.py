@@ -26,7 +26,7 @@ from prompt_opt.persistence.foreign import VersionError, probe_rows
 from prompt_opt.persistence.migrations import update_from_layout
 from prompt_opt.persistence.nodes import KEPT, Node, decode, encode, layout_of
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 

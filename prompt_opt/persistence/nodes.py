@@ -35,33 +35,26 @@ from prompt_opt.selection.calibration import Calibration
 from prompt_opt.selection.thresholds import Thresholds
 from prompt_opt.solvers.solution import Check
 from prompt_opt.targets.columns import LabelStyle
+from prompt_opt.targets.digest import Digest
 
 Node = dict[str, Any]
 
-_FITTED = ("predictor_", "w_", "takes_offset_", "classes_", "label_names_", "history_", *CERTIFICATE)
+_LEARNER = ("classes_", "label_names_", "digest_")
+_FITTED = (*_LEARNER, "predictor_", "w_", "takes_offset_", "history_", *CERTIFICATE)
 # The only classes that a file can name, each with the fitted attributes that are kept.
 KEPT: dict[Any, tuple[str, ...]] = {
     PROMPT: _FITTED,
     PROMPTCV: (*_FITTED, "lam_", "lams_", "candidates_", "cv_losses_", "best_params_", "calibration_", "metric_"),
-    AutoPROMPT: (
-        "predictor_",
-        "scaler_",
-        "classes_",
-        "label_names_",
-        "members_",
-        "cv_loss_",
-        "calibration_",
-        "metric_",
-    ),
-    Blend: ("estimators_", "weights_", "threshold_", "ranges_", "classes_", "label_names_", "calibration_"),
-    ConvexPROMPT: ("coef_", "intercept_", "w_", "objective_", "status_", "classes_", "label_names_"),
+    AutoPROMPT: (*_LEARNER, "predictor_", "scaler_", "members_", "cv_loss_", "calibration_", "metric_"),
+    Blend: (*_LEARNER, "estimators_", "weights_", "threshold_", "ranges_", "calibration_"),
+    ConvexPROMPT: (*_LEARNER, "coef_", "intercept_", "w_", "objective_", "status_"),
     TableRanker: ("encoder_", "learner_", "classes_", "label_names_", "featureless_", "written_", "names_"),
     TableEncoder: ("columns_", "identifiers_", "scaler_"),
     Standardiser: ("fill_", "centre_", "scale_", "limits_"),
     LIFTFeatures: ("learned_",),
     InformationGainFeatures: ("learned_",),
     MetaLevelFeatures: ("learned_",),
-    LIFT: ("estimators_", "classes_", "label_names_"),
+    LIFT: (*_LEARNER, "estimators_"),
     BinaryLIFT: ("features_", "learned_", "estimator_", "sparse_", "classes_"),
     LinearSVM: ("coef_", "intercept_", "classes_"),
 }
@@ -71,6 +64,7 @@ _RECORDS = {
     for kind in (
         Constant,
         Calibration,
+        Digest,
         Thresholds,
         Calendar,
         Pooled,

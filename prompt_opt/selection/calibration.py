@@ -8,6 +8,8 @@ from scipy.optimize import minimize
 
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.thresholds import Threshold, Thresholds
+from prompt_opt.targets.grades import Grades
+from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_counts, as_sample_weight
 
 
@@ -56,12 +58,12 @@ def calibrate(
     weights: np.ndarray | None = None,
     by_row: bool = True,
     examples: np.ndarray | None = None,
-    growth: float = 1.0,
+    units: np.ndarray | None = None,
 ) -> Calibration:
     """One logistic fit over all known cells, to Platt's targets, which keep it finite where no error was made.
 
     Unless `by_row`, a label's probability depends on its own score alone. The default cut is for the `criterion`, and
-    `examples` is as in `Thresholds.of`. The last model learns from `growth` times the rows behind these scores.
+    `examples` and `units` are for `Thresholds.of`.
     """
     counts = as_counts(as_sample_weight(weights, len(scores)))
     summaries = row_summaries(scores) * [1, by_row, by_row, by_row]
@@ -99,7 +101,5 @@ def calibrate(
     log_odds = found.log_odds(scores)
     is_own = criterion is None or criterion.metric == "pro_loss" or not known.any()
     default = None if is_own else cast(Criterion, criterion).cut(grades, log_odds, counts)
-    # At one lam, more rows give larger weights. So a promise must also hold for scores that are spread more widely.
-    means = np.average(scores, axis=0, weights=counts)
-    versions = [log_odds, found.log_odds(means + np.sqrt(growth) * (scores - means))]
-    return replace(found, thresholds=Thresholds.of(grades, versions, counts, default, examples))
+    rows = Instances(log_odds, Grades(grades), counts, units)
+    return replace(found, thresholds=Thresholds.of(rows, default, examples))

@@ -6,6 +6,7 @@ held-out loss, and keeps the scores of only as many rows as the calibration need
 
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from numbers import Integral
@@ -51,7 +52,8 @@ def held_out(criterion: Criterion, cells: int, predict: Callable[[Instances], np
         sums += criterion.sums(block.grades.values, scores, block.weights)
         kept.append(scores[-span.start % every :: every].copy())
     few = taken[::every]
-    return HeldOut(sums, Instances(np.vstack(kept), rows.grades[few], rows.weights[few]))
+    units = None if rows.groups is None else rows.groups[few]
+    return HeldOut(sums, Instances(np.vstack(kept), rows.grades[few], rows.weights[few], units))
 
 
 def fold_losses(by_fold: list[Partitions[HeldOut]]) -> list[float]:
@@ -69,7 +71,9 @@ def _calibrate(criterion: Criterion, options: dict[str, Any], found: list[HeldOu
     samples = [each.sample for each in found]
     grades = np.vstack([sample.grades.values for sample in samples])
     scores = np.vstack([sample.X for sample in samples])
-    return calibrate(grades, scores, criterion, np.concatenate([sample.weights for sample in samples]), **options)
+    weights = np.concatenate([sample.weights for sample in samples])
+    units = None if samples[0].groups is None else np.concatenate([sample.groups for sample in samples])
+    return calibrate(grades, scores, criterion, weights, units=units, **options)
 
 
 def _fold_keys(seed: int, n_rows: int, rows: Instances, number: int) -> np.ndarray:
@@ -80,8 +84,21 @@ def _fold_keys(seed: int, n_rows: int, rows: Instances, number: int) -> np.ndarr
     n = len(rows.grades)
     alike = rows.groups if rows.groups is not None or not n else copy_digests(rows.X, np.arange(n), n_rows)
     if alike is None:
-        return np.random.default_rng([seed, number]).permutation(n) + number
+        return np.random.default_rng([seed, number]).permutation(n) + (number << 40) + number
     return pd.util.hash_array(alike.astype(str).astype(object), hash_key=f"{seed:016d}") >> np.uint64(8)
+
+
+def _with_groups(rows: Instances, groups: np.ndarray) -> Instances:
+    return replace(rows, groups=groups)
+
+
+def with_units(data: Partitions[Instances]) -> Partitions[Instances]:
+    """The data with its units as its groups, so that held-out rows can be counted by them, each once."""
+    if data.is_local:
+        units = np.full(len(data.only), -1)
+        units[data.only.weights > 0] = data.only.units(2)
+        return data.map(_with_groups, [units])
+    return data.map(_with_groups, data.map(partial(_fold_keys, 0, data.total(len)), range(len(data.parts))).parts)
 
 
 def _is_in_fold(fold: int, count: int, keys: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ docs/thresholds.md states the promises.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TypeAlias, cast
 
@@ -14,6 +14,8 @@ import numpy as np
 from scipy.special import betaincinv, expit, logit
 
 from prompt_opt.selection.cuts import MEASURES, best_cut
+from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.weights import as_groups
 
 Threshold: TypeAlias = float | str | None
 Cut: TypeAlias = float | np.ndarray | None  # in log-odds, or one for each label. None leaves the scores' own threshold
@@ -46,17 +48,19 @@ def _above(log_odds: np.ndarray, worth: np.ndarray) -> np.ndarray:
     return np.bincount(passed, worth, len(GRID) + 1)[::-1].cumsum()[::-1][1:]
 
 
-def _as_independent(weights: np.ndarray) -> np.ndarray:
-    """The weights, scaled so that their sum is Kish's effective number of rows."""
-    return weights * (weights.sum() / max(weights @ weights, 1e-300))
+def _as_independent(weights: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The rows' weights, scaled so that their sum is Kish's effective number of units."""
+    totals = np.bincount(units, weights)
+    return weights * (totals.sum() / max(totals @ totals, 1e-300))
 
 
-def _recalls(grades: np.ndarray, log_odds: np.ndarray, weights: np.ndarray, is_reachable: np.ndarray) -> np.ndarray:
-    """The recall that each cut promises: Σ of the n rows' recalls / (n + 1), by conformal risk control."""
-    counts = (grades > 0).sum(axis=1)
-    weights = _as_independent(weights * (counts > 0))
-    rows, labels = np.nonzero((grades > 0) & is_reachable)
-    return _above(log_odds[rows, labels], weights[rows] / counts[rows]) / (weights.sum() + 1)
+def _recalls(rows: Instances, log_odds: np.ndarray, is_reachable: np.ndarray) -> np.ndarray:
+    """The recall that each cut promises: Σ of the n units' recalls / (n + 1), by conformal risk control."""
+    relevant = rows.grades.values > 0
+    counts = relevant.sum(axis=1)
+    weights = _as_independent(rows.weights * (counts > 0), as_groups(rows.groups))
+    row, label = np.nonzero(relevant & is_reachable)
+    return _above(log_odds[row, label], weights[row] / counts[row]) / (weights.sum() + 1)
 
 
 def _lower_bound(share: np.ndarray, count: np.ndarray, risk: float) -> np.ndarray:
@@ -64,26 +68,27 @@ def _lower_bound(share: np.ndarray, count: np.ndarray, risk: float) -> np.ndarra
     return betaincinv(np.maximum(share * count, 1e-9), np.maximum(1 - share, 0) * count + 1, risk)
 
 
-def _precisions(grades: np.ndarray, log_odds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _precisions(rows: Instances, log_odds: np.ndarray) -> np.ndarray:
     """Three rows: each cut's lower bound on the precision, its precision by the model's own word, and its tags.
 
-    A row's tags are not independent, so their count is lowered to that of
-    independent tags whose precision would vary as much.
+    A unit's tags are not independent, so their count is lowered to that of independent tags whose precision would vary
+    as much.
     """
-    rows, labels = np.nonzero((grades >= 0) & (log_odds > LOWEST_PRECISION_CUT))
-    order = np.lexsort((-log_odds[rows, labels], rows))
-    rows, labels = rows[order], labels[order]
-    values = log_odds[rows, labels]
-    is_hit = grades[rows, labels] > 0
-    w = _as_independent(weights)[rows]
-    # A row has predicted p tags, with h hits, once this cell is in. Sums over the rows follow from such increments.
-    first = np.searchsorted(rows, rows)
-    p = np.arange(len(rows)) - first + 1
-    h = is_hit.cumsum() - (is_hit.cumsum() - is_hit)[first]
-    predicted, hits, expected = (_above(values, w * each) for each in (1, is_hit, expit(values)))
-    pp, hh, hp = (
-        _above(values, w**2 * each) for each in (2 * p - 1, is_hit * (2 * h - 1), h * p - (h - is_hit) * (p - 1))
-    )
+    grades = rows.grades.values
+    units = as_groups(rows.groups)
+    row, label = np.nonzero((grades >= 0) & (log_odds > LOWEST_PRECISION_CUT))
+    order = np.lexsort((-log_odds[row, label], units[row]))
+    row, label = row[order], label[order]
+    values = log_odds[row, label]
+    dp = _as_independent(rows.weights, units)[row]
+    dh = dp * (grades[row, label] > 0)
+    # Once this cell is in, its unit has predicted p tags with h hits. Sums over the units follow from the increments.
+    first = np.searchsorted(units[row], units[row])
+    p, h = (each.cumsum() - (each.cumsum() - each)[first] for each in (dp, dh))
+    predicted, hits, expected = (_above(values, each) for each in (dp, dh, dp * expit(values)))
+    pp = _above(values, p**2 - (p - dp) ** 2)
+    hh = _above(values, h**2 - (h - dh) ** 2)
+    hp = _above(values, h * p - (h - dh) * (p - dp))
     total = np.maximum(predicted, 1e-9)
     share = np.minimum(hits / total, 1)
     variance = (hh - 2 * share * hp + share**2 * pp) / total**2
@@ -129,30 +134,23 @@ class Thresholds:
     named: Mapping[str, Cut]
     recalls: np.ndarray | None = None  # a model file before format 4 has none
     precisions: np.ndarray | None = None
-    n_rows: int = 0
+    n_units: int = 0
 
     @classmethod
-    def of(
-        cls,
-        grades: np.ndarray,
-        versions: Sequence[np.ndarray],
-        weights: np.ndarray,
-        default: Cut,
-        examples: np.ndarray | None,
-    ) -> "Thresholds":
-        """From held-out rows. A promise must hold for all the `versions` of their log-odds, of which the first is real.
+    def of(cls, rows: Instances, default: Cut = None, examples: np.ndarray | None = None) -> "Thresholds":
+        """From held-out rows, whose X has their log-odds and whose groups are their units.
 
         `examples` counts each label's rows in the whole training data. A tag with one example stands for the tags that
         new rows will bring, which no cut can reach. If some label has none, the labels were listed in advance.
         """
-        log_odds = versions[0]
+        if rows.groups is None:
+            rows = replace(rows, groups=np.arange(len(rows)))
+        log_odds, grades, weights = rows.X, rows.grades.values, rows.weights
         named = {"default": default, "pro_loss": None, "macro_f1": _macro_cuts(grades, log_odds, weights)}
         named |= {measure: best_cut(grades, log_odds, measure, weights=weights) for measure in ("f1", "hamming")}
         is_reachable = examples > 1 if examples is not None and examples.all() else np.ones(grades.shape[1], bool)
-        recalls = np.min([_recalls(grades, each, weights, is_reachable) for each in versions], axis=0)
-        precisions = np.array([_precisions(grades, each, weights) for each in versions])
-        precisions[0, 0] = precisions[:, 0].min(axis=0)
-        return cls(named, recalls, precisions[0], int(np.count_nonzero(weights)))
+        n_units = len(np.unique(as_groups(rows.groups)[weights > 0]))
+        return cls(named, _recalls(rows, log_odds, is_reachable), _precisions(rows, log_odds), n_units)
 
     def _place_for(self, kind: str, level: float) -> int | None:
         """The place in the grid of the best cut that keeps this promise, if any does.
@@ -169,7 +167,7 @@ class Thresholds:
         return lowest if lowest <= start else None
 
     def cut(self, threshold: Threshold) -> Cut:
-        """The cut for this threshold. A promise that the held-out rows cannot bear is refused."""
+        """The cut for this threshold. If there are too few rows to guarantee a promise's level, it raises."""
         kind, level = ("default", np.nan) if threshold is None else parsed(threshold)
         if kind in self.named:
             return self.named[kind]
@@ -185,6 +183,6 @@ class Thresholds:
         most = next((each for each in lower if self._place_for(kind, each) is not None), 0)
         allowed = f"at most '{kind}:{most:g}'" if most else f"no promise of {kind}"
         raise ValueError(
-            f"The {self.n_rows} held-out rows cannot promise a {kind} of {level:g}. They allow {allowed}. For more, "
-            "give more rows or better features."
+            f"The {self.n_units} held-out rows cannot promise a {kind} of {level:g}, where a group or copies of a row "
+            f"count as one. They allow {allowed}. For more, give more rows or better features."
         )

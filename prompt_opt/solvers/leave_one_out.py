@@ -1,7 +1,7 @@
-"""Each training row's outputs had it been left out, by one Newton step from the solution. docs/maths.md derives it.
+"""Each training row's outputs had its unit been left out, by one Newton step. docs/maths.md derives it.
 
-Row i has the gradient gᵢ and the Hessian Bᵢ in its own outputs. Without the row, the step moves those outputs by
-Sᵢ gᵢ, where Sᵢ is the inverse of the other rows' Hessian, as seen from the row's features.
+A unit has the gradient g and the Hessian B in its rows' outputs. With T the inverse of the whole Hessian as those rows
+see it, the step without the unit moves their outputs by T (I − BT)⁻¹ g, by Woodbury's identity.
 """
 
 import numpy as np
@@ -9,83 +9,57 @@ from scipy import linalg, sparse
 
 from prompt_opt.common.matrices import dense
 from prompt_opt.common.row_blocks import row_spans
-from prompt_opt.objective.implied import to_output_duals
-from prompt_opt.objective.pairs import Rows
+from prompt_opt.objective.hessian import LARGEST_FACTORISED
 from prompt_opt.solvers.sensitivity import Optimum
 
-LARGEST_EXACT = 1000  # weights
-MOST_ROTATED = 100  # outputs. Among more, each is so loosely tied to any other that they are taken one by one
+MOST_WORK = 2e11  # multiply-adds, which take some seconds
+LARGEST_UNIT = 0.02  # of the rows. One step cannot follow the change that more makes
 
 
-def _by_kind(rows: Rows, n: int, width: int) -> sparse.csr_matrix:
-    """Each instance's curvatures, in the column higher · width + lower."""
-    return sparse.csr_matrix((rows.cost, (rows.instance, rows.higher * width + rows.lower)), (n, width * width))
+def is_affordable(n_features: int, width: int, units: np.ndarray) -> bool:
+    """Whether the exact Hessian can be inverted, and each unit's own system solved. `width` counts outputs."""
+    sizes = np.unique(units, return_counts=True)[1].astype(float)
+    n_weights = n_features * width
+    work = len(units) * n_weights**2 + 10 * np.sum((sizes * width) ** 3)
+    are_small = sizes.max() <= max(3, LARGEST_UNIT * len(units))
+    return bool(n_weights <= LARGEST_FACTORISED and work <= MOST_WORK and are_small)
 
 
-def _laplacians(ties: np.ndarray) -> np.ndarray:
-    """From the curvatures between outputs, in the last two axes, to the Hessians in the outputs."""
-    ties = ties + np.swapaxes(ties, -1, -2)
-    return ties.sum(axis=-1)[..., None] * np.eye(ties.shape[-1]) - ties
-
-
-def _exact_changes(optimum: Optimum) -> np.ndarray:
-    """With Tᵢ the inverse of the whole Hessian as seen from row i, Woodbury's identity gives Sᵢ = Tᵢ (I − BᵢTᵢ)⁻¹."""
-    X = optimum.problem.design.common
+def _output_hessians(optimum: Optimum) -> sparse.csr_matrix:
+    """Each row's Hessian in its own outputs, flattened. It is the Laplacian of the row's active pairs."""
+    instance, higher, lower, curvature = optimum.hessian.rows
     n, width = optimum.outputs.shape
+    cells = np.concatenate([a * width + b for a in (higher, lower) for b in (higher, lower)])
+    values = np.concatenate([curvature, -curvature, -curvature, curvature])
+    return sparse.csr_matrix((values, (np.tile(instance, 4), cells)), (n, width * width))
+
+
+def left_out_outputs(optimum: Optimum, units: np.ndarray) -> np.ndarray:
+    """n × (q + 1), without any offset. All labels must share their features."""
+    X = optimum.problem.design.common
+    width = optimum.outputs.shape[1]
     d = X.shape[1]
     lower = np.tril(linalg.lapack.dpotri(optimum.hessian.factor[0], lower=True)[0])
     inverse = lower + np.tril(lower, -1).T
-    by_kind = _by_kind(optimum.hessian.rows, n, width)
-    changes = np.empty((n, width))
-    for span in row_spans(n, width * max(width, d)):
-        rows = dense(X[span])
-        T = np.empty((len(rows), width, width))
-        for k in range(width):
-            along = (rows @ inverse[k * d : (k + 1) * d, k * d :]).reshape(len(rows), width - k, d)
-            T[:, k, k:] = T[:, k:, k] = (along @ rows[:, :, None])[:, :, 0]
-        B = _laplacians(by_kind[span].toarray().reshape(-1, width, width))
-        changes[span] = (T @ np.linalg.solve(np.eye(width) - B @ T, optimum.output_gradient[span, :, None]))[:, :, 0]
-    return changes
-
-
-def _variances(basis: np.ndarray, eigenvalues: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-    """The diagonal of each Sᵢ, if the outputs are independent. XXᵀ = basis · diag(eigenvalues) · basisᵀ.
-
-    Along each axis of the features, an output's Hessian is 1 + eigenvalue · (a mean of the rows' curvatures). That is
-    exact if all rows have one curvature. The second round counts a row less if it is stiff, as it then yields less.
-    """
-    shares = np.square(basis)  # of each row in each axis; a column sums to 1
-    counts = np.ones_like(curvatures)
-    for _ in range(2):
-        means = (shares.T @ (counts * curvatures)) / (shares.T @ counts)
-        inverse = eigenvalues[:, None] / (1 + eigenvalues[:, None] * means)
-        leverages = shares @ (means * inverse)
-        variances = (shares @ inverse) / np.maximum(1 - leverages, 1e-12)
-        counts = 1 / (1 + curvatures * variances)
-    return variances
-
-
-def _approximate_changes(optimum: Optimum) -> np.ndarray:
-    """The outputs are rotated so that the penalty and the rows' mean Hessian are both diagonal."""
-    problem = optimum.problem
-    spectrum = problem.design.spectrum
-    n, width = optimum.outputs.shape
-    if width > MOST_ROTATED and problem.regulariser.is_ridge:
-        duals, curvatures = optimum.outputs.copy(), np.empty((n, width))
-        to_output_duals(problem.loss, problem.pairs, duals, 1.0, 1.0, False, curvatures)
-        return -problem.lam * duals * _variances(spectrum.basis, spectrum.eigenvalues, problem.lam * curvatures)
-    by_kind = _by_kind(optimum.hessian.rows, n, width)
-    mean = _laplacians(np.asarray(by_kind.mean(axis=0)).reshape(width, width))
-    axes = linalg.eigh(mean, problem.regulariser.label_matrix)[1]
-    curvatures = np.zeros((n, width))
-    by_higher = by_kind.tocsc()
-    for higher in range(width):
-        curvatures += by_higher[:, higher * width : (higher + 1) * width] @ (axes[higher] - axes) ** 2
-    variances = _variances(spectrum.basis, spectrum.eigenvalues, curvatures)
-    return (variances * (optimum.output_gradient @ axes)) @ axes.T
-
-
-def left_out_outputs(optimum: Optimum) -> np.ndarray:
-    """n × (q + 1), without any offset. All labels must share their features."""
-    is_small = optimum.problem.n_weights <= LARGEST_EXACT
-    return optimum.outputs + (_exact_changes if is_small else _approximate_changes)(optimum)
+    hessians = _output_hessians(optimum)
+    outputs = optimum.outputs.copy()
+    _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    for size in np.unique(sizes).tolist():  # units of one size are solved together
+        rows = np.flatnonzero(sizes[unit] == size)
+        members = rows[np.argsort(unit[rows], kind="stable")].reshape(-1, size)
+        for span in row_spans(len(members), size * width * max(size * width, d)):
+            some = members[span].ravel()
+            count = len(some) // size
+            features = dense(X[some]).reshape(count, size, d)
+            T = np.empty((count, size, width, size, width))
+            for k in range(width):
+                along = features.reshape(-1, d) @ inverse[k * d : (k + 1) * d, k * d :]
+                block = (along.reshape(count, -1, d) @ features.mT).reshape(count, size, width - k, size)
+                T[:, :, k, :, k:] = block.transpose(0, 1, 3, 2)
+                T[:, :, k:, :, k] = block.transpose(0, 3, 2, 1)
+            B = hessians[some].toarray().reshape(count, size, width, width)
+            BT = (B @ T.reshape(count, size, width, -1)).reshape(count, size * width, -1)
+            gradients = optimum.output_gradient[some].reshape(count, -1, 1)
+            changes = T.reshape(BT.shape) @ np.linalg.solve(np.eye(size * width) - BT, gradients)
+            outputs[some] += changes.reshape(-1, width)
+    return outputs

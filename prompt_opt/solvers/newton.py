@@ -70,7 +70,7 @@ class _SmoothPairs:
 
     def newton_step(self, gradient: np.ndarray) -> np.ndarray:
         """H⁻¹ gradient."""
-        return self.problem.hessian_at(self.margins).solve(gradient, 0.03)
+        return self.problem.hessian_at(self.margins).solve_arranged(gradient, 0.03)
 
     def slope(self, change: np.ndarray, length: float) -> float:
         """Of the loss along a change of the margins."""
@@ -107,7 +107,7 @@ class _HingePairs:
         is_active = (self.free > 0) & (self.free < 1)
         if problem.n_weights > LARGEST_FACTORISED:
             rows = problem.pairs.rows(np.flatnonzero(is_active))
-            return Hessian(problem.regulariser, rows, problem.lam * self.sigma).solve(gradient, 0.03)
+            return Hessian(problem.regulariser, rows, problem.lam * self.sigma).solve_arranged(gradient, 0.03)
         # Few pairs enter or leave from one step to the next, so only those are added or taken away.
         changed = np.flatnonzero(is_active != self.was_active)
         if len(changed) < np.count_nonzero(is_active) and self.normal.size:

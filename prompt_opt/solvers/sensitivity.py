@@ -4,16 +4,17 @@ The solution w has ∇P(w) = 0. So for any input θ of the problem, dw/dθ = −
 function L of the solution, one linear solve gives v = H⁻¹ ∇L, and then dL/dθ = −∂(v·∇P)/∂θ for every θ at once.
 """
 
-import warnings
 from functools import cached_property
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from prompt_opt.objective import Problem
 from prompt_opt.objective.grade_pairs import pairs_from_grades
 from prompt_opt.objective.hessian import Hessian, check_differentiable
+from prompt_opt.solvers.quasi_newton import line_search
 from prompt_opt.targets.grades import Grades
+
+MOST_NEWTON_STEPS = 200
 
 
 class Optimum:
@@ -28,8 +29,7 @@ class Optimum:
     @cached_property
     def output_gradient(self) -> np.ndarray:
         """The derivative of lam · Σ C·ℓ in each of the n × (q + 1) outputs."""
-        problem = self.problem
-        return -problem.loss.differentiate(problem.pairs, self.outputs, problem.lam, np.empty(problem.n_constraints))
+        return self.problem.output_gradient(self.outputs)
 
     @cached_property
     def gradient(self) -> np.ndarray:
@@ -40,20 +40,48 @@ class Optimum:
     def hessian(self) -> Hessian:
         return self.problem.hessian_at(self.problem.pairs.margins(self.outputs))
 
-    def refined(self) -> "Optimum":
-        """After Newton steps down to rounding. Each that is taken shortens the gradient, and so narrows the gap."""
-        best = self
-        small = 1e-11 * np.linalg.norm(self.weights)
-        for _ in range(8):
-            if (length := np.linalg.norm(best.gradient)) <= small:
+    def _newton_step(self, tol: float) -> "Optimum":
+        """With a line search, since a whole step overshoots where pairs become active on the way."""
+        problem = self.problem
+        direction = -self.hessian.solve_arranged(self.gradient, tol)
+        moved = problem.design.outputs(direction)
+
+        def slope_at(length: float) -> float:
+            of_penalty = np.vdot(problem.regulariser.gradient(self.weights + length * direction), direction)
+            return float(of_penalty + np.vdot(problem.output_gradient(self.outputs + length * moved), moved))
+
+        length = line_search(slope_at, float(np.vdot(self.gradient, direction)), (0.1, 0.1))
+        following = Optimum(problem, self.weights + length * direction)
+        if all(map(np.array_equal, following.hessian.rows, self.hessian.rows)):
+            following.hessian = self.hessian  # the squared hinge kept its active pairs, so the factor serves again
+        return following
+
+    def finished(self, precision: float) -> "Optimum":
+        """After Newton steps, until ‖∇P‖ ≤ precision · ‖w‖ or rounding allows no more.
+
+        P is 1-strongly convex, so w is then that near the optimum. A small gap is not enough for a derivative: under
+        the squared hinge the Hessian jumps with each pair that is on the wrong side of its margin.
+        """
+        point = best = self
+        small = precision * max(float(np.linalg.norm(self.weights)), 1e-300)
+        without_gain = 0
+        for _ in range(MOST_NEWTON_STEPS):
+            length = np.linalg.norm(point.gradient)
+            if length <= small or without_gain == 3:
                 break
-            step = best.hessian.solve(best.gradient, max(0.3 * small / length, 1e-8))
-            following = Optimum(self.problem, best.weights - step)
-            if not np.linalg.norm(following.gradient) < length:
-                break
-            if all(map(np.array_equal, following.hessian.rows, best.hessian.rows)):
-                following.hessian = best.hessian  # the squared hinge kept its active pairs, so the factor serves again
-            best = following
+            following = point._newton_step(float(np.clip(0.3 * small / length, 1e-4, 0.1)))
+            if np.linalg.norm(following.gradient) < 0.9 * np.linalg.norm(best.gradient):
+                best = following
+            elif len(following.hessian.rows.cost) == len(point.hessian.rows.cost):
+                without_gain += 1
+            point = following
+        # Rounding in the sum over the pairs sets a floor, which grows with lam and with the features.
+        floor = 1e-12 * np.linalg.norm(self.output_gradient) * np.sqrt(self.problem.design.mean_squared_norm)
+        if np.linalg.norm(best.gradient) > max(small, 1e-6 * np.linalg.norm(best.weights), floor):
+            raise ValueError(
+                "The solve could not be finished to the precision that a derivative needs. Scale the features, or "
+                "lower lam."
+            )
         return best
 
 
@@ -62,15 +90,8 @@ class Sensitivity:
 
     def __init__(self, optimum: Optimum, gradient: np.ndarray, tol: float) -> None:
         self.optimum = optimum
-        self.v = optimum.hessian.solve(gradient, tol)
+        self.v = optimum.hessian.solve_checked(gradient, tol)
         self.moved = optimum.problem.design.outputs(self.v)  # how the outputs move along v
-        if not optimum.hessian.is_solved:
-            warnings.warn(
-                "The linear solve behind these derivatives stopped short, so they are inexact. Scale the features, or "
-                "lower lam.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
 
     @cached_property
     def outputs(self) -> np.ndarray:

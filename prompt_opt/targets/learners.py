@@ -1,6 +1,7 @@
 """What any learner is given as Y, and how its answer is read as scores. Studies and searches all go by this."""
 
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -8,10 +9,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from prompt_opt.common import row_blocks
-from prompt_opt.common.matrices import is_sparse
+from prompt_opt.common.matrices import is_sparse, row_count
 from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import MatrixLike
-from prompt_opt.targets.grades import Grades, as_relevance, best_labels
+from prompt_opt.targets.grades import Grades, as_relevance
 
 Answer = Callable[[BaseEstimator, MatrixLike, np.ndarray | None], np.ndarray]
 
@@ -64,38 +65,51 @@ def label_scores(model: BaseEstimator, X: MatrixLike, offset: np.ndarray | None 
     return label_probabilities(model, X, offset) - 0.5
 
 
+class Answers(NamedTuple):
+    """All that a model says of some rows, from one pass over them."""
+
+    ranking: np.ndarray  # scores in the model's own order, which a cut for each label does not change
+    scores: np.ndarray
+    probabilities: np.ndarray | None
+
+
+def label_answers(model: BaseEstimator, X: MatrixLike, offset: np.ndarray | None = None) -> Answers:
+    if isinstance(model, Pipeline):
+        return label_answers(model[-1], model[:-1].transform(X) if len(model) > 1 else X, offset)
+    if hasattr(model, "_answers"):
+        return model._answers(X, offset)
+    scores = label_scores(model, X, offset)
+    return Answers(scores, scores, label_probabilities(model, X, offset) if hasattr(model, "predict_proba") else None)
+
+
+def in_blocks(X: MatrixLike, n_labels: int, offset: np.ndarray | None) -> Iterator[tuple[MatrixLike, Any]]:
+    """X with its offset, whole or, if the answers would be many, a block of rows at a time."""
+    n = row_count(X)
+    if n * n_labels <= 5 * row_blocks.BLOCK_CELLS:
+        return iter([(X, offset)])
+    X = X.tocsr() if is_sparse(X) else X
+    return (_some_rows(X, offset, span) for span in row_blocks.row_spans(n, n_labels))
+
+
+def _some_rows(X: Any, offset: np.ndarray | None, span: slice) -> tuple[MatrixLike, np.ndarray | None]:
+    features = X[span] if isinstance(X, list | tuple) else _safe_indexing(X, span)
+    return features, None if offset is None else offset[span]
+
+
 def scores_by_rows(
     model: BaseEstimator, X: MatrixLike, n_labels: int, offset: np.ndarray | None = None, read: Answer = label_scores
 ) -> LazyRows:
     """A model's n × q answers. If they are many, they are computed a block at a time, whenever that is asked for."""
-    n, *_ = getattr(X, "shape", None) or [len(X) if isinstance(X, Sized) else 0]
+    n = row_count(X)
     if n * n_labels <= 5 * row_blocks.BLOCK_CELLS:
         scores = read(model, X, offset)
         return LazyRows(scores.shape, scores.__getitem__)
     X = X.tocsr() if is_sparse(X) else X
 
     def rows(span: slice) -> np.ndarray:
-        features = X[span] if isinstance(X, list | tuple) else _safe_indexing(X, span)
-        return read(model, features, None if offset is None else offset[span])
+        return read(model, *_some_rows(X, offset, span))
 
     return LazyRows((n, rows(slice(0, 1)).shape[1]), rows)
-
-
-def top_labels(
-    model: BaseEstimator, X: MatrixLike, n_labels: int, k: int, offset: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Each row's k best labels, their scores, and their probabilities if the model has any."""
-    scores = scores_by_rows(model, X, n_labels, offset)
-    chances = None
-    if hasattr(model, "predict_proba"):
-        chances = scores_by_rows(model, X, n_labels, offset, label_probabilities)
-    found = []
-    for span in row_blocks.row_spans(*scores.shape):
-        best = best_labels(block := scores[span], k)
-        values = [block] if chances is None else [block, chances[span]]
-        found.append([best, *(np.take_along_axis(each, best, 1) for each in values)])
-    best, top_scores, *confidences = map(np.concatenate, zip(*found, strict=True))
-    return best, top_scores, confidences[0] if confidences else None
 
 
 def label_probabilities(model: BaseEstimator, X: MatrixLike, offset: np.ndarray | None = None) -> np.ndarray:

@@ -87,11 +87,3 @@ def matched_by_rows(
     if grades.label_names and (known or set(names) == set(numbered)):
         return aligned_by_rows(grades_by_rows(grades), names, scores, model_names)
     return grades_by_rows(grades), scores
-
-
-def matched(
-    model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """`matched_by_rows`, as arrays."""
-    grades, scores = matched_by_rows(model, X, Y, mask)
-    return np.asarray(grades), np.asarray(scores)

@@ -48,6 +48,7 @@ def as_array(values: Any) -> Any:
     return (values.double() if values.is_floating_point() else values).numpy()
 
 
+@torch.compiler.disable
 def _checked_grades(grades: Any, mask: Any, device: torch.device) -> torch.Tensor:
     """Grades in the same order on this device, with NaN for unknown. A plain tensor never leaves its device."""
     if isinstance(grades, torch.Tensor) and grades.ndim == 2 and mask is None and bool((grades >= 0).all()):
@@ -95,7 +96,7 @@ class PROLoss(torch.nn.Module):
         mask: torch.Tensor | ArrayLike | None = None,
     ) -> torch.Tensor:
         """The loss of n × (q + 1) outputs against n × q grades. `mask` is true where a label is unknown."""
-        grades = _checked_grades(grades, mask, outputs.device)
+        grades = torch.as_tensor(_checked_grades(grades, mask, outputs.device))
         n, q = grades.shape
         if outputs.shape != (n, q + 1):
             raise ValueError(

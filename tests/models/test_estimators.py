@@ -101,7 +101,7 @@ def test_features_are_fitted_inside_each_fold(data, monkeypatch):
     sizes, fit = [], LIFTFeatures.fit
     monkeypatch.setattr(LIFTFeatures, "fit", lambda self, X, y: sizes.append(len(X)) or fit(self, X, y))
     PROMPTCV([0.1, 1], features=LIFTFeatures(), cv=3).fit(*data)
-    assert sizes == [40, 40, 40, 60]
+    assert sizes == [40] * 6 + [60]  # the search, the winner's folds again for the probabilities, and the last fit
 
 
 @pytest.mark.parametrize("model", [PROMPT(), PROMPT(features=LIFTFeatures()), PROMPTCV([0.1, 1], cv=2), RankSVM()])

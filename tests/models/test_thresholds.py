@@ -10,10 +10,12 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import fbeta_score
+from sklearn.model_selection import RepeatedKFold
 
 from prompt_opt import PROMPT, PROMPTCV, AutoPROMPT, Blend, TableRanker, TunedByPROLoss, load_model, save_model
 from prompt_opt.metrics import Metric, f1, label_propensities, ndcg, propensity_scored_precision_at_k
 from prompt_opt.selection.thresholds import GRID, Thresholds
+from prompt_opt.targets.instances import Instances
 
 
 def rows(n, seed, offsets=(0, -1, -2, -3, -4, -5)):
@@ -31,9 +33,13 @@ X, Y, _ = rows(900, 0)
 X_NEW, Y_NEW, LOG_ODDS_NEW = rows(20_000, 1)
 
 
+def thresholds_of(grades, log_odds, examples=None):
+    return Thresholds.of(Instances.of(log_odds, grades), None, examples)
+
+
 def summary(n, seed):
     _, grades, log_odds = rows(n, seed)
-    return Thresholds.of(grades, [log_odds], np.ones(n), None, None)
+    return thresholds_of(grades, log_odds)
 
 
 @pytest.fixture
@@ -50,7 +56,7 @@ def test_the_cut_for_recall_is_that_of_conformal_risk_control():
 
 def test_with_one_label_the_bound_on_precision_is_clopper_and_pearsons():
     _, grades, log_odds = rows(200, 3, [0])
-    found = Thresholds.of(grades, [log_odds], np.ones(200), None, None).precisions[0, GRID == 0]
+    found = thresholds_of(grades, log_odds).precisions[0, GRID == 0]
     test = stats.binomtest(int(grades[log_odds > 0].sum()), int((log_odds > 0).sum()))
     assert found == pytest.approx(test.proportion_ci(0.8).low)
 
@@ -66,13 +72,13 @@ def test_both_promises_hold_over_many_samples():
 
 def test_copies_of_a_label_add_no_confidence():
     _, grades, log_odds = rows(200, 3, [0])
-    one, five = (Thresholds.of(np.tile(grades, k), [np.tile(log_odds, k)], np.ones(200), None, None) for k in (1, 5))
+    one, five = (thresholds_of(np.tile(grades, k), np.tile(log_odds, k)) for k in (1, 5))
     assert five.precisions[0] == pytest.approx(one.precisions[0], abs=1e-6)
 
 
 def test_tags_with_one_example_count_as_missed():
     grades = np.c_[np.arange(20) < 15, np.eye(20)[:, 15:]]
-    found = Thresholds.of(grades, [np.ones(grades.shape)], np.ones(20), None, grades.sum(axis=0))
+    found = thresholds_of(grades, np.ones(grades.shape), grades.sum(axis=0))
     with pytest.raises(ValueError, match="at most 'recall:0.71'"):  # 15/21
         found.cut("recall:0.9")
 
@@ -126,6 +132,65 @@ def test_a_saved_model_takes_another_threshold_as_a_refit_would(model, tmp_path,
 def test_a_threshold_can_be_calibrated_on_new_rows(model):
     model.set_threshold("recall:0.9", X_NEW, Y_NEW)
     assert row_recall(Y_NEW, model.predict(X_NEW)) == pytest.approx(0.902, abs=0.002)
+
+
+@pytest.mark.parametrize("form", ["weights", "copies", "groups", "repeated folds"])
+def test_a_unit_counts_once_in_a_promise(form):
+    """Forty rows allow a recall of at most 40/41, however often they are repeated."""
+    features, grades = X[Y.any(axis=1)][:40], Y[Y.any(axis=1)][:40, :2]
+    grades[:, 0] = grades[:, 1] == 0
+    copies = np.tile(np.arange(40), 10)
+    noise = np.random.default_rng(0).normal(size=(400, 5)) / 100
+    model = PROMPTCV([1], loss="logistic")
+    if form == "weights":
+        model.fit(features, grades, np.full(40, 10))
+    elif form == "copies":
+        model.fit(features[copies], grades[copies])
+    elif form == "groups":
+        model.fit(features[copies] + noise, grades[copies], groups=copies)
+    else:
+        model.set_params(cv=RepeatedKFold(n_splits=4, n_repeats=5, random_state=0)).fit(features, grades)
+    with pytest.raises(ValueError, match="The 40 held-out rows .* at most 'recall:0.97'"):
+        model.set_threshold("recall:0.99")
+
+
+@pytest.mark.parametrize("size", [0.1, 1, 100])
+def test_a_recall_from_the_folds_holds_at_any_size_of_the_features(size):
+    recalls = []
+    for seed in range(10, 18):
+        features, grades, _ = rows(600, seed)
+        model = PROMPTCV(loss="squared_hinge", metric="ndcg", threshold="recall:0.9").fit(size * features, grades)
+        recalls.append(row_recall(Y_NEW, model.predict(size * X_NEW)))
+    assert 0.893 < np.mean(recalls) < 0.915
+
+
+def test_set_threshold_refuses_the_training_rows(model):
+    for given in (slice(None), slice(300)):
+        with pytest.raises(ValueError, match="was fitted to many of these rows"):
+            model.set_threshold("recall:0.9", X[given], Y[given])
+
+
+def test_set_threshold_takes_weights_and_an_offset():
+    model = PROMPTCV([1], loss="logistic", offset_scales=[1]).fit(X[:, :1], Y, offset=rows(900, 0)[2])
+    wrong = np.arange(20_000) % 2 == 1
+    grades = np.where(wrong[:, None], 1 - Y_NEW, Y_NEW)
+    model.set_threshold("recall:0.9", X_NEW[:, :1], grades, sample_weight=~wrong, offset=LOG_ODDS_NEW)
+    predicted = model.predict(X_NEW[~wrong, :1], offset=LOG_ODDS_NEW[~wrong])
+    assert row_recall(Y_NEW[~wrong], predicted) == pytest.approx(0.902, abs=0.003)
+
+
+def test_no_threshold_changes_the_best_tags(model):
+    before = model.predict_tags(X_NEW[:500], k=3)
+    assert model.set_threshold("macro_f1").predict_tags(X_NEW[:500], k=3) == before
+
+
+def test_propensities_are_matched_by_name():
+    named = pd.DataFrame(Y, columns=list("abcdef"))
+    scores = pd.DataFrame(rows(900, 0)[2], columns=named.columns)
+    propensities = label_propensities(named)
+    expected = propensity_scored_precision_at_k(Y, scores.to_numpy(), propensities=propensities.to_numpy(), k=2)
+    found = propensity_scored_precision_at_k(named, scores, propensities=propensities[::-1], k=2)
+    assert found == pytest.approx(expected)
 
 
 def test_an_earlier_releases_model_takes_a_probability_but_no_promise():

@@ -97,3 +97,70 @@ def test_sparse_features_get_the_gradient_of_their_entries():
 def test_an_objective_with_a_kink_is_refused(settings, advice):
     with pytest.raises(ValueError, match=advice):
         PROMPTLayer(**settings)
+
+
+def summed(features):
+    return PROMPTLayer()(features, Y)[0].square().sum()
+
+
+def test_the_squared_hinge_at_a_large_lam_has_the_gradient_of_real_refits():
+    features, grades = literal.toy(60, 20, 4)
+    direction = np.random.default_rng(1).normal(size=features.shape)
+
+    def refit(step):
+        model = PROMPT(100, loss="squared_hinge", solver="newton", tol=1e-12).fit(features + step * direction, grades)
+        return np.square(model.coef_).sum()
+
+    (leaf,) = leaves(features)
+    PROMPTLayer("squared_hinge")(leaf, grades, 100)[0].square().sum().backward()
+    assert (leaf.grad.numpy() * direction).sum() == pytest.approx((refit(1e-5) - refit(-1e-5)) / 2e-5, rel=0.01)
+
+
+ROUTES = {
+    "func.grad": lambda x: torch.func.grad(summed)(x),
+    "func.jacrev": lambda x: torch.func.jacrev(summed)(x),
+    "func.jacfwd": lambda x: torch.func.jacfwd(summed)(x),
+    "vmap of grad": lambda x: torch.func.vmap(torch.func.grad(summed))(x[None])[0],
+    "functional.jacobian": lambda x: torch.autograd.functional.jacobian(summed, x),
+    "create_graph": lambda x: torch.autograd.grad(summed(x), x, create_graph=True)[0],
+    "compile": lambda x: torch.autograd.grad(torch.compile(summed, backend="aot_eager")(x), x)[0],
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_each_route_to_a_first_derivative_is_right_or_refused(route):
+    (leaf,) = leaves(X)
+    (expected,) = torch.autograd.grad(summed(leaf), leaf)
+    try:
+        found = ROUTES[route](leaf)
+    except NotImplementedError as error:
+        assert route == "func.jacfwd" and "PROMPTLayer" in str(error)
+    else:
+        assert found.detach().numpy() == pytest.approx(expected.numpy(), rel=1e-5, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        lambda x: torch.autograd.grad(ROUTES["create_graph"](x).square().sum(), x),
+        lambda x: torch.autograd.functional.hessian(summed, x),
+        lambda x: torch.autograd.functional.hvp(summed, x, x.detach()),
+        lambda x: torch.func.hessian(summed)(x),
+    ],
+)
+def test_a_second_derivative_is_refused(route):
+    with pytest.raises(NotImplementedError, match="PROMPTLayer"):
+        route(*leaves(X))
+
+
+def test_a_tensor_in_a_list_of_term_weights_has_a_gradient():
+    whole, one = leaves([1, 2, 0.5, 1.5], 2.0)
+    for term_weights in (whole, [1, one, 0.5, 1.5]):
+        PROMPTLayer()(torch.tensor(X), Y, term_weights=term_weights)[0].square().sum().backward()
+    assert one.grad.item() == pytest.approx(whole.grad[1].item())
+
+
+def test_a_batch_of_tag_lists_numbers_its_labels_alike():
+    features = torch.tensor([[[1.0], [-1.0]]] * 2)
+    coef, _ = PROMPTLayer()(features, [[["a"], ["b"]], [["b"], ["c"]]])
+    assert coef[:, :, 0].sign()[[0, 0, 1, 1], [0, 1, 1, 2]].tolist() == [1, -1, 1, -1]

@@ -62,7 +62,7 @@ def test_the_hessian_is_the_objectives_and_can_be_solved(problem, largest, monke
     hessian = problem.hessian(w)
     second_difference = problem.objective(w + 1e-4 * v) - 2 * problem.objective(w) + problem.objective(w - 1e-4 * v)
     assert v @ (hessian @ v) == pytest.approx(second_difference / 1e-8, rel=1e-4)
-    solved = hessian.solve(problem.design.arrange(hessian @ v), 1e-10)
+    solved = problem.design.arrange(hessian.solve(hessian @ v, 1e-10))
     assert problem.design.stack(solved) == pytest.approx(v, abs=1e-6)
 
 
@@ -77,7 +77,7 @@ def test_a_hessian_of_few_pairs_is_solved_in_their_space_unless_rounding_forbids
     w /= 10 * scale
     matrix = np.eye(len(w)) + A.T @ (A * (problem.costs * CURVATURES[loss](A @ w))[:, None])
     hessian = problem.hessian(w)
-    solved = problem.design.stack(hessian.solve(problem.design.arrange(gradient), 1e-9))
+    solved = problem.design.stack(hessian.solve_arranged(problem.design.arrange(gradient), 1e-9))
     assert solved == pytest.approx(np.linalg.solve(matrix, gradient), abs=1e-9 if by_pairs else 1e-2)
     assert ("_pair_factor" in vars(hessian)) == by_pairs
 

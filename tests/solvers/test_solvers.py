@@ -24,7 +24,7 @@ from prompt_opt.common.workers import worker_count
 from prompt_opt.datasets import load_dataset
 from prompt_opt.metrics import pro_loss
 from prompt_opt.objective import LinearPredictor
-from prompt_opt.solvers import auto, best
+from prompt_opt.solvers import auto, best, stopping
 from prompt_opt.solvers.paths import DEFAULT_LAMS
 from prompt_opt.study import half_splits
 
@@ -140,6 +140,7 @@ def test_auto_changes_over_when_it_stalls(monkeypatch):
     X, Y = literal.toy(200, 10, 4)
     monkeypatch.setattr(auto, "L2_RULES", [auto.Rule("Always", lambda _: True, ("dcd", "admm"))])
     monkeypatch.setattr(auto, "is_tiny", lambda _: False)
+    monkeypatch.setitem(stopping.PATIENCE, "dcd", 10)
     problem = Problem.from_data(X + 100, Y, lam=100)
     found = solve(problem)
     assert (found.history[0].solver, found.solver) == ("dcd", "admm")

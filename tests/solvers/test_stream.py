@@ -20,7 +20,7 @@ from prompt_opt import PROMPT, PROMPTCV, Problem, certify, solve, solve_path
 from prompt_opt.common import matrices
 from prompt_opt.common.products import add_product
 from prompt_opt.objective import certificate
-from prompt_opt.solvers import Stream, auto
+from prompt_opt.solvers import Stream, stopping
 from support.generated import tagged_texts
 
 
@@ -88,7 +88,7 @@ def test_many_labels_never_become_an_array(all_is_large, monkeypatch):
 
 
 def test_a_stalled_stream_gives_way_where_the_multipliers_fit(all_is_large, monkeypatch, data):
-    monkeypatch.setattr(auto, "PATIENCE", 10)
+    monkeypatch.setitem(stopping.PATIENCE, "stream", 10)
     found = solve(Problem.from_data(*data, 1000), tol=1e-6)
     assert found.converged
     assert found.history[0].solver == "stream" != found.solver
