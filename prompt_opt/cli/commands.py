@@ -36,7 +36,7 @@ from prompt_opt.study.report.tables import Table
 def fit(args: Namespace) -> None:
     scale = not args.no_scale and args.kernel not in ("precomputed", "chi2")
     model = TableRanker(learner_of(args), scale=scale, fine_tune=args.fine_tune, descriptions=args.descriptions)
-    model.set_params(ngrams=args.ngrams, shared_vocabulary=args.shared_vocabulary)
+    model.set_params(ngrams=args.ngrams, shared_vocabulary=args.shared_vocabulary, min_count=args.min_count)
     options = {"resume": args.resume, "scheduler": args.scheduler, "part": args.part, "verbose": True}
     fit_file([args.data, *args.more], model, args.out, **options, **reading_options(args))
     print(f"wrote {args.out}")
@@ -64,7 +64,7 @@ def _evaluation_tables(title: str, report: dict[str, Any]) -> list[Table]:
             rows += [[f"  {term}", *(_number(each[name][term]) for each in both), ""] for term in TERM_NAMES]
             continue
         skipped = report["left_out"].get(name)
-        count = f"{skipped} {'labels' if name == 'macro_auc' else 'rows'}" if skipped else ""
+        count = f"{skipped} {'labels' if name.startswith('macro') else 'rows'}" if skipped else ""
         rows.append([metric_title(name), *(_number(each[name]) for each in both), count])
     by_tag = [[name, *map(_number, values.values())] for name, values in report["tags"].items()]
     tags = Table("Each tag", ["Tag", "Relevant", "Predicted", "Precision", "Recall", "F1"], by_tag)

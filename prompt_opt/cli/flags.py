@@ -80,7 +80,7 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool, common: Any 
         add("--drop", metavar="SPEC", help="columns to leave out")
         add("--groups", metavar="COLUMN", help="rows with one value here stay in one fold or split")
         add("--weights", metavar="COLUMN", help="each row's weight in training")
-        add("--date-order", choices=DATE_ORDERS, help="of dates such as 01/02/2024")
+    add("--date-order", choices=DATE_ORDERS, help="of dates such as 01/02/2024")
     add("--features", metavar="NAME", help="the features' variable in a .mat or .npz file")
     add("--orientation", help="where instances are in its features and labels, such as rows,columns")
     add(
@@ -145,6 +145,7 @@ def _fit_flags(parser: argparse.ArgumentParser) -> Any:
         metavar="W",
         help="of the four terms (default: 1, with the third searched)",
     )
+    add("--min-count", type=int, default=1, metavar="N", help="leave out tags with fewer examples (default: 1)")
     add("--seed", type=int, default=0, help="default: 0")
 
     add = parser.add_argument_group("features").add_argument
@@ -225,10 +226,10 @@ def build_parser(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
     explain = command("explain", "show the features or words that put a tag where it is")
     for sub in (predict, evaluate):
         sub.add_argument("--threshold", type=_threshold, help=f"{_THRESHOLD} (default: the model's)")
-    audit = command("audit", "list the training rows whose tags are most likely wrong")
+    audit = command("audit", "list the rows whose tags are most likely wrong")
     audit.add_argument("--top", type=int, metavar="K", help="the most rows to list (default: all)")
     for sub in (predict, audit):
-        sub.add_argument("--out", type=Path, metavar="FILE", help="CSV, or .jsonl (default: CSV on standard output)")
+        sub.add_argument("--out", type=Path, metavar="FILE", help=".csv, .tsv, .json or .jsonl (default: CSV, printed)")
     for sub in (predict, evaluate, explain, audit):
         sub.add_argument("model", type=Path, help="a file written by fit or by save_model")
         sub.add_argument("data", nargs="?" if sub is explain else None, help=_DATA)

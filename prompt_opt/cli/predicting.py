@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from prompt_opt.commands.predicting import as_text, predicted_blocks
-from prompt_opt.common.output import write_atomically
+from prompt_opt.commands.predicting import predicted_blocks
+from prompt_opt.commands.writing import as_text, write_table
 from prompt_opt.datasets.label_files import Ratings
 from prompt_opt.datasets.reading import OPTIONS
 
@@ -40,13 +40,13 @@ def write_tables(tables: Iterator[pd.DataFrame], out: Path | None) -> None:
             yield table
 
     if out is not None and str(out) != "-":
-        write_atomically(out, as_text(counted(), out))
+        write_table(out, counted())
         print(f"wrote {sum(counts)} rows to {out}")
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    sys.stdout.writelines(as_text(counted(), None))
-    sys.stdout.flush()
+    for piece in as_text(counted()):
+        print(piece, end="", flush=True)
 
 
 def predict(args: Namespace) -> None:

@@ -12,8 +12,7 @@ from sklearn.utils import _safe_indexing
 
 from prompt_opt.commands.evaluation import evaluate
 from prompt_opt.commands.opening import Model, OpenedModel
-from prompt_opt.commands.predicting import as_text
-from prompt_opt.common.output import check_output, write_atomically
+from prompt_opt.commands.writing import check_table_output, write_table
 from prompt_opt.datasets.sources import check_labelled, input_files, load_examples
 from prompt_opt.models.auditing import audit
 from prompt_opt.models.explanation import explain
@@ -136,7 +135,7 @@ def audit_file(
     """
     opened = OpenedModel(model, **reading)
     if out is not None:
-        check_output(out, *input_files(opened.how, model, data))
+        check_table_output(out, *input_files(opened.how, model, data))
     roles = opened.how.roles
     opened.how = replace(
         opened.how, roles=replace(roles, weights=roles.weights or getattr(opened.model, "weights", None))
@@ -153,5 +152,5 @@ def audit_file(
     table = pd.concat([pd.Series(rows + 1, rows, name="row"), names, found], axis=1).reset_index(drop=True)
     table.attrs = found.attrs
     if out is not None:
-        write_atomically(out, as_text([table], out))
+        write_table(out, [table])
     return table

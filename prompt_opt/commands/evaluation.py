@@ -12,7 +12,7 @@ from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.tables import brief
 from prompt_opt.common.types import MatrixLike
-from prompt_opt.metrics.blocks import blocks, label_counts, set_counts
+from prompt_opt.metrics.blocks import blocks, label_counts, mean_or_nan, set_counts
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss_terms
 from prompt_opt.metrics.registry import LIFT_METRICS, NAMED_METRICS
 from prompt_opt.metrics.retrieval import precision_at_k
@@ -47,6 +47,9 @@ def _measures(Y: LazyRows, scores: LazyRows, k: int, term_weights: np.ndarray, h
             "pro_loss": float(term_weights @ terms),
             "pro_loss_terms": dict(zip(TERM_NAMES, terms.tolist(), strict=True)),
         }
+        _, relevant, predicted, hits = label_counts(Y, scores).T
+        is_present = relevant + predicted > 0  # any other tag has no F1
+        values["macro_f1"] = mean_or_nan(2 * hits[is_present] / (relevant + predicted)[is_present])
         values |= {f"precision_at_{each}": precision_at_k(Y, scores, each) for each in dict.fromkeys((1, k))}
     return found | {name: None if np.isnan(value) else value for name, value in values.items()}
 
@@ -117,5 +120,6 @@ def evaluate(model: BaseEstimator, X: MatrixLike, grades: Grades, k: int = 3) ->
         notes.append("Every known label is relevant, so only the order can be wrong.")
     tags = _by_tag(Y, scores, names) if grades.has_irrelevant else {}
     trade_off = _trade_off(model, X, grades) if grades.has_irrelevant and hasattr(model, "predict_proba") else []
-    parts = {"left_out": left_out(Y), "no_features": baseline, "tags": tags, "trade_off": trade_off, "notes": notes}
+    skipped = left_out(Y) | {"macro_f1": sum(tag["f1"] is None for tag in tags.values())}
+    parts = {"left_out": skipped, "no_features": baseline, "tags": tags, "trade_off": trade_off, "notes": notes}
     return {"rows": len(Y), **ours, **parts}

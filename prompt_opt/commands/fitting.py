@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -26,6 +26,7 @@ from prompt_opt.metrics.pro import pro_loss
 from prompt_opt.models.predictors import KernelPredictor
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
+from prompt_opt.models.rare_tags import without_rare_tags
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.persistence.model_files import load_model, save_model
 from prompt_opt.selection.criteria import describe_loss, label_balance
@@ -157,8 +158,11 @@ def fit_file(
                     save_model(model, out)
                 if verbose:
                     terms = as_term_weights(model.term_weights).tolist()
-                    loss, weight = parts.total(partial(_constant_loss, model.featureless_, terms))
+                    n_left_out = whole.grades.shape[1] - len(model.classes_)
+                    kept = without_rare_tags(cast(Partitions, parts), model.min_count)[0]
+                    loss, weight = kept.total(partial(_constant_loss, model.featureless_, terms))
                     print(
+                        *[f"left out {n_left_out} rare tags, which the figures below do not count"] * bool(n_left_out),
                         *_text_choices(model),
                         describe_fit(model.learner_),
                         f"PRO loss with no features {loss / weight:.4f}",
@@ -192,7 +196,10 @@ def describe_fit(learner: BaseEstimator) -> str:
         chosen += [f"a strength of {best['offset_scale']:g} for the tags' names"] if "offset_scale" in best else []
         edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
         lines.append(f"chose {' and '.join([*chosen, f'lam {learner.lam_:.4g}'])}{edge}")
-        lines.append(f"cross-validated {describe_loss(learner.metric_, learner.metric, losses.mean(axis=1).min())}")
+        measures = [describe_loss(learner.metric_, learner.metric, losses.mean(axis=1).min())]
+        held_out = learner.calibration_.held_out if learner.calibration_ else {}
+        measures += [f"{name} {value:.4f}" for name, value in held_out.items() if not measures[0].startswith(name)]
+        lines.append(f"cross-validated {', '.join(measures)}")
     if learner.penalty != "l2" and hasattr(learner, "coef_"):
         coef = learner.coef_
         lines.append(

@@ -73,8 +73,11 @@ class OpenedModel:
         self.verbose = verbose
 
     def unlabelled(self) -> Reading:
-        """The reading that leaves a file's labels unread, unless the user has named them."""
-        return replace(self.how, labels=[]) if self.layout and self.how.labels is None else self.how
+        """The reading that keeps every row, and leaves a file's labels unread unless the user has named them."""
+        columns = self.layout.columns if self.layout else {}
+        names = frozenset(columns if isinstance(columns, dict) else ())
+        labels = [] if self.layout and self.how.labels is None else self.how.labels
+        return replace(self.how, labels=labels, writing=replace(self.how.writing, model_columns=names))
 
     def examples(self, data: str | Path, labelled: bool = True) -> Examples:
         examples = load_examples(data, self.how if labelled else self.unlabelled(), self.part)

@@ -3,7 +3,7 @@
 import json
 import math
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -27,10 +27,14 @@ class CellError(ValueError):
         return f"Row {self.row + 1}, column {self.column!r}: {self.problem}."
 
 
-def refuse_first(cells: pd.Series, wrong: np.ndarray, problem: str) -> None:
+class AmbiguousCell(CellError):
+    """A cell that has two readings, between which another cell of its file might decide."""
+
+
+def refuse_first(cells: pd.Series, wrong: np.ndarray, problem: str, error: type[CellError] = CellError) -> None:
     """Raise for the first cell that is `wrong`, if any."""
     for row in np.flatnonzero(wrong)[:1]:
-        raise CellError(cells.name, row, f"{by_text(cells.iloc[[row]], str, object)[0][:60]!r} {problem}")
+        raise error(cells.name, row, f"{by_text(cells.iloc[[row]], str, object)[0][:60]!r} {problem}")
 
 
 def mark_named(word: str | None) -> str | None:
@@ -81,6 +85,20 @@ def distinct(cells: pd.Series) -> tuple[list[str], np.ndarray]:
     merged, words = pd.factorize(np.array([*map(tidy, values.tolist()), ""], dtype=object))
     merged = merged[places]
     return (list(words) if (merged == len(words) - 1).any() or words[-1] else list(words[:-1])), merged
+
+
+def commonest_spellings(counts: Mapping[str, float]) -> dict[str, str]:
+    """For each word, the commonest of those that differ from it at most in case."""
+    commonest: dict[str, str] = {}
+    for word in sorted(counts, key=lambda word: (-counts[word], word)):
+        commonest.setdefault(word.casefold(), word)
+    return {word: commonest[word.casefold()] for word in counts}
+
+
+def merging_notes(spellings: Mapping[str, str]) -> list[str]:
+    merged = [f"{word!r} as {usual!r}" for word, usual in spellings.items() if word != usual]
+    more = f", and {len(merged) - 3} more" * (len(merged) > 3)
+    return [f"spellings that differ only in case are merged: {', '.join(merged[:3])}{more}"] * bool(merged)
 
 
 def by_text(cells: pd.Series, function: Callable[[str], object], dtype: type = float) -> np.ndarray:

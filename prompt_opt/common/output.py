@@ -18,12 +18,19 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
+def _is_read_from(path: Path, source: str | Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(0) if str(source) == "-" else os.stat(source))
+    except OSError:
+        return False
+
+
 def check_output(path: str | Path, *inputs: str | Path) -> None:
     """Raise now if `path` could not be written, or is one of `inputs`, so that no work is done in vain."""
     path = Path(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the name of a file.")
-    if path.is_file() and any(Path(each).exists() and path.samefile(each) for each in inputs):
+    if path.is_file() and any(_is_read_from(path, each) for each in inputs):
         raise ValueError(f"Writing {path} would overwrite this command's input.")
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(f"Cannot write {path}: it is read-only.")
@@ -55,7 +62,7 @@ def _replace(target: Path, pieces: Iterable[bytes]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write_atomically(path: str | Path, content: str | bytes | Iterator[str]) -> Path:
+def write_atomically(path: str | Path, content: str | bytes | Iterator[str] | Iterator[bytes]) -> Path:
     """Replace the file in one step, so that no reader and no crash meets half of it.
 
     The file keeps its mode, a link keeps pointing at it, and a pipe or a device is simply written to.
@@ -73,7 +80,7 @@ def write_atomically(path: str | Path, content: str | bytes | Iterator[str]) -> 
     return path
 
 
-def csv_text(rows: Iterable[Sequence[object]]) -> str:
+def csv_text(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
     """CSV in which an apostrophe stands before any text that a spreadsheet would run as a formula."""
 
     def guarded(cell: object) -> object:
@@ -86,7 +93,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
         return cell
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(guarded, row) for row in rows)
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(map(guarded, row) for row in rows)
     return text.getvalue()
 
 

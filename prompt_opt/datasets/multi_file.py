@@ -1,6 +1,7 @@
 """Several files as one data set. Each is read where it is needed, and only its outline travels."""
 
 import glob
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from prompt_opt.common.cells import commonest_spellings
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.tables import brief
@@ -51,6 +53,10 @@ def _shared_labels(outlines: Sequence[Examples]) -> list[str]:
             )
     if not is_listed:
         return labels
+    in_files = Counter(name for each in outlines for name in each.layout.label_names)
+    in_one_file = [Counter(map(str.casefold, each.layout.label_names)) for each in outlines]
+    usual = commonest_spellings(in_files)
+    labels = [name for name in labels if usual[name] == name or any(each[name.casefold()] > 1 for each in in_one_file)]
     return sorted(labels) if isinstance(first.X, pd.DataFrame) else sorted(labels, key=int)
 
 
@@ -58,7 +64,7 @@ def _shared_columns(outlines: Sequence[Examples]) -> Columns:
     """The columns of matrices. An svmlight file shows only the indices that it uses, so theirs may differ."""
     names = [set(getattr(each.X, "columns", ())) for each in outlines]
     for each, own in zip(outlines, names, strict=True):
-        if absent := set.union(*names) - own:
+        if (absent := set.union(*names) - own) and not each.has_optional_fields:
             raise ValueError(f"The files differ in their columns: {each.name} lacks {min(absent)!r}.")
     if names[0]:
         return {}
@@ -69,14 +75,22 @@ def _shared_columns(outlines: Sequence[Examples]) -> Columns:
     return NumberedColumns(max(each.first + each.width for each in numbered) - first, numbered[0].prefix, first)
 
 
-def _conformed(layout: Layout, examples: Examples) -> Examples:
+def _conformed(layout: Layout, fields: list[str], examples: Examples) -> Examples:
     X = examples.X
     own = examples.layout.columns
     if is_sparse(X) and isinstance(own, NumberedColumns) and isinstance(layout.columns, NumberedColumns):
         X = sparse.csr_matrix(
             (X.data, X.indices + own.first - layout.columns.first, X.indptr), (X.shape[0], len(layout.columns))
         )
-    return replace(examples, X=X, grades=examples.grades.with_labels(layout.label_names), layout=layout)
+    if examples.has_optional_fields:
+        X = X.reindex(columns=fields)
+    grades = examples.grades
+    shared = set(layout.label_names)
+    if not shared.issuperset(grades.label_names or ()):  # another file spells some of them in another case
+        usual = {name.casefold(): name for name in shared}
+        names = [name if name in shared else usual[name.casefold()] for name in grades.label_names or ()]
+        grades = SparseGrades(grades.as_csr(), names)
+    return replace(examples, X=X, grades=grades.with_labels(layout.label_names), layout=layout)
 
 
 def read_partitions(paths: Partitions[Path], how: Reading) -> tuple[Partitions[Examples], Examples]:
@@ -89,7 +103,8 @@ def read_partitions(paths: Partitions[Path], how: Reading) -> tuple[Partitions[E
     n_rows = parts.total(lambda examples: len(examples.grades))
     grades = SparseGrades(sparse.csr_matrix((n_rows, len(layout.label_names))), layout.label_names)
     whole = replace(outlines[0], grades=grades, layout=layout, name=f"{len(outlines)} files", n_train=None, notes=notes)
-    return parts.map(partial(_conformed, layout)), whole
+    fields = list(dict.fromkeys(name for each in outlines for name in getattr(each.X, "columns", ())))
+    return parts.map(partial(_conformed, layout, fields)), whole
 
 
 def stacked(parts: Sequence[Examples], whole: Examples) -> Examples:

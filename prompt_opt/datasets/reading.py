@@ -1,12 +1,15 @@
 """`read_dataset`: one entry for every file format."""
 
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from prompt_opt.common.cells import CellError, texts
 from prompt_opt.common.checks import settings_of
@@ -16,16 +19,18 @@ from prompt_opt.datasets.dataset import Dataset
 from prompt_opt.datasets.label_files import LabelFile, Ratings, declared_labels, read_label_file, usual_labels
 from prompt_opt.datasets.readers.arrays import from_variables
 from prompt_opt.datasets.readers.blocks import blocks
-from prompt_opt.datasets.readers.files import DataError, Writing, located, plain_name
+from prompt_opt.datasets.readers.files import AmbiguousRows, DataError, Writing, fingerprint, located, plain_name
 from prompt_opt.datasets.readers.formats import File, Wanted
 from prompt_opt.datasets.readers.svmlight import read_svmlight
+from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.columns import NumberedColumns, other_slots
-from prompt_opt.features.examples import Examples, Layout, Roles
+from prompt_opt.features.dates import dates, find_date_order
+from prompt_opt.features.examples import Examples, Layout, Roles, items_of_lines, labels_of
 from prompt_opt.features.pretrained import Picture
 from prompt_opt.features.roles import holds_image_paths
 from prompt_opt.features.slots import Verbatim
 from prompt_opt.targets.columns import Labels, LabelStyle, labels_in_matrix, matrix_grades
-from prompt_opt.targets.grades import Grades
+from prompt_opt.targets.grades import Grades, SparseGrades
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,16 @@ class Reading:
         if layout is None:
             return self
         writing = replace(self.writing, usual_header_rows=layout.header_rows)
+        if layout.marks and writing.decimal is None and writing.thousands is None:
+            writing = replace(writing, decimal=layout.marks[0], thousands=layout.marks[1])
         return replace(self, writing=writing, style=self.style.over(layout.style), layout=layout)
+
+    def of_file(self, path: str | Path) -> "Reading":
+        """With nothing guessed yet. A model's own training file gets the flags that `fit` had."""
+        flags = {}
+        if self.layout and self.layout.fingerprint and self.layout.fingerprint == fingerprint(path):
+            flags = {**self.layout.flags, **self.writing.flags}
+        return replace(self, writing=replace(self.writing, guessed={}, **flags))
 
     @property
     def may_be_one_column(self) -> bool:
@@ -88,7 +102,7 @@ class Reading:
         return typed
 
 
-OPTIONS = {each.name for kind in (Writing, Roles, LabelStyle) for each in fields(kind)} | {
+OPTIONS = {each.name for kind in (Writing, Roles, LabelStyle) for each in fields(kind)} - {"guessed"} | {
     "labels",
     "labels_file",
     "layout",
@@ -120,7 +134,7 @@ def _from_matrices(file: File, how: Reading) -> Examples:
             rows, places = (abs(X) == np.inf).nonzero()
             raise CellError(list(columns)[places[0]], rows[0], "the value is infinite")
         if second:
-            grades, style, notes = second.labels
+            grades, style, notes, _ = second.labels
         elif file.kind == "svmlight":  # each row lists its labels
             listed = found.label_names or []
             names = list(dict.fromkeys([*(how.layout.label_names if how.layout else ()), *listed]))
@@ -128,9 +142,39 @@ def _from_matrices(file: File, how: Reading) -> Examples:
             style, notes = replace(how.style, holds_tags=True), []
         else:
             names = found.label_names or list(NumberedColumns(found.Y.shape[1], "label"))
-            grades, style, notes = labels_in_matrix(found.Y, names, how.style)
+            grades, style, notes, _ = labels_in_matrix(found.Y, names, how.style)
     layout = Layout(columns, grades.label_names or [], tuple(second.columns if second else ()), style=style)
     return Examples(X, grades, np.ones(len(grades)), layout=layout, n_train=found.n_train, notes=[*found.notes, *notes])
+
+
+def _labelled(table: pd.DataFrame, columns: list[str], declared: dict[Any, Any], how: Reading) -> tuple[Any, Labels]:
+    """The table and its labels. Where it has a line for each tag, an item's lines are joined."""
+    cells = declared_labels(table, columns, declared)
+    labels = labels_of(table, cells, how.style, how.layout.label_names if how.layout else ())._replace(columns=columns)
+    is_said = how.style.tag_separator or how.writing.model_columns is not None
+    items = None if is_said else items_of_lines(table.drop(columns=columns), labels)
+    if items is None:
+        return table, labels
+    lines = labels.grades.as_csr()
+    if how.style.ordered_tags:  # an item's earlier lines are better
+        lines = lines.multiply(1 + pd.Series(items).groupby(items).cumcount(ascending=False).to_numpy()[:, None])
+    joined = sparse.csr_matrix((np.ones(len(items)), (items, np.arange(len(items))))) @ lines
+    joined.data = joined.data if how.style.ordered_tags else np.sign(joined.data)
+    note = f"{len(items)} lines, one for each tag, are joined into {joined.shape[0]} items; --tag-separator prevents it"
+    grades = SparseGrades(joined.sorted_indices(), labels.grades.label_names)
+    first_lines = np.unique(items, return_index=True)[1]
+    return table.iloc[first_lines], labels._replace(grades=grades, notes=[note, *labels.notes])
+
+
+def _with_dates_read(table: pd.DataFrame, how: Reading) -> pd.DataFrame:
+    """Where a model does not know whether the day or the month is first, a file settles it once for all its blocks."""
+    for name, slot in other_slots(cast(Layout, how.layout).columns).items():
+        if isinstance(slot, Calendar) and slot.order is None and name in table and table[name].dtype.kind == "O":
+            order = how.roles.date_order or how.writing.guessed.get(f"order of {name}") or find_date_order(table[name])
+            if order:
+                how.writing.guessed[f"order of {name}"] = order
+                table = table.assign(**{name: dates(table[name], order).to_numpy()})
+    return table
 
 
 def _from_table(file: File, how: Reading) -> Examples:
@@ -149,12 +193,21 @@ def _from_table(file: File, how: Reading) -> Examples:
                 "it does not say which columns are labels. Give --labels (labels= in Python), such as 'last:5', "
                 f"'a,b,c' or one column of tags. The columns are {brief(names, 12)}"
             )
-        nothing = Labels(Grades(np.zeros((len(table), 0)), []), how.style)
-        y = second.labels if second else declared_labels(table, columns, declared) if columns else nothing
+        if second:
+            y = second.labels
+        elif columns:
+            table, y = _labelled(table, columns, declared, how)
+        else:
+            y = Labels(Grades(np.zeros((len(table), 0)), []), how.style)
+        if how.layout:
+            table = _with_dates_read(table, how)
         roles = replace(how.roles, text=how.roles.text or declared.get("text"))
         # An ARFF file declares its attributes, and some of the field's own sets have one that equals a label.
         examples = Examples.from_table(table, y, roles, how.style, how.layout, may_copy_labels=file.kind == "arff")
-    layout = replace(examples.layout, header_rows=declared.get("header_rows"))
+    marks = file.writing.guessed.get("marks")
+    layout = replace(
+        examples.layout, header_rows=declared.get("header_rows"), marks=None if marks == (".", "") else marks
+    )
     if second:
         keys = [second.key] if second.key else []
         layout = replace(layout, label_columns=tuple(second.columns), identifiers=tuple(keys))
@@ -167,7 +220,8 @@ def _from_table(file: File, how: Reading) -> Examples:
     weights = examples.weights
     if roles.weights is None and declared.get("weights") is not None:
         weights = declared["weights"]
-    return replace(examples, layout=layout, weights=weights, notes=[*declared["notes"], *examples.notes])
+    notes = [*declared["notes"], *examples.notes]
+    return replace(examples, layout=layout, weights=weights, notes=notes, has_optional_fields=file.kind == "jsonl")
 
 
 def _examples_in(file: File, how: Reading) -> Examples:
@@ -185,12 +239,28 @@ def _examples_in(file: File, how: Reading) -> Examples:
 
 def read_examples(path: str | Path, how: Reading) -> Examples:
     """Read any file, and leave its features as they are."""
-    return _examples_in(File.open(path, how.writing), how)
+    how = how.of_file(path)
+    examples = _examples_in(File.open(path, how.writing), how)
+    flags = how.writing.flags
+    return replace(
+        examples, layout=replace(examples.layout, flags=flags, fingerprint=fingerprint(path) if flags else None)
+    )
 
 
 def read_in_blocks(path: str | Path, how: Reading) -> Iterator[Examples]:
-    """`read_examples`, a block of rows at a time."""
-    return (_examples_in(file, how) for file in blocks(path, how.writing, how.may_be_one_column))
+    """`read_examples`, a block of rows at a time. A block that has two readings waits for a later one to decide."""
+    how = how.of_file(path)
+    waiting: deque[File] = deque()
+    for file in blocks(path, how.writing, how.may_be_one_column):
+        waiting.append(file)
+        with suppress(AmbiguousRows):
+            if len(waiting) > 1:
+                _examples_in(file, how)
+            while waiting:
+                yield _examples_in(waiting[0], how)
+                waiting.popleft()
+    for file in waiting:
+        yield _examples_in(file, how)
 
 
 def read_dataset(

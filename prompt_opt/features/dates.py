@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from prompt_opt.common.cells import (
+    AmbiguousCell,
     are_numbers,
     by_text,
     distinct,
@@ -53,7 +54,8 @@ def find_date_order(cells: pd.Series) -> str | None:
     if all(match[2] == "." for match in found):  # no country writes the month first with dots
         return "dmy"
     doubtful = by_text(cells, lambda word: bool(re.match(_YEAR_LAST, word)), bool)
-    refuse_first(cells, doubtful, "may have the day or the month first. Give --date-order (date_order=), dmy or mdy")
+    problem = "may have the day or the month first. Give --date-order (date_order=), dmy or mdy"
+    refuse_first(cells, doubtful, problem, AmbiguousCell)
     return None
 
 

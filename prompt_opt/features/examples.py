@@ -1,6 +1,6 @@
 """From a table to its features, labels, weights and groups. A command and `TableRanker.fit` both come this way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prompt_opt.common.cells import by_text, numbers, refuse_first
+from prompt_opt.common.cells import by_text, distinct, numbers, refuse_first
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.frames import as_pandas, cells_like, column_names, rows_like, weights_like
 from prompt_opt.common.matrices import is_sparse
@@ -17,6 +17,7 @@ from prompt_opt.common.tables import ColumnSpec, brief, column_list, present_col
 from prompt_opt.common.types import ArrayLike
 from prompt_opt.features.columns import NumberedColumns, feature_names, lookalikes
 from prompt_opt.features.leaks import check_no_copies
+from prompt_opt.features.roles import is_named_as_identifier
 from prompt_opt.features.slots import Columns
 from prompt_opt.targets.columns import Labels, LabelStyle, matrix_grades, read_labels
 from prompt_opt.targets.grades import Grades
@@ -50,6 +51,9 @@ class Layout:
     identifiers: tuple[str, ...] = ()
     style: LabelStyle = LabelStyle()
     header_rows: int | None = None
+    marks: tuple[str, str] | None = None  # decimal and thousands, unless the numbers were plain
+    flags: Mapping[str, Any] = field(default_factory=dict)  # with which the file of this fingerprint was read
+    fingerprint: str | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -99,6 +103,7 @@ class Examples(Instances):
     roles: dict[str, Any] = field(default_factory=dict)  # settings of `TableEncoder`, with the columns by name
     name: str = ""
     n_train: int | None = None
+    has_optional_fields: bool = False  # as JSON has, which shows only the keys that its rows have
     notes: list[str] = field(default_factory=list)
     paths: dict[str, pd.Series] = field(default_factory=dict)  # of images, as they were written
 
@@ -123,6 +128,7 @@ class Examples(Instances):
         y = named_labels(table, y)
         label_columns = [str(y.name)] if isinstance(y, pd.Series) and y.name is not None else column_names(y) or []
         labels = labels_of(table, y, style, earlier.label_names if earlier else ())
+        label_columns = label_columns or list(labels.columns)
         mask = rows_like(cells_like(as_pandas(mask), y, "Y and mask"), table, "X and mask")
         grades = labels.grades if isinstance(y, Labels) else Grades.of(labels.grades, mask, X=table)
         notes = [*labels.notes, *islice(lookalikes(grades.label_names or ()), 3)]
@@ -144,6 +150,11 @@ class Examples(Instances):
                 if (spec := getattr(roles, role)) is not None:
                     settings[role] = [name for name in column_list(spec, names, role) if name not in taken]
             table = table.drop(columns=[name for name in names if name in taken])
+            if not isinstance(y, Labels) and not style.tag_separator and items_of_lines(table, labels) is not None:
+                raise ValueError(
+                    "The table seems to have a line for each tag of an item. Join an item's lines, as groupby and "
+                    "agg(set) do, or give a tag_separator if each line is an example."
+                )
             if not (earlier or may_copy_labels):
                 vouched = {name for role in ("text", "nominal", "ids") for name in settings.get(role, ())}
                 check_no_copies(table.drop(columns=list(vouched)), grades)
@@ -172,6 +183,25 @@ class Examples(Instances):
         return "\n  ".join([*lines, *(f"note: {note}" for note in self.notes)])
 
 
+def items_of_lines(features: pd.DataFrame, labels: Labels) -> np.ndarray | None:
+    """Each line's item, if the table has a line for each tag: many lines are alike but for one tag, which differs."""
+    if not labels.style.holds_tags or len(features) < 10 or np.diff(labels.grades.listed().start).max() > 1:
+        return None
+    kept = [cells for name, cells in features.items() if not (is_named_as_identifier(name) and _is_unique(cells))]
+    items = np.zeros(len(features), np.int64)
+    for cells in kept:
+        items = pd.factorize(items * len(features) + distinct(cells)[1])[0]
+        if items.max() >= 0.8 * len(features):
+            return None
+    tags = labels.grades.as_csr() @ np.arange(1, labels.grades.shape[1] + 1)
+    repeats = pd.DataFrame({"item": items, "tag": tags}).duplicated().mean()
+    return items if items.max() >= 4 and repeats <= 0.02 else None
+
+
+def _is_unique(cells: pd.Series) -> bool:
+    return len(distinct(cells)[0]) >= len(cells)
+
+
 def _one_column(table: Any, role: str, name: str | None, given: Any) -> Any:
     """The rows' weights or groups: those of the column that is named for them, or else those that were given."""
     if name is None:
@@ -187,4 +217,10 @@ def _one_column(table: Any, role: str, name: str | None, given: Any) -> Any:
 
 def describe_labels(name: str, grades: Grades, tags_column: str | None) -> list[str]:
     source = f" in the tags of {tags_column!r}" if tags_column else ""
-    return [f"{name}: {len(grades)} rows", f"labels ({grades.shape[1]}){source}: {brief(grades.label_names or [])}"]
+    names = grades.label_names or []
+    lines = [f"{name}: {len(grades)} rows", f"labels ({grades.shape[1]}){source}: {brief(names)}"]
+    counts = (grades.as_csr() > 0).getnnz(axis=0)
+    if tags_column and counts.any():
+        commonest = np.argsort(-counts, kind="stable")[:5]
+        lines.append("the commonest: " + ", ".join(f"{names[k]!r} ({counts[k]})" for k in commonest))
+    return lines

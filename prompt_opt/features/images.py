@@ -14,14 +14,14 @@ from prompt_opt.features.networks import device, library
 _WHITES = (1, 255, 4095, 65535)  # of floats, and of 8, 12 and 16 bits
 
 
-def _in_eight_bits(image: Any) -> Any:
-    """Grey levels of any depth, from 0 to the least usual white that holds them, or else over their own range."""
+def _in_eight_bits(image: Any, white: float | None) -> Any:
+    """Grey levels from 0 to `white`, or else to the least usual white that holds them, or over their own range."""
     values = np.asarray(image, dtype=np.float64)
     finite = values[np.isfinite(values)]
-    black, white = (finite.min(), finite.max()) if finite.size else (0, 1)
-    if black >= 0 and white <= _WHITES[-1]:
-        black, white = 0, next(each for each in _WHITES if white <= each)
-    levels = np.nan_to_num((values - black) / (white - black or 1)).clip(0, 1)
+    black, brightest = (finite.min(), finite.max()) if finite.size else (0, 1)
+    if black >= 0 and brightest <= _WHITES[-1]:
+        black, brightest = 0, white or next(each for each in _WHITES if brightest <= each)
+    levels = np.nan_to_num((values - black) / (brightest - black or 1)).clip(0, 1)
     return library("PIL.Image").fromarray(np.round(255 * levels).astype(np.uint8))
 
 
@@ -34,11 +34,13 @@ def _on_a_background(image: Any) -> Any:
     return library("PIL.Image").alpha_composite(background, image)
 
 
-def opened_image(content: bytes) -> Any:
-    """The picture upright and in colour, as a viewer shows it."""
-    image = library("PIL.ImageOps").exif_transpose(library("PIL.Image").open(io.BytesIO(content)))
+def opened_image(content: bytes, fixed_white: bool = True) -> Any:
+    """The picture upright and in colour, as a viewer shows it. A model up to format 4 learned with no `fixed_white`."""
+    stored = library("PIL.Image").open(io.BytesIO(content))
+    has_16_bits = stored.mode.startswith("I;16") or stored.format == "PNG"
+    image = library("PIL.ImageOps").exif_transpose(stored)
     if image.mode.startswith(("I", "F")):
-        image = _in_eight_bits(image)
+        image = _in_eight_bits(image, 65535 if has_16_bits and fixed_white else None)
     if image.has_transparency_data:
         image = _on_a_background(image)
     return image.convert("RGB")

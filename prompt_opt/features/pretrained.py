@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -150,6 +150,7 @@ class Picture(Slot):
     """The embedding of the image at each cell's path."""
 
     encoder: Encoder
+    fixed_white: bool = True  # as in `opened_image`
     is_scaled = True
 
     @property
@@ -168,8 +169,10 @@ class Picture(Slot):
                 raise CellError(cells.name, list(texts(cells)).index(path), f"{path} {cause}") from error
 
         def encode(paths: list[str]) -> np.ndarray:
-            digests = [read(path, lambda content: hashlib.sha256(content).digest()) for path in paths]
-            return self.encoder.vectors(digests, lambda place: read(paths[place], opened_image), int)
+            rule = b"fixed white" * self.fixed_white  # the cache must not mix the two
+            digests = [read(path, lambda content: hashlib.sha256(rule + content).digest()) for path in paths]
+            opened = partial(opened_image, fixed_white=self.fixed_white)
+            return self.encoder.vectors(digests, lambda place: read(paths[place], opened), int)
 
         return _by_distinct(cells, encode)
 

@@ -14,7 +14,7 @@ from prompt_opt.features.words import tokens, word_count
 
 _LOOKS_NUMERIC = re.compile(r"[-+(<>~]?[$€£]?[\d.,'’ \xa0\u202f]*\d\.?([eE][-+]?\d+)?\)? ?[%€$]?")
 _IDENTIFIER_NAME = re.compile(r"(?i:^(id|index|uuid|row|unnamed: \d+)$|[_ .-]id$)|[a-z]I[dD]$")
-
+_SERIAL_NAME = re.compile(r"(?i)(^|[_ .-])(number|no\.?|nr|#)$")
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff")
 
 
@@ -54,6 +54,8 @@ def _could_number_rows(cells: pd.Series) -> bool:
 def find_slot(cells: pd.Series, date_order: str | None, find_ids: bool = True) -> Slot | None:
     """A column's slot, not yet fitted, or None for an identifier. docs/tables.md has the rules."""
     is_named = find_ids and is_named_as_identifier(str(cells.name))
+    if find_ids and _SERIAL_NAME.search(str(cells.name)) and len(cells) >= 10:  # unlike a count, it does not repeat
+        is_named = is_named or len(distinct(cells)[0]) >= 0.98 * len(cells)
     if find_ids and holds_image_paths(cells):
         return None
     if cells.dtype.kind == "M":

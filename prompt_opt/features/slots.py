@@ -17,7 +17,16 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from prompt_opt.common.cells import MISSING, CellError, by_text, distinct, is_missing, numbers, texts
+from prompt_opt.common.cells import (
+    MISSING,
+    CellError,
+    by_text,
+    commonest_spellings,
+    distinct,
+    is_missing,
+    numbers,
+    texts,
+)
 from prompt_opt.common.types import Matrix
 from prompt_opt.features.words import letter_counts, tokens
 
@@ -70,6 +79,7 @@ class Category(Slot):
 
     values: list[str] = field(default_factory=list)
     missing: tuple[str, ...] = field(default=MISSING, compare=False)  # the words that are no value
+    spellings: dict[str, str] | None = field(default=None, compare=False)  # that were merged. With None, case matters
 
     role = "category"
 
@@ -77,17 +87,21 @@ class Category(Slot):
         return _text_counts(cells, weights)
 
     def fitted(self, counts: Counter) -> Slot:
-        values = sorted({*self.values, *counts} - set(self.missing))
-        if len(values) <= FEW_VALUES:
-            return Category(values)
-        return Pooled([value for value in values if counts[value] >= MIN_ROWS])
+        totals = Counter({word: counts[word] for word in {*self.values, *counts} - set(self.missing)})
+        merged = None
+        if not self.values:  # declared values are different, however they are spelled
+            merged = {word: usual for word, usual in commonest_spellings(totals).items() if word != usual}
+            for word, usual in merged.items():
+                totals[usual] += totals.pop(word)
+        if len(totals) <= FEW_VALUES:
+            return Category(sorted(totals), spellings=merged)
+        return Pooled(sorted(value for value in totals if totals[value] >= MIN_ROWS), merged)
 
     def names(self, column: str) -> list[str]:
         return [f"{column}={value}" for value in (self.values[-1:] if len(self.values) <= 2 else self.values)]
 
     def __call__(self, cells: pd.Series) -> Matrix:
-        place = {value: k for k, value in enumerate(self.values)}
-        codes = by_text(cells, lambda word: place.get(word, -1), int)
+        codes = _places(self, cells, -1)
         for row in np.flatnonzero((codes < 0) & ~is_missing(cells))[:1]:
             problem = f"{str(cells.iloc[row])!r} is new, and such values count as missing"
             warnings.warn(NewValueWarning(cells.name, row, problem), stacklevel=2)
@@ -104,6 +118,7 @@ class Pooled(Slot):
     """A sparse 0/1 feature for each frequent value, and one for all the rare and new ones."""
 
     values: list[str]
+    spellings: dict[str, str] | None = None  # as in `Category`
 
     role = "category, rare values pooled"
     is_scaled = True
@@ -112,11 +127,18 @@ class Pooled(Slot):
         return [f"{column}={value}" for value in (*self.values, "(rare)")]
 
     def __call__(self, cells: pd.Series) -> Matrix:
-        place = {value: k for k, value in enumerate(self.values)}
         rare = len(self.values)
-        codes = by_text(cells, lambda word: place.get(word, -1 if word in MISSING else rare), int)
+        codes = _places(self, cells, rare)
         rows = np.flatnonzero(codes >= 0)
         return sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows])), (len(codes), rare + 1))
+
+
+def _places(slot: Category | Pooled, cells: pd.Series, new: int) -> np.ndarray:
+    """Each cell's place among the slot's values. It is `new` for any other value, and −1 where the cell is missing."""
+    fold = str if slot.spellings is None else str.casefold
+    place = {fold(value): k for k, value in enumerate(slot.values)}
+    missing = set(MISSING) - set(slot.values)
+    return by_text(cells, lambda word: -1 if word in missing else place.get(fold(word), new), int)
 
 
 def _frequent(counts: Mapping[str, float], n_rows: float, most: int) -> tuple[list[str], list[float]]:

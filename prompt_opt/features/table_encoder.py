@@ -17,7 +17,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from prompt_opt.common.cells import CellError, texts
+from prompt_opt.common.cells import CellError, merging_notes, texts
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.estimator import atomic_fit
 from prompt_opt.common.frames import as_in_training, check_same_order, weights_like
@@ -335,6 +335,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ]
         for slot in other_slots(self.columns_).values():
             notes += islice(lookalikes(slot.values if isinstance(slot, Category) else ()), 3)
+            notes += merging_notes(getattr(slot, "spellings", None) or {})
         return notes
 
 

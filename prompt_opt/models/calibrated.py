@@ -36,6 +36,12 @@ class Calibrated(LabelRanker):
         calibration.thresholds.cut(self.threshold)  # a promise that cannot be kept ends the fit
         self.calibration_ = calibration
 
+    def _lower_recalls(self, lost: float) -> None:
+        """Allow for tags that the learner was not given, which are this mean share of a row's tags."""
+        calibration = cast(Calibration, self.calibration_)
+        thresholds = replace(calibration.thresholds, recalls=cast(np.ndarray, calibration.thresholds.recalls) - lost)
+        self._keep_calibration(replace(calibration, thresholds=thresholds))
+
     def set_threshold(
         self,
         threshold: Threshold,

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from prompt_opt.common.cells import numbers
-from prompt_opt.common.checks import settings_of
+from prompt_opt.common.checks import check_count, settings_of
 from prompt_opt.common.estimator import atomic_fit, keep_if_interrupted, readable_by
 from prompt_opt.common.frames import as_pandas
 from prompt_opt.common.partitions import Partitions
@@ -29,6 +29,7 @@ from prompt_opt.models.encoder_steps import fine_tune_text
 from prompt_opt.models.featureless import featureless_like
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_cv import PROMPTCV
+from prompt_opt.models.rare_tags import without_rare_tags
 from prompt_opt.models.tag_names import NAME_STRENGTHS, add_tags, name_offset, name_vectors
 from prompt_opt.models.text_codings import TextCodings, coded_by, weighted_table
 from prompt_opt.objective.spectrum import outsized_column
@@ -63,6 +64,8 @@ class TableRanker(LabelRanker):
         validation gains.
     threshold : float or str, optional
         As in `PROMPTCV`. It replaces the learner's own.
+    min_count : int
+        Leave out the tags with fewer examples. Metrics and a promise of recall still count them as missed.
     fine_tune : bool or callable
         Train the encoder on the first column of text, with `PROLoss` or with a loss that is called like it. The
         learner must be a `PROMPTCV`, which is tuned and calibrated on rows that the encoder did not train on.
@@ -116,6 +119,7 @@ class TableRanker(LabelRanker):
         ngrams: bool | None = None,
         shared_vocabulary: bool | None = None,
         threshold: Threshold = None,
+        min_count: int = 1,
         fine_tune: bool | Callable = False,
         descriptions: Mapping[str, str] | None = None,
         groups: str | None = None,
@@ -140,6 +144,7 @@ class TableRanker(LabelRanker):
         self.ngrams = ngrams
         self.shared_vocabulary = shared_vocabulary
         self.threshold = threshold
+        self.min_count = min_count
         self.fine_tune = fine_tune
         self.descriptions = descriptions
         self.groups = groups
@@ -183,6 +188,7 @@ class TableRanker(LabelRanker):
         """Fit to the parts of a table, here or on a cluster. `whole` has the roles and the layout that they share."""
         if (self.encoder or self.fine_tune) and not tables.is_local:
             raise ValueError("An encoder runs in this process, so it cannot go with a scheduler.")
+        tables, lost_recall = without_rare_tags(tables, check_count("min_count", self.min_count))
         encoder = self._new_encoder(tables, whole)
         learner = self._new_learner(encoder)
         if self.fine_tune:
@@ -216,6 +222,8 @@ class TableRanker(LabelRanker):
             if hasattr(learner, "predictor_"):  # a warm-started learner keeps its best point, and so do we
                 keep_if_interrupted(self)
             raise
+        if lost_recall and isinstance(learner, Calibrated):
+            learner._lower_recalls(lost_recall)
         return self
 
     def _new_encoder(self, tables: Partitions, whole: Examples) -> TableEncoder:

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 
 from prompt_opt.common.checks import settings_of
 from prompt_opt.features.examples import Layout
+from prompt_opt.features.pretrained import Picture
 from prompt_opt.features.slots import Words
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.selection.calibration import Calibration
@@ -21,6 +22,8 @@ def record(kind: type, fields: list[Any]) -> Any:
     """A dataclass from its stored fields."""
     if kind is Words and len(fields) == 2:  # format 2 had an earlier rule for words
         return replace(Words(*fields), any_script=False)
+    if kind is Picture and len(fields) == 1:  # up to format 4, white was guessed for each image
+        return Picture(fields[0], fixed_white=False)
     if kind is Calibration and not isinstance(fields[2], Thresholds):  # up to format 3 it had one cut
         fields[2] = Thresholds({"default": fields[2]})
     return kind(*fields)

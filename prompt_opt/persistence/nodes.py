@@ -67,6 +67,7 @@ _RECORDS = {
         Digest,
         Thresholds,
         Calendar,
+        Category,
         Pooled,
         Words,
         RichText,
@@ -136,8 +137,8 @@ def encode(value: Any, is_setting: bool = False) -> Any:
     inner = partial(encode, is_setting=is_setting)
     if type(value) in KEPT:
         return _encode_estimator(value)
-    if type(value) in (Slot, Category):
-        return getattr(value, "values", None)  # as `slots_of` reads them
+    if type(value) is Slot:
+        return None  # as `slots_of` reads it
     if isinstance(value, BlendPredictor):
         return {
             "kind": "blend",
@@ -175,7 +176,7 @@ def encode(value: Any, is_setting: bool = False) -> Any:
 
 
 def slots_of(columns: Mapping[str, Any]) -> Columns:
-    """A file has None for a column of numbers, and the list of values for a category."""
+    """A file has None for a column of numbers, and up to format 4 the list of values for a category."""
     if isinstance(columns, NumberedColumns):
         return columns
     return {

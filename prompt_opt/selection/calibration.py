@@ -1,6 +1,7 @@
 """From out-of-fold scores to probabilities, and to the sets that a threshold takes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -33,6 +34,7 @@ class Calibration:
     shift: np.ndarray
     thresholds: Thresholds = Thresholds({"default": None})
     n_labels: int | None = None  # that are summarised, if others were added after the fit
+    held_out: Mapping[str, float] = field(default_factory=dict)  # measures of those scores, at the default cut
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
         return self.slope * scores + (row_summaries(scores[:, : self.n_labels]) @ self.shift)[:, None]
@@ -102,4 +104,10 @@ def calibrate(
     is_own = criterion is None or criterion.metric == "pro_loss" or not known.any()
     default = None if is_own else cast(Criterion, criterion).cut(grades, log_odds, counts)
     rows = Instances(log_odds, Grades(grades), counts, units)
-    return replace(found, thresholds=Thresholds.of(rows, default, examples))
+    found = replace(found, thresholds=Thresholds.of(rows, default, examples))
+    is_predicted = known & (found.rethresholded(scores) > 0)
+    hits, predicted = (counts @ each.sum(axis=1) for each in (is_predicted & (grades > 0), is_predicted))
+    first = np.where(known, scores, -np.inf).argmax(axis=1)
+    is_right = (grades[np.arange(len(grades)), first] > 0) * counts
+    at_one = is_right.sum() / max(counts @ known.any(axis=1), 1e-9)
+    return replace(found, held_out={"P@1": float(at_one), "F1": float(2 * hits / max(predicted + positives, 1e-9))})

@@ -27,7 +27,7 @@ from prompt_opt.common.matrices import dense, is_sparse
 from prompt_opt.common.tables import is_sparse_column, sparse_columns
 from prompt_opt.common.types import Matrix
 from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN, Grades, SparseGrades, as_grades, grades_from_ranks
-from prompt_opt.targets.label_checks import BLANK_ADVICE, check_blanks, check_direction, check_outer_rows
+from prompt_opt.targets.label_checks import BLANK_ADVICE, check_blanks, check_direction, check_outer_rows, check_shared
 from prompt_opt.targets.ratings import cut_off
 from prompt_opt.targets.tag_text import COLLECTIONS, tag_reader, tags_in
 from prompt_opt.targets.tags import NO_TAGS, tag_matrix, with_unknown_rows
@@ -59,6 +59,7 @@ class Labels(NamedTuple):
     grades: Grades
     style: LabelStyle
     notes: Sequence[str] = ()
+    columns: Sequence[str] = ()  # of the features' own table, if they stood there
 
 
 def looks_like_tags(cells: pd.Series, decimal_comma: bool = False) -> bool:
@@ -112,7 +113,8 @@ def _grade_column(cells: pd.Series) -> np.ndarray:
     if is_numeric(cells):
         return cells.to_numpy(np.float64, na_value=np.nan)
     values = by_text(cells, as_number)
-    refuse_first(cells, np.isnan(values) & ~is_missing(cells), "is no grade; a label column holds numbers")
+    advice = "Replace the words of a scale by numbers, or give --tag-separator if these columns hold tags"
+    refuse_first(cells, np.isnan(values) & ~is_missing(cells), "is no grade. " + advice)
     return values
 
 
@@ -163,12 +165,20 @@ def _across_columns(table: pd.DataFrame, style: LabelStyle, known: Sequence[str]
         is_named = len(every) == sum(map(len, words))
         return [[[word if is_named else name] for name, word in zip(table, row, strict=True) if word] for row in cells]
     is_said = style.holds_tags or style.tag_separator or style.ordered_tags is not None
+    single = [(name, min(each)) for name, each in zip(table, words, strict=True) if len(each) == 1]
+    are_options = all(word in name for name, word in single) or len({word for _, word in single}) == 1
+    if not is_said and are_options and len(single) >= max(2, len(words) / 2):
+        odd = table.columns[np.argmax(list(map(len, words)))]
+        raise ValueError(
+            f"each label column holds one option, but {odd!r} holds several texts. Correct it, or leave it out of "
+            "--labels and name it with --drop if it holds write-in answers. Give --unordered-tags if all are tags"
+        )
     if not (is_said or _PLACE_NAME.search(table.columns[0])) and _are_places(every, table.shape[1]):
         raise ValueError(
             f"{min(every)!r} may be a rank or a tag. Write ranks as plain numbers, or give --ordered-tags or "
             "--unordered-tags if these columns hold tags"
         )
-    read = tag_reader(every, style.tag_separator, known)
+    read = tag_reader(every, style.tag_separator, known, [])
     tags = {word: tags_in(read(word)) for word in every}
     rows = [[tags[word] for word in row if word] for row in cells]
     repeats = sum(len(set().union(*row)) < sum(map(len, row)) for row in rows)
@@ -191,7 +201,7 @@ def _from_tags(
     """`rows` are the table's one column, or what `_across_columns` made of its several."""
     if style.relevant_from is not None:
         raise ValueError("--relevant-from applies to grades, ratings or ranks, and these labels are tags")
-    notes = []
+    notes: list[str] = []
     ordered, ordered_lists = bool(style.ordered_tags), style.ordered_lists is not False
     if table.shape[1] > 1:
         are_places = _PLACE_NAME.search(table.columns[0]) and len(set(texts(table.iloc[:, 0])) - {""}) > 1
@@ -201,10 +211,15 @@ def _from_tags(
                 "the columns of tags are read as an order, best first; if they are none, give --unordered-tags"
             )
         ordered_lists = ordered
-    cells, names = tag_matrix(rows, known, style.tag_separator, ordered, ordered_lists)
+    cells, names = tag_matrix(rows, known, style.tag_separator, ordered, ordered_lists, notes)
+    if not (style.tag_separator or known) and table.shape[1] == 1 and isinstance(rows.iloc[0], str):
+        check_shared(cells, names)
 
-    blank = cells.getnnz(axis=1) == 0
+    is_untagged = cells.getnnz(axis=1) == 0
+    blank = is_untagged.copy()
     blank[blank] = [all(map(_is_blank_cell, row)) for row in table[blank].to_numpy(object)]
+    if style.ordered_lists is False and not blank.any():  # an export may write [] for a row that nobody tagged
+        blank = is_untagged
     meaning = _meaning_of_blanks(style, declared)
     if meaning is None and blank.any():
         check_blanks(blank)

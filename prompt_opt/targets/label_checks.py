@@ -7,6 +7,7 @@ from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.stats import rankdata
 
 from prompt_opt.common.cells import CellError
@@ -18,7 +19,7 @@ _EDGES = " \t\n'\"“”‘’()[]{},.;|"
 MOST_LEVELS = 12  # of a rating scale, with a mark for unknown
 _IN_WORDS = "-_.'"
 _WITH_NUMBER = re.compile(r"(.*[^\W\d])\W+\d[\d.]*\W*")
-_ADVICE = (
+ADVICE = (
     "Name the separator with --tag-separator (tag_separator= in Python), such as '|', ',' or space. "
     "'>' means the form `a > b = c`, in which all else is part of a tag"
 )
@@ -31,7 +32,7 @@ def check_keys(cells: Sequence[str]) -> None:
     elsewhere = {tag.strip() for cell in cells for tag in re.split("[,;|=]", re.sub("(^|[,;|])[^,;|=]*=", ",", cell))}
     is_clear = len(pairs) > 3 or any(not key.endswith(" ") for key, _ in pairs)
     if len(keys) < len(pairs) and is_clear and not keys & elsewhere and not any(">" in cell for cell in cells):
-        raise ValueError(f"{'='.join(pairs[0]).strip()[:40]!r} may be a key with its value, or two tags. {_ADVICE}")
+        raise ValueError(f"{'='.join(pairs[0]).strip()[:40]!r} may be a key with its value, or two tags. {ADVICE}")
 
 
 def _joined(labels: Collection[str], cores: Collection[str], mark: str, was_split: bool) -> list[str]:
@@ -63,7 +64,7 @@ def _check_remnants(rows: Sequence[Sequence[str]]) -> None:
         remnant = commonprefix(sorted(others))
         if re.search(r"\W", remnant) and len(firsts & {tag.removeprefix(remnant) for tag in others}) > 1:
             example = min(others)[::step]
-            raise ValueError(f"{remnant[::step]!r} in {example[:40]!r} may be part of the separator. {_ADVICE}")
+            raise ValueError(f"{remnant[::step]!r} in {example[:40]!r} may be part of the separator. {ADVICE}")
 
 
 def _check_scores(rows: Sequence[Sequence[str]]) -> None:
@@ -74,7 +75,7 @@ def _check_scores(rows: Sequence[Sequence[str]]) -> None:
         return
     is_once = all(len({name_of[tag] for tag in row}) == len(row) for row in rows)
     if is_once and 3 * len(set(name_of.values())) <= len(tags):
-        raise ValueError(f"{min(tags)[:40]!r} may be a tag with its score, which needs a column of its own. {_ADVICE}")
+        raise ValueError(f"{min(tags)[:40]!r} may be a tag with its score, which needs a column of its own. {ADVICE}")
 
 
 def check_split(rows: Sequence[Sequence[str]], known: Collection[str]) -> None:
@@ -83,23 +84,30 @@ def check_split(rows: Sequence[Sequence[str]], known: Collection[str]) -> None:
     for left, right in ("()", "[]", "{}"):
         excess = {label.count(left) - label.count(right): label for label in labels}
         if min(excess, default=0) < 0 < max(excess):
-            raise ValueError(
-                f"{excess[max(excess)][:40]!r} and {excess[min(excess)][:40]!r} share a bracket. {_ADVICE}"
-            )
+            raise ValueError(f"{excess[max(excess)][:40]!r} and {excess[min(excess)][:40]!r} share a bracket. {ADVICE}")
     cores = {label.strip(_EDGES): label for label in known}
     for label in labels:
         if (core := label.strip(_EDGES)) and (twin := cores.setdefault(core, label)) != label:
-            raise ValueError(f"{twin[:40]!r} and {label[:40]!r} differ only in punctuation. Correct one, or: {_ADVICE}")
+            raise ValueError(f"{twin[:40]!r} and {label[:40]!r} differ only in punctuation. Correct one, or: {ADVICE}")
     was_split = any(len(row) > 1 for row in rows)
     marks = {mark for label in labels for mark in re.findall(r"[\W_]", label)}
     inner_words = Counter(word for label in labels for word in re.findall(r" \w+(?= )", label))
     marks |= {word + " " for word, _ in inner_words.most_common(1)}  # as in `a, b and c`
     for mark in sorted(marks):
         if suspects := _joined(labels, cores, mark, was_split):
-            raise ValueError(f"{suspects[0][:40]!r} may be one tag or several. {_ADVICE}")
+            raise ValueError(f"{suspects[0][:40]!r} may be one tag or several. {ADVICE}")
     if labels:
         _check_remnants(rows)
         _check_scores(rows)
+
+
+def check_shared(cells: sparse.csr_matrix, names: Sequence[str]) -> None:
+    """Refuse a column in which nearly every row has only labels of its own. It was not split, or holds no tags."""
+    relevant = cells > 0
+    shares_one = relevant @ (relevant.getnnz(axis=0) > 1) > 0
+    n_tagged = np.count_nonzero(relevant.getnnz(axis=1))
+    if n_tagged >= 20 and shares_one.sum() < n_tagged / 5:
+        raise ValueError(f"nearly every row has a label of its own, such as {max(names, key=len)[:60]!r}. {ADVICE}")
 
 
 def check_outer_rows(values: np.ndarray, names: Sequence[str]) -> None:

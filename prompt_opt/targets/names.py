@@ -10,7 +10,7 @@ from prompt_opt.common.binary import CERTAIN
 from prompt_opt.common.frames import as_pandas
 from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import ArrayLike, MatrixLike
-from prompt_opt.targets.grades import Grades, GradesLike, grades_by_rows
+from prompt_opt.targets.grades import Grades, GradesLike, SparseGrades, grades_by_rows
 from prompt_opt.targets.learners import Answer, label_scores, scores_by_rows
 from prompt_opt.targets.tags import holds_tags
 
@@ -30,7 +30,7 @@ def grades_for(model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLi
         place = {name: k for k, name in enumerate(grades.label_names)}
         if absent := [name for name in known if name not in place]:
             raise ValueError(f"Y lacks {len(absent)} of the model's labels, such as {absent[0]!r}.")
-        grades = Grades(grades.values[:, [place[name] for name in known]], known)
+        grades = SparseGrades(grades.as_csr()[:, [place[name] for name in known]], known)
     if grades.shape[1] != len(model.classes_):
         raise ValueError(f"Y has {grades.shape[1]} labels, but the model has {len(model.classes_)}.")
     return grades

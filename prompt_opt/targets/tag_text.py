@@ -11,7 +11,7 @@ from itertools import groupby
 import numpy as np
 
 from prompt_opt.common.cells import cell_text, mark_named, plain_number
-from prompt_opt.targets.label_checks import LISTING_MARKS, check_keys, check_split
+from prompt_opt.targets.label_checks import ADVICE, LISTING_MARKS, check_keys, check_split
 
 Groups = list[list[str]]  # equally relevant tags, from the best group to the worst
 _BRACKETED = r"\((?![\s,])[^()]*\)|\[(?![\s,])[^][]*\]"  # a mark in brackets parts nothing
@@ -156,14 +156,25 @@ def tags_in(value: object) -> list[str]:
 
 
 def _separator_of(texts: Collection[str], known: Collection[str]) -> str:
-    """The mark that a column seems to put between its tags, or ">" for our own form. The split is then checked."""
-    bare = _QUOTED.sub("", "\0".join(texts))
-    found = [mark for mark in LISTING_MARKS if mark in bare]
-    mark = found[0] if found and not re.search("[>=,]", bare) else ">"
+    """The mark between a column's tags, or ">" for our own form: the one whose different tags are shortest in all.
+
+    A wrong mark leaves tags joined, in ever new ways. One cell changes that length by no more than its own, so the
+    choice must be clearer than that. The split is then checked.
+    """
     unquoted = [re.sub('"[^"]*"', "", text) for text in sorted(texts)]
+    bare = [_QUOTED.sub("", text) for text in texts]
+    marks = {">": ">=,"} | {mark: mark for mark in LISTING_MARKS}
+    cells = {mark: sum(map(bool, map(re.compile(f"[{signs}]").search, bare))) for mark, signs in marks.items()}
+    splits = {mark: [_split(text, *marks[mark]) for text in unquoted] for mark in list(filter(cells.get, marks)) or ">"}
+    lengths = {mark: sum(map(len, set().union(*rows) - set(known))) for mark, rows in splits.items()}
+    best, *others = sorted(splits, key=lengths.__getitem__)
+    for other in others:
+        is_clear = lengths[other] - lengths[best] > max(map(len, unquoted))
+        if not is_clear and not (best == ">" and cells[best] >= cells[other]):
+            raise ValueError(f"either of {marks[best][-1]!r} and {marks[other][-1]!r} may part the tags. {ADVICE}")
     check_keys(unquoted)
-    check_split([_split(text, *(">=," if mark == ">" else mark)) for text in unquoted], known)
-    return mark
+    check_split(splits[best], known)
+    return best
 
 
 def _is_printed(text: str) -> bool:
@@ -176,11 +187,11 @@ def _is_printed(text: str) -> bool:
 
 
 def tag_reader(
-    cells: Iterable[str], separator: str | None = None, known: Collection[str] = ()
+    cells: Iterable[str], separator: str | None, known: Collection[str], notes: list[str]
 ) -> Callable[[str], object]:
     """From one of these texts to its value: `Groups` in order as a tuple, or else a list or object in no order.
 
-    The column is judged as a whole. A cell that is a `known` tag is not split.
+    The column is judged as a whole, and `notes` gets its separator. A cell that is a `known` tag is not split.
     """
     known = set(known)
     separator = mark_named(separator)
@@ -190,6 +201,9 @@ def tag_reader(
     all_angled = all(map(_ANGLED.fullmatch, texts))
     unstructured = set() if all_printed or all_angled else {text for text in texts if not _STRUCTURE.match(text)}
     mark = separator or _separator_of(unstructured, known)
+    signs = [sign for sign in (">=," if mark == ">" else [mark]) if any(sign in text for text in unstructured)]
+    if signs and not separator:
+        notes.append(f"the tags are separated by {' and '.join(map(repr, signs))}")
 
     def read(cell: str) -> object:
         text = cell.strip()
@@ -200,6 +214,8 @@ def tag_reader(
         is_printed = all_quoted or (separator is None and (all_printed or _STRUCTURE.match(text)))
         if is_printed and (value := printed_value(text)) is not text:
             return list(value) if isinstance(value, tuple | set) else value
+        if mark == " " and text.startswith("#"):  # hashtags are often typed with no space between them
+            return _split(re.sub(r"(?<=\w)#(?=\w)", " #", text), mark)
         if mark != ">":
             return list(filter(None, _split(text, mark)))
         groups: Groups = [list(map(_Exact, group)) for group in parse_tags(text)]

@@ -1,5 +1,6 @@
 """From rows of tags to a matrix of grades."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from numbers import Real
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from prompt_opt.common.cells import MISSING, CellError, cell_text, distinct
+from prompt_opt.common.cells import MISSING, CellError, cell_text, commonest_spellings, distinct, merging_notes
 from prompt_opt.common.output import without_guard
 from prompt_opt.targets.tag_text import COLLECTIONS, tag_reader, tags_in
 
@@ -77,21 +78,45 @@ def _distinct_rows(rows: Iterable[TagRow]) -> tuple[list[Any], np.ndarray]:
     return cells, np.array(places, dtype=np.int64)
 
 
+def _in_one_spelling(
+    rows: list[dict[str, int]], repeats: list[int], known: Sequence[str], notes: list[str]
+) -> list[dict[str, int]]:
+    """Tags that differ only in case are one, under the known or else the commonest spelling, unless a row has both."""
+    tags = set(known).union(*rows)
+    if len({tag.casefold() for tag in tags}) == len(tags):
+        return rows
+    counts: dict[str, float] = defaultdict(float, dict.fromkeys(known, np.inf))
+    apart: set[str] = set()
+    for row, repeat in zip(rows, repeats, strict=True):
+        apart.update(word for word, count in Counter(map(str.casefold, row)).items() if count > 1)
+        for tag in row:
+            counts[tag] += repeat
+    merged = {
+        tag: usual
+        for tag, usual in commonest_spellings(counts).items()
+        if tag != usual and counts[tag] < np.inf and tag.casefold() not in apart
+    }
+    notes += merging_notes(merged)
+    return [{merged.get(tag, tag): grade for tag, grade in row.items()} for row in rows]
+
+
 def tag_matrix(
     rows: Iterable[TagRow],
     first_names: Sequence[str] = (),
     separator: str | None = None,
     ordered: bool = False,
     lists_ordered: bool = True,
+    notes: list[str] | None = None,
 ) -> tuple[sparse.csr_matrix, list[str]]:
     """Grades and names, with a column for each of `first_names` and then the other tags in alphabetical order.
 
     A row is unknown if it is `?`, or a word like `NA` that is no tag anywhere else. `ordered` says that a text with
-    no `>` lists its tags best first, and `lists_ordered` says so of a real list.
+    no `>` lists its tags best first, and `lists_ordered` says so of a real list. `notes` gets what was guessed.
     """
+    notes = [] if notes is None else notes
     column = getattr(rows, "name", None) or "labels"
     cells, places = _distinct_rows(rows)
-    read = tag_reader({cell for cell in cells if isinstance(cell, str)} - set(NO_TAGS), separator, first_names)
+    read = tag_reader({cell for cell in cells if isinstance(cell, str)} - set(NO_TAGS), separator, first_names, notes)
 
     def each(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterator[Any]:
         for place, arguments in enumerate(zip(*columns, strict=True)):
@@ -109,6 +134,7 @@ def tag_matrix(
         matrix[~is_absent] = vectors
         return sparse.csr_matrix(matrix)[places], [str(k) for k in range(vectors.shape[1])]
     graded = list(each(_graded, values, (ordered or (lists_ordered and not isinstance(cell, str)) for cell in cells)))
+    graded = _in_one_spelling(graded, np.bincount(places).tolist(), first_names, notes)
 
     tags = {tag for row in graded for tag in row} | set(first_names)
     unknown = np.zeros(len(cells), bool)

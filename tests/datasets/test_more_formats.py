@@ -102,8 +102,11 @@ def test_unsorted_svmlight(read):
 @pytest.mark.parametrize("mark, number", [(",", "1,234.5"), (".", "1.234,5"), (" ", "1\xa0234,5"), ("'", "1'234.5")])
 def test_thousands_marks(read, mark, number):
     text = f"x;tags\n{number};a\n7;b\n"
-    with pytest.raises(ValueError, match="line 2, column 'x'.*--thousands"):
-        read(text)
+    if mark in ",.":  # such a number can mean only one thing
+        assert read(text).X.tolist() == [[1234.5], [7]]
+    else:
+        with pytest.raises(ValueError, match="line 2, column 'x'.*--thousands"):
+            read(text)
     assert read(text, thousands=mark, decimal=number[-2]).X.tolist() == [[1234.5], [7]]
     assert read(text, thousands=mark).X.tolist() == [[1234.5], [7]]
 

@@ -98,7 +98,7 @@ def test_thousands_separators_once_the_decimal_mark_is_given(tmp_path):
 
 def test_values_that_look_alike_are_pointed_out(tmp_path):
     described = read(tmp_path, CLEAN + "011,1,Red.,Road\n").describe()
-    assert "'Road' and 'road' look alike" in described
+    assert "merged: 'Road' as 'road'" in described
     assert "'Red.' and 'red' look alike" in described
 
 

@@ -3,26 +3,31 @@
 import bz2
 import codecs
 import gzip
+import hashlib
 import io
 import lzma
+import os
+import select
+import stat
 import sys
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import pandas as pd
 
-from prompt_opt.common.cells import CellError
+from prompt_opt.common.cells import AmbiguousCell, CellError
 
 MAX_BYTES = 1 << 30  # of a file, after decompression
 MAX_CELLS = 500_000_000  # of one dense matrix
 MAX_COLUMNS = 5_000_000
 MAX_LABELS = 1_000_000
+PAUSE = 0.05  # seconds
 STANDARD_INPUT = Path("-")
 
 
@@ -30,9 +35,13 @@ class DataError(ValueError):
     """A file cannot be read as asked. `read_dataset` puts the file's name in front."""
 
 
+class AmbiguousRows(DataError):
+    """Some rows have two readings, between which later rows might decide."""
+
+
 @dataclass(frozen=True)
 class Writing:
-    """How a file is written, as far as the user has said. All but the last two are arguments of `read_dataset`."""
+    """How a file is written, as far as the user has said. All but the last three are arguments of `read_dataset`."""
 
     format: str | None = None
     encoding: str = "utf-8"
@@ -44,7 +53,14 @@ class Writing:
     features: str | Sequence[str] | None = None
     orientation: str | None = None
     usual_header_rows: int | None = None  # those of a model's training file
-    usual_separator: str | None = None  # that of the file's first block
+    model_columns: frozenset[str] | None = None  # only for `predict`, which keeps every row and checks no data
+    guessed: dict[str, Any] = field(default_factory=dict)  # so far in this file. Its blocks share the one dict
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """What the user has said of the file's structure. Its numbers' marks are not among that."""
+        names = ("format", "encoding", "separator", "header_rows", "sheet", "features", "orientation")
+        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(Writing, name)}
 
     @property
     def has_header(self) -> bool:
@@ -104,6 +120,35 @@ def opened(path: Path) -> AbstractContextManager[IO[bytes]]:
     return DECOMPRESSORS.get(path.suffix.lower(), partial(open, mode="rb"))(path)
 
 
+def arrived(stream: IO[bytes], size: int) -> bytes:
+    """Up to `size` bytes. From a pipe it is what has come before a pause, so that no answer waits for later rows."""
+    try:
+        is_pipe = (
+            isinstance(stream, io.BufferedReader)
+            and os.name == "posix"
+            and not stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+        )
+    except OSError:  # it is no file at all
+        is_pipe = False
+    if not is_pipe or os.name != "posix":
+        return stream.read(size)
+    content = bytearray()
+    while len(content) < size and (not content or select.select([stream], [], [], PAUSE)[0]):
+        piece = cast(io.BufferedReader, stream).read1(min(size - len(content), 1 << 16))
+        if not piece:
+            break
+        content += piece
+    return bytes(content)
+
+
+def fingerprint(path: str | Path) -> str | None:
+    """Of a file's length and its first bytes, by which a model knows its training file."""
+    if not Path(path).is_file():
+        return None
+    with open(path, "rb") as stream:
+        return f"{Path(path).stat().st_size}-{hashlib.sha256(stream.read(1 << 20)).hexdigest()[:16]}"
+
+
 def composed(text: str) -> str:
     """One spelling for an accented letter, whichever system typed it."""
     return unicodedata.normalize("NFC", text)
@@ -143,4 +188,4 @@ def located(path: object, X: object, kinds: type[ValueError] = ValueError) -> It
         yield
     except kinds as error:
         cause = place_of(error, X) if isinstance(error, CellError) else str(error).rstrip(".")
-        raise DataError(f"{path}: {cause}.") from None
+        raise (AmbiguousRows if isinstance(error, AmbiguousCell) else DataError)(f"{path}: {cause}.") from None

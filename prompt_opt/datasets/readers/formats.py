@@ -22,6 +22,7 @@ from prompt_opt.datasets.readers.files import (
     STANDARD_INPUT,
     DataError,
     Writing,
+    arrived,
     check_bytes,
     composed,
     decoded,
@@ -105,7 +106,12 @@ class File:
             raise FileNotFoundError(f"{path}: no such file.")
         with ExitStack() as stack:
             with cls(path, writing.format or FORMATS.get(path.suffix.lower(), "data"), b"", writing).named_in_errors():
-                start = (stream := stack.enter_context(opened(path))).read(size)
+                stream = stack.enter_context(opened(path))
+                start = arrived(stream, size)
+                while start.count(b"\n") < 2 - start.startswith(b"{") and len(start) < size:  # a header and a row
+                    if not (more := arrived(stream, size - len(start))):
+                        break
+                    start += more
                 if (kind := writing.format or _format_of(path, start)) not in FORMATS.values():
                     raise DataError(
                         f"its format is unknown. Give --format, one of {', '.join(sorted(set(FORMATS.values())))}"
@@ -160,7 +166,7 @@ class File:
 
                 return read_workbook(self.content, self.writing, wanted.labels)
             case "parquet":
-                return read_parquet(self.content)
+                return read_parquet(self.content, self.skipped)
             case "jsonl":
                 return read_json(self.text)
             case "fasttext":
@@ -177,7 +183,7 @@ class File:
         table.attrs = {}  # pandas would copy them for every column
         table = table_or_matrix(table.set_axis(table.index + self.skipped)) if table.size else table
         with located(self.path, table):
-            if not table.size:
+            if not (table.size or (len(table) and self.writing.model_columns)):  # a block of JSON may be all {}
                 raise ValueError("it has no data rows")
             names = list(table.columns)
             keep = {*wanted.typed(names), *filter(is_named_as_identifier, names)} - set(labels := wanted.labels(names))

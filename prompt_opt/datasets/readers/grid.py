@@ -9,7 +9,7 @@ import pandas as pd
 
 from prompt_opt.common.cells import by_text, cell_text, is_blank, is_numeric, plain_number
 from prompt_opt.common.tables import distinct_names
-from prompt_opt.datasets.readers.files import DataError
+from prompt_opt.datasets.readers.files import DataError, Writing
 from prompt_opt.datasets.readers.header import Head
 
 
@@ -45,7 +45,7 @@ def _check_totals(table: pd.DataFrame) -> None:
         raise DataError(f"line {table.index[-1]} looks like a row of totals. Delete it or, if it is data, move it up")
 
 
-def _rows_where(table: pd.DataFrame, test: Callable[[pd.Series], np.ndarray]) -> pd.Index:
+def rows_where(table: pd.DataFrame, test: Callable[[pd.Series], np.ndarray]) -> pd.Index:
     """The lines on which every cell passes the test. Columns of numbers settle that soonest."""
     rows = np.arange(len(table))
     for _, cells in sorted(table.items(), key=lambda item: not is_numeric(item[1])):
@@ -53,17 +53,18 @@ def _rows_where(table: pd.DataFrame, test: Callable[[pd.Series], np.ndarray]) ->
     return table.index[rows]
 
 
-def finished(table: pd.DataFrame, head: Head, keep_empty_rows: bool = False) -> pd.DataFrame:
-    """The cells below the head, under its names, less the rows and the unnamed columns that are empty."""
+def finished(table: pd.DataFrame, head: Head, writing: Writing, keep_empty_rows: bool = False) -> pd.DataFrame:
+    """The cells below the head, under its names, less empty unnamed columns and, unless to predict, empty rows."""
+    is_to_predict = writing.model_columns is not None
     named = table[[j for j, name in enumerate(head.names) if name]]
-    repeats = _rows_where(named, lambda cells: (cells == head.names[cells.name]).to_numpy(bool, na_value=False))
+    repeats = rows_where(named, lambda cells: (cells == head.names[cells.name]).to_numpy(bool, na_value=False))
     if named.shape[1] > 1 and len(repeats):
         raise DataError(f"line {repeats[0]} repeats the header. If there is none, give --no-header")
     table = table[[j for j, name in enumerate(head.names) if name or not is_blank(table[j]).all()]]
-    if not keep_empty_rows and len(empty := _rows_where(table, is_blank)):
+    if not (keep_empty_rows or is_to_predict) and len(empty := rows_where(table, is_blank)):
         table = table.drop(index=empty)
     table = table.set_axis(distinct_names(head.names[j] or f"Unnamed: {j}" for j in table.columns), axis=1)
-    if len(table) > 1:
+    if len(table) > 1 and not is_to_predict:
         _check_totals(table)
     table.attrs = {"notes": head.notes, "header_rows": head.n_rows}
     return table

@@ -137,6 +137,11 @@ def head_of(rows: CellRows, writing: Writing) -> Head:
     grid = [[*map(cell_text, cells), *[""] * (width - len(cells))] for _, cells in rows]
     top = _titles(rows, grid)
     count = writing.header_rows
+    if writing.model_columns and writing.has_header:  # the header is the row that names the model's columns
+        naming = [place for place, cells in enumerate(grid) if writing.model_columns <= set(cells)]
+        if naming and (count or writing.usual_header_rows or 0) <= naming[0] + 1:
+            top = naming[0]
+            count = count or top + 1
     if count is None:
         count = _checked_count(rows, grid, top, writing.usual_header_rows) if writing.has_header else 0
     if count <= top:

@@ -4,18 +4,24 @@ import io
 import json
 from typing import cast
 
+import numpy as np
 import pandas as pd
 
 from prompt_opt.common.extras import extra
 from prompt_opt.datasets.readers.files import DataError, check_bytes, check_shape
 
 
-def read_parquet(content: bytes) -> pd.DataFrame:
-    """A named index becomes a column."""
+def read_parquet(content: bytes, skipped: int) -> pd.DataFrame:
+    """A named index becomes a column. These rows follow `skipped` others of the same table."""
     file = extra("parquet", "Reading Parquet", "pyarrow.parquet").ParquetFile(io.BytesIO(content))
     check_shape(file.metadata.num_rows, file.metadata.num_columns)
     check_bytes(sum(file.metadata.row_group(k).total_byte_size for k in range(file.num_row_groups)))
     table = file.read().to_pandas(integer_object_nulls=True)
+    for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict):  # a range, of which only the ends are stored
+            table.index = pd.Index(
+                index["start"] + index["step"] * (skipped + np.arange(len(table))), name=index["name"]
+            )
     table = table.reset_index(drop=not any(table.index.names))
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row")).rename(columns=lambda name: str(name).strip())
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 from openpyxl import load_workbook
-from openpyxl.utils.escape import unescape
 from openpyxl.worksheet.worksheet import Worksheet
 
 from prompt_opt.common.tables import brief
@@ -23,7 +22,8 @@ def _value(cell: Any) -> object:
         return "?"
     if isinstance(cell.value, int | float) and not isinstance(cell.value, bool):
         return cell.value
-    return "" if cell.value is None else composed(unescape(str(cell.value)))
+    # openpyxl has removed the guard before a literal _xHHHH_, so only Excel's carriage return can be told from one.
+    return "" if cell.value is None else composed(str(cell.value).replace("_x000D_", "\r"))
 
 
 def _rows(page: Worksheet) -> CellRows:
@@ -58,7 +58,11 @@ def _table(rows: CellRows, writing: Writing) -> pd.DataFrame:
     body = rows[head.n_rows :]
     check_widths(body, width := len(head.names))
     lines = pd.Index([line for line, _ in body], name="line")
-    return finished(pd.DataFrame([cells[:width] for _, cells in body], lines, range(width), object), head)
+    table = pd.DataFrame([cells[:width] for _, cells in body], lines, range(width), object)
+    if writing.model_columns is not None and body:  # an empty row between the header and the last row gets an answer
+        first = rows[head.n_rows - 1][0] + 1 if head.n_rows else lines[0]
+        table = table.reindex(pd.RangeIndex(first, lines[-1] + 1, name="line"), fill_value="")
+    return finished(table, head, writing)
 
 
 def _data_sheets(
