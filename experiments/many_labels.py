@@ -1,4 +1,4 @@
-"""Thousands of labels: the default fit, with all its tuning, beside other methods on Delicious and CodiEsp."""
+"""Thousands of labels: the default fit, with all its tuning, beside other methods on the same features."""
 
 import json
 import os
@@ -7,36 +7,55 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from default_fit import by_svm
 from scipy import sparse
-from sklearn.linear_model import RidgeCV
-from sklearn.preprocessing import MultiLabelBinarizer, normalize
+from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from prompt_opt import TableRanker
+from prompt_opt import TableRanker, fit_file
 from prompt_opt.common.matrices import dense
 from prompt_opt.datasets import load_dataset
-from prompt_opt.metrics import label_propensities, precision_at_k, propensity_scored_precision_at_k
+from prompt_opt.metrics import Metric, label_propensities, precision_at_k, propensity_scored_precision_at_k
 from prompt_opt.models import TableEncoder
 from prompt_opt.models.table_ranker import default_learner
 from prompt_opt.study import Table
 from prompt_opt.study.report.tables import Bold, save_tables
-from support.benchmark import Benchmark, Result, parser
+from prompt_opt.targets import grades_from_tags
+from prompt_opt.targets.tags import tag_matrix
+from support.benchmark import Benchmark, Result, parser, peak_mb
 from support.generated import tagged_texts
 from support.protocol import PUBLISHED
 from support.speed_problems import SHARED
 
 SETS = {
-    "codiesp": "750 medical reports, as TF-IDF of their words. Only the 2,194 codes of those reports count.",
+    "debian-common": "39,907 short texts of Debian packages, with the 1,940 packages that they need, in order.",
+    "debian": "42,959 such texts, with 8,478 labels.",
+    "codiesp": "750 medical reports. Only the 2,194 codes of those reports count.",
     "delicious": "12,920 web pages with 500 words and 983 tags. Loading them takes about 700 MB.",
+}
+FILES = {
+    "debian-common": "user-files/debian-dependencies-common.csv.gz",
+    "debian": "user-files/debian-dependencies.csv.gz",
+    "codiesp": "user-files/codiesp.csv.gz",
+    "arxiv": "more-sets/arxiv.csv.gz",
 }
 PLACES = (1, 3, 5)
 MEASURES = [f"{kind}@{k}" for kind in ("P", "PSP") for k in PLACES]
+MOST_CELLS = 20_000_000  # of Y, past which a method that needs it dense is not run
 Scorer = Callable[[Any], np.ndarray]
+
+
+def table_of(name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """A table of `text` and `tags`, and which rows are for training. Without a split, the last 30% are for the test."""
+    table = pd.read_csv(SHARED / FILES[name], keep_default_na=False)
+    is_train = table["split"] != "test" if "split" in table else table.index < 0.7 * len(table)
+    return table[["text", "tags"]], np.asarray(is_train)
 
 
 def split(name: str) -> tuple[Any, sparse.csr_matrix, Any, sparse.csr_matrix]:
@@ -45,9 +64,8 @@ def split(name: str) -> tuple[Any, sparse.csr_matrix, Any, sparse.csr_matrix]:
         data = load_dataset(name)
         X, Y, end = normalize(data.X), sparse.csr_matrix(data.Y), data.n_train
         return X[:end], Y[:end], X[end:], Y[end:]
-    table = pd.read_csv(SHARED / "user-files" / "codiesp.csv.gz")
-    train = (table["split"] != "test").to_numpy()
-    Y = MultiLabelBinarizer(sparse_output=True).fit_transform(table["tags"].str.split("|"))
+    table, train = table_of(name)
+    Y, _ = tag_matrix(table["tags"])
     Y = Y[:, Y[train].getnnz(axis=0) > 0]
     X = TableEncoder(text="text").fit(table.loc[train, ["text"]]).transform(table[["text"]])
     return X[train], Y[train], X[~train], Y[~train]
@@ -57,17 +75,36 @@ def by_default(X: Any, Y: sparse.csr_matrix) -> Scorer:
     return TableRanker(scale=False).fit(X, Y).decision_function
 
 
-def by_kernel(X: Any, Y: sparse.csr_matrix) -> Scorer:
-    return TableRanker(default_learner(kernel="rbf"), scale=False).fit(X, Y).decision_function
+def by_default_for_p5(X: Any, Y: sparse.csr_matrix) -> Scorer:
+    metric = Metric(partial(precision_at_k, k=5), higher_is_better=True)
+    return TableRanker(default_learner(metric=metric), scale=False).fit(X, Y).decision_function
 
 
 def by_one_vs_rest(X: Any, Y: sparse.csr_matrix) -> Scorer:
-    models = [LinearSVC(random_state=0).fit(X, column.toarray().ravel()) for column in Y.T.tocsr()]
-    return lambda new: np.column_stack([model.decision_function(new) for model in models])
+    models = (LinearSVC(random_state=0).fit(X, column.toarray().ravel() > 0) for column in Y.T.tocsr())
+    rows, intercepts = zip(*((sparse.csr_matrix(model.coef_), model.intercept_[0]) for model in models), strict=True)
+    return lambda new: dense(new @ sparse.vstack(rows, "csr").T) + intercepts
 
 
 def by_ridge(X: Any, Y: sparse.csr_matrix) -> Scorer:
-    return RidgeCV(np.logspace(-2, 2, 9)).fit(X if X.shape[0] < X.shape[1] else dense(X), Y.toarray()).predict
+    """The strength is the one whose leave-one-out scores have the best P@5."""
+    relevant = Y.sign().toarray()
+    mean = relevant.mean(axis=0)
+    is_wide = X.shape[0] < X.shape[1]
+    eigenvalues, vectors = np.linalg.eigh(dense(X @ X.T if is_wide else X.T @ X))
+    is_kept = eigenvalues > 1e-9
+    eigenvalues, vectors = eigenvalues[is_kept], vectors[:, is_kept]
+    U = vectors if is_wide else X @ vectors / np.sqrt(eigenvalues)
+    projected = U.T @ (relevant - mean)
+
+    def left_out(strength: float) -> float:
+        shares = eigenvalues / (eigenvalues + strength)
+        residuals = relevant - mean - U @ (shares[:, None] * projected)
+        return precision_at_k(relevant, relevant - residuals / (1 - U**2 @ shares)[:, None], 5)
+
+    strength = max(np.logspace(-2, 2, 9), key=left_out)
+    weights = (X.T @ U) @ (projected / (eigenvalues + strength)[:, None])
+    return lambda new: new @ weights + mean
 
 
 def by_napkinxc(X: Any, Y: sparse.csr_matrix) -> Scorer:
@@ -89,9 +126,9 @@ def by_napkinxc(X: Any, Y: sparse.csr_matrix) -> Scorer:
 
 METHODS: dict[str, Callable[[Any, sparse.csr_matrix], Scorer]] = {
     "Our default fit": by_default,
-    "Ours with an RBF kernel": by_kernel,
+    "Ours, tuned for P@5": by_default_for_p5,
     "One-vs-rest SVM, untuned": by_one_vs_rest,
-    "Ridge, tuned by leave-one-out": by_ridge,
+    "Ridge, tuned for P@5": by_ridge,
     "napkinXC, untuned": by_napkinxc,
 }
 PECOS = """
@@ -116,20 +153,22 @@ def _precisions(Y: sparse.csr_matrix, Y_test: sparse.csr_matrix, scores: np.ndar
 
 def measured(name: str, method: str) -> Result:
     X, Y, X_test, Y_test = split(name)
+    if METHODS[method] is by_ridge and np.prod(Y.shape) > MOST_CELLS:
+        return {"failure": "too large"}
     warnings.simplefilter("ignore", UserWarning)
     small_X, small_Y = tagged_texts(700, 900, 130)
     METHODS[method](small_X, small_Y.sign())  # loads the libraries and the compiled loops
     began = time.process_time()
     scorer = METHODS[method](X, Y)
     seconds = time.process_time() - began
-    return {"seconds": seconds, "precision": _precisions(Y, Y_test, scorer(X_test))}
+    return {"seconds": seconds, "peak_mb": peak_mb(), "precision": _precisions(Y, Y_test, scorer(X_test))}
 
 
 def pecos(name: str) -> Result:
     """It needs an older NumPy than ours, so it runs under the Python that PECOS_PYTHON names."""
     X, Y, X_test, Y_test = split(name)
     with tempfile.TemporaryDirectory() as folder:
-        for part, matrix in {"X": X, "Y": Y, "X_test": X_test}.items():
+        for part, matrix in {"X": X, "Y": Y.sign(), "X_test": X_test}.items():
             sparse.save_npz(Path(folder, part), sparse.csr_matrix(matrix, dtype=np.float32).sorted_indices())
         printed = subprocess.check_output([os.environ["PECOS_PYTHON"], "-c", PECOS], cwd=folder)
         scores = sparse.load_npz(Path(folder, "scores.npz")).toarray()
@@ -152,10 +191,61 @@ def table(bench: Benchmark, name: str) -> Table:
     notes = [
         SETS[name],
         "The official split, and one seed. All have the same features, of unit length. Seconds are CPU time on one "
-        "thread, with all tuning. PSP is precision scored by propensity, with A = 0.55 and B = 1.5.",
+        "thread, with all tuning. Memory is up to the end of the fit. PSP is precision scored by propensity, with A = 0.55 and B = 1.5.",
         bench.note,
     ]
     return Table(name, ["Method", *MEASURES, "Seconds", "Peak MB"], rows, notes)
+
+
+def whole_fit(name: str, variant: str) -> Result:
+    """`fit_file` on a CSV file, with its reading, its vocabulary and its saving."""
+    table, train = table_of(name)
+    if variant == "five columns":
+        parts = [[" ".join(part) for part in np.array_split(text.split(), 5)] for text in table["text"]]
+        table = pd.DataFrame(parts, columns=list("abcde")).assign(tags=table["tags"])
+    rows = table[train]
+    if variant == "ten times the rows":  # each copy loses other words, so that it is no duplicate
+        rng = np.random.default_rng(0)
+        rows = pd.concat([rows] * 10)
+        rows["text"] = [" ".join(word for word in text.split() if rng.random() < 0.8) for text in rows["text"]]
+    model = TableRanker(default_learner(n_jobs=2 if variant == "two threads" else None))
+    with tempfile.TemporaryDirectory() as folder:
+        data, saved = Path(folder, "data.csv"), Path(folder, "model")
+        for some in (rows[:700], rows):  # the first loads the compiled loops
+            some.to_csv(data, index=False)
+            began, by_the_clock = time.process_time(), time.perf_counter()
+            fitted = fit_file(data, model, saved)
+        found = {"seconds": time.process_time() - began, "clock": time.perf_counter() - by_the_clock}
+        found |= {"file_mb": saved.stat().st_size / 1e6, "peak_mb": peak_mb()}
+    Y_test, _ = tag_matrix(table["tags"][~train], fitted.label_names_ or ())
+    scores = np.asarray(fitted.decision_function(table[~train]))
+    return {**found, "precision": [precision_at_k(Y_test[:, : scores.shape[1]], scores, k) for k in (1, 5)]}
+
+
+def tuned_svm(name: str) -> Result:
+    table, train = table_of(name)
+    Y = grades_from_tags(table["tags"])[0]
+    Y = Y[:, Y[train].any(axis=0)]
+    began = time.process_time()
+    scores = by_svm(table[["text"]][train], pd.DataFrame(Y[train]), table[["text"]][~train])
+    seconds = time.process_time() - began
+    return {"seconds": seconds, "precision": [precision_at_k(Y[~train], scores, k) for k in (1, 5)]}
+
+
+def whole_fit_table(bench: Benchmark) -> Table:
+    cases = [(name, "one thread") for name in FILES]
+    cases += [("debian-common", "two threads"), ("debian", "two threads"), ("debian-common", "ten times the rows")]
+    results = {case: bench.result(whole_fit, *case) for case in [*cases, ("codiesp", "five columns")]}
+    results["arxiv", "a tuned SVM on words"] = bench.result(tuned_svm, "arxiv")
+    rows = []
+    for case, found in sorted(results.items(), key=lambda item: item[0][0]):
+        if "failure" in found:
+            rows.append([*case, found["failure"], *[""] * 5])
+            continue
+        costs = (f"{found[key]:.1f}" if key in found else "" for key in ("seconds", "clock", "file_mb"))
+        rows.append([*case, *(f"{100 * each:.1f}" for each in found["precision"]), *costs, f"{found['peak_mb']:,}"])
+    header = ["Table", "Run", "P@1", "P@5", "CPU seconds", "By the clock", "File MB", "Peak MB"]
+    return Table("From a CSV file to a saved model", header, rows, [bench.note])
 
 
 def published_table() -> Table:
@@ -167,7 +257,7 @@ def published_table() -> Table:
 
 def main() -> None:
     bench = Benchmark(args := parser(__doc__).parse_args(), "many_labels")
-    print(*(tables := [*(table(bench, name) for name in SETS), published_table()]), sep="\n\n")
+    print(*(tables := [*(table(bench, name) for name in SETS), whole_fit_table(bench), published_table()]), sep="\n\n")
     bench.publish(save_tables(tables, args.out / "many_labels"))
 
 

@@ -33,12 +33,12 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def _peak_bytes() -> int:
+def peak_mb() -> int:
     if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
+        return round(psutil.Process().memory_info().peak_wset / 1e6)
     import resource  # Windows has no such module
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
 def _child(pipe: Connection, function: Callable[..., Result], arguments: tuple) -> None:
@@ -48,7 +48,7 @@ def _child(pipe: Connection, function: Callable[..., Result], arguments: tuple) 
             result = function(*arguments)
     except Exception as error:
         result = {"failure": "too large" if "too large" in str(error) else f"failed: {type(error).__name__}"}
-    pipe.send({"peak_mb": round(_peak_bytes() / 1e6), **result})
+    pipe.send({"peak_mb": peak_mb(), **result})
 
 
 def measure(function: Callable[..., Result], arguments: tuple, seconds: float) -> Result:

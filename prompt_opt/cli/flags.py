@@ -166,7 +166,7 @@ def _fit_flags(parser: argparse.ArgumentParser) -> Any:
     add("--no-scale", action="store_true", help="leave the features unscaled")
 
     add = parser.add_argument_group("solving").add_argument
-    add("--surrogate", choices=["full", "adjacent"], default="full", help="all pairs, or the linear-size bound")
+    add("--surrogate", choices=["full", "adjacent"], help="all pairs, or the linear-size bound (default: by the data)")
     add("--solver", choices=["auto", *SOLVERS], default="auto", help="default: auto")
     add("--tol", type=float, default=1e-3, help="the duality gap to reach (default: 0.001)")
     add("--max-iter", type=int, metavar="N", help="stop after this many iterations, whatever the gap")

@@ -29,15 +29,14 @@ def learner_of(args: Namespace) -> BaseEstimator:
     """One `--lam` with nothing to tune gives one solve of the paper's problem. Anything else is a search."""
     if args.auto:
         return _automatic(args)
-    names = ("kernel", "degree", "surrogate", "solver", "tol", "penalty", "penalty_ratio", "max_iter")
+    names = ("kernel", "degree", "solver", "tol", "penalty", "penalty_ratio", "max_iter")
     settings = {name: getattr(args, name) for name in names} | {"random_state": args.seed, "n_jobs": args.jobs}
     # Whoever names an objective, a solver or lam means one problem, so only the plain command tries kernels.
-    is_plain = not (args.lam or args.loss or args.metric == "pro_loss") and (args.solver, args.surrogate) == (
-        "auto",
-        "full",
-    )
+    is_plain = not (args.lam or args.loss or args.metric == "pro_loss") and args.solver == "auto"
+    is_plain = is_plain and args.surrogate in (None, "full")
     settings["kernel"] = args.kernel or ("auto" if is_plain else "linear")
     optional = {"term_weights": args.term_weights, "max_landmarks": args.landmarks, "loss": args.loss}
+    optional["surrogate"] = args.surrogate
     settings |= {name: value for name, value in optional.items() if value is not None}
     if args.lift or args.append_original or args.ratio is not None or args.max_centres is not None:
         ratio = 0.1 if args.ratio is None else args.ratio

@@ -25,6 +25,7 @@ from prompt_opt.targets.names import fitted_label_names, matched_by_rows
 from prompt_opt.targets.weights import as_term_weights
 
 ORDER_METRICS = ("kendall_tau", "ndcg", "best_first")  # all that can be wrong where every label is relevant
+MOST_KEPT = 30_000_000  # scores. More are computed again for each metric
 PROBABILITIES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _SET_METRICS = (*LIFT_METRICS, "f1", "macro_f1", "jaccard", "subset_accuracy", "ndcg")
 
@@ -99,6 +100,8 @@ def evaluate(model: BaseEstimator, X: MatrixLike, grades: Grades, k: int = 3) ->
     if absent := sorted(set(known or ()) - set(grades.label_names or known or ())):
         raise ValueError(f"The data lacks {len(absent)} of the model's labels: {brief(absent)}.")
     Y, scores = matched_by_rows(model, X, grades)
+    if scores.shape[0] * scores.shape[1] <= MOST_KEPT:
+        scores = LazyRows(scores.shape, np.asarray(scores).__getitem__)
     names = list(dict.fromkeys([*(known or ()), *(grades.label_names or ())]))
     if known and (new := names[len(known) :]):
         notes.append(f"Labels that the model never saw count as missed where they are relevant: {brief(new)}.")

@@ -197,15 +197,22 @@ def describe_fit(learner: BaseEstimator) -> str:
         edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
         lines.append(f"chose {' and '.join([*chosen, f'lam {learner.lam_:.4g}'])}{edge}")
         measures = [describe_loss(learner.metric_, learner.metric, losses.mean(axis=1).min())]
+        if best.get("flat_threshold"):  # that loss is of a sample of the labels
+            measures = [""]
         held_out = learner.calibration_.held_out if learner.calibration_ else {}
         measures += [f"{name} {value:.4f}" for name, value in held_out.items() if not measures[0].startswith(name)]
-        lines.append(f"cross-validated {', '.join(measures)}")
+        lines.append(f"cross-validated {', '.join(filter(None, measures))}")
     if learner.penalty != "l2" and hasattr(learner, "coef_"):
         coef = learner.coef_
         lines.append(
             f"kept {np.count_nonzero(coef)} of {coef.size} weights and {coef.any(axis=0).sum()} of {coef.shape[1]} "
             f"features; the rank is {np.linalg.matrix_rank(coef)}"
         )
+    solved = learner._chosen()
+    if solved.surrogate != "full" or solved.flat_threshold:
+        changes = ["term 1 folded into terms 2 and 3"] * (solved.surrogate == "adjacent")
+        changes += ["a threshold that has its intercept alone"] * solved.flat_threshold
+        lines.append(f"the certificate is for the problem with {' and '.join(changes)}")
     lines.append(
         f"certificate: objective {learner.objective_:.6g}, lower bound {learner.lower_bound_:.6g}, "
         f"gap {learner.gap_:.2e}, {'converged' if learner.converged_ else 'NOT converged'} "

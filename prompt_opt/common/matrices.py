@@ -47,17 +47,18 @@ def float_types(X: object) -> list[DTypeLike]:
     return [np.float64, own] if is_large(X) and own.kind in "biuf" else [np.float64]
 
 
+def as_sparse(X: np.ndarray) -> sparse.csr_matrix:
+    """Several times faster than scipy's route through COO."""
+    flat = np.flatnonzero(X != 0)
+    starts = np.searchsorted(flat, np.arange(X.shape[0] + 1) * X.shape[1])
+    return sparse.csr_matrix((X.ravel()[flat], flat % X.shape[1], starts), shape=X.shape)
+
+
 def compact(X: Matrix) -> Matrix:
     """Return X in float64, as canonical CSR if it is sparse or mostly zeros."""
     if not is_sparse(X):
         X = np.ascontiguousarray(X, dtype=np.float64)
-        nonzero = X != 0
-        if np.count_nonzero(nonzero) >= SPARSE_DENSITY * X.size:
-            return X
-        # Several times faster than scipy's route through COO.
-        flat = np.flatnonzero(nonzero)
-        starts = np.searchsorted(flat, np.arange(X.shape[0] + 1) * X.shape[1])
-        return sparse.csr_matrix((X.ravel()[flat], flat % X.shape[1], starts), shape=X.shape)
+        return X if np.count_nonzero(X != 0) >= SPARSE_DENSITY * X.size else as_sparse(X)
     if isinstance(X, sparse.csr_matrix) and X.dtype == np.float64 and X.has_canonical_format:
         return X
     X = sparse.csr_matrix(X, dtype=np.float64, copy=True)

@@ -1,6 +1,9 @@
 """Products of a dense or CSR matrix with a dense one. The CSR loops vectorise, where scipy's do not."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.utils import gen_batches
 
@@ -117,3 +120,27 @@ def gram(X: Matrix) -> np.ndarray:
         return (X @ X.T).toarray()
     batches = gen_batches(X.shape[0], max(1, min(128, 4_000_000 // X.shape[1])))
     return np.hstack([product(X, X[batch].toarray().T) for batch in batches])
+
+
+class Csr(NamedTuple):
+    """A sparse matrix as compiled loops take it. Unsigned indices spare them a check for negative ones."""
+
+    start: np.ndarray
+    column: np.ndarray
+    value: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_matrix, dtype: DTypeLike = np.float64) -> "Csr":
+        index = np.require(matrix.indices, np.int32, ["C", "W"]).view(np.uint32)
+        return cls(matrix.indptr.astype(np.uint64), index, np.require(matrix.data, dtype, ["C", "W"]))
+
+
+@compiled
+def add_rows(X: Csr, coefficients: Csr, first: int, sign: float, weights: np.ndarray) -> None:
+    """Add sign · (row first + k of the coefficients) · X to row k of the weights."""
+    for k in range(len(weights)):
+        for cell in range(coefficients.start[first + k], coefficients.start[first + k + 1]):
+            i = coefficients.column[cell]
+            coefficient = sign * coefficients.value[cell]
+            for entry in range(X.start[i], X.start[i + 1]):
+                weights[k, X.column[entry]] += coefficient * X.value[entry]

@@ -1,7 +1,7 @@
 """The features or words that put a tag where it is."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from prompt_opt.features.pretrained import embedding_spans
 from prompt_opt.models.calibrated import Calibrated
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.models.tag_names import name_offset
+from prompt_opt.objective.predictor import SparsePredictor
 from prompt_opt.targets import label_scores
 from prompt_opt.targets.grades import best_labels
 from prompt_opt.targets.learners import label_answers
@@ -69,7 +70,8 @@ def _changes(scores: Scorer, row: sparse.csr_matrix, places: np.ndarray, steps: 
 def _strongest(effects: np.ndarray, top: int) -> Iterator[int]:
     """The `top` that most raise a score, then those that most lower it."""
     for sign in (1, -1):
-        yield from (j for j in np.argsort(-sign * effects, kind="stable")[:top] if sign * effects[j] > 1e-12)
+        places = np.flatnonzero(sign * effects > 1e-12)
+        yield from places[np.argsort(-sign * effects[places], kind="stable")[:top]]
 
 
 def explain(
@@ -124,11 +126,20 @@ def explain(
     tags = [tags] if isinstance(tags, str) else tags
     if strangers := [tag for tag in tags or () if tag not in names]:
         raise ValueError(f"The model has no tag {strangers[0]!r}.")
-    wanted = [names.index(tag) for tag in tags or names]
+    wanted = [names.index(tag) for tag in tags] if tags else list(range(len(names)))
     if X is None:
         features = features[is_single]
-        effects = _changes(scores, origin, np.flatnonzero(is_single), np.ones(len(features)))
-        found = [(names[k], features[j], effects[j, k]) for k in wanted for j in _strongest(effects[:, k], top)]
+        predictor = getattr(learner, "predictor_", None)
+        by_tag: Iterable[np.ndarray]
+        if isinstance(predictor, SparsePredictor) and not spans:
+            by_tag = predictor.coef_rows(wanted)
+        else:
+            by_tag = _changes(scores, origin, np.flatnonzero(is_single), np.ones(len(features))).T[wanted]
+        found = [
+            (names[k], features[j], effects[j])
+            for k, effects in zip(wanted, by_tag, strict=True)
+            for j in _strongest(effects, top)
+        ]
         return pd.DataFrame(found, columns=["tag", "feature", "effect"])
     if isinstance(model, TableRanker):
         rows = sparse.csr_matrix(model.encoder_.features(X))

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.products import product
 from prompt_opt.common.types import Matrix
+from prompt_opt.models.many_labels import rough_path, with_labels
 from prompt_opt.models.prompt import PROMPT
+from prompt_opt.objective import by_label
+from prompt_opt.objective.by_label import ByLabel
 from prompt_opt.objective.losses import as_loss
+from prompt_opt.objective.predictor import SparsePredictor
 from prompt_opt.objective.shared_design import stays_in_place
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.held_out import HeldOut, held_out
@@ -25,7 +29,7 @@ MAX_SCORES = 10_000_000  # rows × labels, past which the threads go to the solv
 
 class Outcome(NamedTuple):
     held_out: Partitions[HeldOut]
-    weights: np.ndarray | None = None  # arranged, if another solve can start from them
+    weights: Any = None  # arranged, if another solve can start from them
 
 
 def _linear_scores(weights: np.ndarray, X: Matrix) -> np.ndarray:
@@ -64,9 +68,18 @@ class FoldFits:
         return Partitions([self.train.only[np.flatnonzero(self.train.only.weights)]])
 
     def path(
-        self, model: PROMPT, criterion: Criterion, lams: list[float], start: np.ndarray | None, may_estimate: bool
+        self,
+        model: PROMPT,
+        criterion: Criterion,
+        lams: list[float],
+        start: Any,
+        may_estimate: bool,
+        labels: np.ndarray | None = None,
     ) -> Iterator[Outcome]:
-        """The outcome at each lam. With `may_estimate`, a smooth linear model is fitted only roughly, from `start`."""
+        """The outcome at each lam. With `may_estimate`, a smooth linear model is fitted only roughly, from `start`.
+
+        If it takes the labels apart, it is then fitted to these `labels` alone, and judged on them.
+        """
 
         def judged(predictor: Callable[[Matrix], np.ndarray], rows: Partitions[Instances]) -> Partitions[HeldOut]:
             predict = partial(_with_offset, predictor, model.offset_scale)
@@ -79,12 +92,22 @@ class FoldFits:
             for scores in model._scores_along(Partitions([train]), test.X, lams):
                 yield Outcome(judged(np.asarray, Partitions([test.with_features(scores)])))
             return
-        if may_estimate and model.solver == "auto" and as_loss(model.loss).smooth:
+        if may_estimate and model.flat_threshold:
+            problem, _ = model._formulate(self._training_rows)
+            if problem.total_cost and not by_label.obstacle(problem):
+                form, tested = ByLabel.of(problem), self.test
+                if labels is not None:
+                    form, tested = form.for_labels(labels), tested.map(partial(with_labels, labels))
+                for rough in rough_path(form, lams, model.n_jobs):
+                    predictor = SparsePredictor.of(rough, model.fit_intercept)
+                    yield Outcome(judged(predictor, tested), rough if labels is None else None)
+                return
+        if may_estimate and model.solver == "auto" and not model.flat_threshold and as_loss(model.loss).smooth:
             problem, _ = model._formulate(self._training_rows)
             if can_estimate(problem):
                 memory = self.memory[bool(model.fit_intercept)]
                 for weights in estimate_path(problem, lams, start, memory, model.n_jobs):
                     yield Outcome(judged(partial(_linear_scores, weights), self.test), weights)
                 return
-        for _, predictor in model._solutions(self._training_rows, lams):
-            yield Outcome(judged(predictor, self.test))
+        for _, solved in model._solutions(self._training_rows, lams):
+            yield Outcome(judged(solved, self.test))

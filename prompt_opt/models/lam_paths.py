@@ -1,9 +1,10 @@
 """The paths of `PROMPTCV`'s search: for some settings, which values of lam to try, and on which folds."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.features.column_stats import ColumnStats
 from prompt_opt.models.fold_fits import FoldFits, Outcome
+from prompt_opt.models.many_labels import sampled_labels
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import L2, as_penalty
 from prompt_opt.selection.criteria import Criterion
-from prompt_opt.selection.held_out import CALIBRATION_CELLS, Side, on_side
+from prompt_opt.selection.held_out import CALIBRATION_CELLS, Side, on_side, with_units
 from prompt_opt.selection.search import Path, Settings, Trial, has_turned
 from prompt_opt.targets.instances import Instances
 
@@ -77,6 +79,7 @@ class LamPaths:
         kernel_range: tuple[float, float],
     ) -> None:
         self.base = base
+        self.data = data
         self.lams = lams
         self.may_skip = may_skip
         self.kernel_range = kernel_range
@@ -102,7 +105,8 @@ class LamPaths:
         Under a smooth loss, each solution predicts the next so well that a large lam is reached sooner by steps than
         from a cold start. Under the hinge it is not.
         """
-        if self.may_skip and as_loss(model.loss).smooth and isinstance(as_penalty(model.penalty), L2):
+        is_smooth = as_loss(model.loss).smooth and isinstance(as_penalty(model.penalty), L2)
+        if self.may_skip and is_smooth and not model.flat_threshold:
             return min(place, self._useful_places(model)[1] + 1)
         return place
 
@@ -115,18 +119,22 @@ class LamPaths:
         fold_jobs, model.n_jobs = model.n_jobs, None
         return model, fold_jobs
 
-    def like_last_fit(self, settings: Settings, best: Trial[Outcome], units: Partitions[Instances]) -> list[Outcome]:
+    def like_last_fit(
+        self, settings: Settings, place: int, starts: Sequence[Any], data: Partitions[Instances]
+    ) -> list[Outcome]:
         """The winner's folds again, with scores that are on the scale of the last fit's.
 
         lam multiplies a sum over the rows, so at one lam a fold is regularised more than the last fit is. Its weights
         or its intercepts are then smaller, whichever the penalty holds back. lam · `growth` puts that right.
+        `data` says which rows form a unit.
         """
         model, _ = self._fold_model(settings)
-        lam = float(self.lams[best.place] * self.growth)
+        lam = float(self.lams[place] * self.growth)
         outcomes = []
-        for fold, earlier in zip(self.folds, best.outcomes, strict=True):
+        units = with_units(data)
+        for fold, start in zip(self.folds, starts, strict=True):
             fold.test = fold.test.map(_with_groups_of, units.parts)
-            outcomes.append(next(fold.path(model, Criterion(), [lam], earlier.weights, self.may_skip)))
+            outcomes.append(next(fold.path(model, Criterion(), [lam], start, self.may_skip)))
         return outcomes
 
     def path(self, criterion: Criterion, settings: Settings, neighbour: Trial[Outcome] | None) -> Path[Outcome]:
@@ -136,7 +144,7 @@ class LamPaths:
         stop: Callable[[list[float]], bool] | None
         if not self.may_skip:
             first, stop = 0, None
-        elif neighbour is not None and neighbour.outcomes[0].weights is not None:
+        elif neighbour is not None and (neighbour.outcomes[0].weights is not None or model.flat_threshold):
             starts = [outcome.weights for outcome in neighbour.outcomes]
             first = neighbour.place
             stop = partial(_has_lost_or_turned, neighbour.loss, self.noise)
@@ -144,10 +152,12 @@ class LamPaths:
             first, earliest = self._useful_places(model)
             if neighbour is not None:
                 first = max(first, self.start_of_walk(model, neighbour.place - 1))
-            stop = partial(has_turned, noise=self.noise, earliest=earliest - first)
+            noise = self.noise / 4 if model.flat_threshold else self.noise  # on a sample, one more step costs little
+            stop = partial(has_turned, noise=noise, earliest=earliest - first)
         lams = self.lams[first:].tolist()
+        labels = sampled_labels(self.data.only) if model.flat_threshold and criterion.is_quick else None
         folds = [
-            fold.path(model, criterion, lams, start, may_estimate=self.may_skip)
+            fold.path(model, criterion, lams, start, self.may_skip, labels)
             for fold, start in zip(self.folds, starts, strict=True)
         ]
         return Path(folds, len(self.lams), first, stop, fold_jobs, "search")

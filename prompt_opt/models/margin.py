@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from prompt_opt.models.base import LabelRanker
 from prompt_opt.models.predictors import Predictor
 from prompt_opt.models.representations import Formulation
 from prompt_opt.objective import LinearPredictor
+from prompt_opt.objective.losses import as_loss
+from prompt_opt.objective.predictor import SparsePredictor, SparseWeights
 from prompt_opt.solvers import Solution
 from prompt_opt.solvers.driver import iterate_path
 from prompt_opt.targets import GradesLike
@@ -41,7 +43,7 @@ class MarginRanker(LabelRanker):
         return problem, predictor
 
     def _solutions(
-        self, data: Partitions[Instances], values: Sequence[float], start: np.ndarray | None = None
+        self, data: Partitions[Instances], values: Sequence[float], start: Any = None
     ) -> Iterator[tuple[Solution, Predictor]]:
         """Solve at each value of `path_parameter`, from the last solution."""
         for value in values:
@@ -50,6 +52,8 @@ class MarginRanker(LabelRanker):
         problem, predictor = self._formulate(data, seed)
         if problem.n_constraints == 0:
             warnings.warn("There is nothing to learn: no two labels of any row form a pair with a cost.", stacklevel=4)
+        if start is not None and len(start) != problem.n_weights and problem.design.derived:
+            start = None  # a kernel has other landmarks now
         if start is not None and len(start) != problem.n_weights:
             raise ValueError(
                 f"A warm start needs the same features and labels: it has {len(start):,} weights, and this problem "
@@ -58,7 +62,7 @@ class MarginRanker(LabelRanker):
 
         def keep_best_point(reached: Solution) -> None:
             if self.warm_start and reached.history:
-                keep_if_interrupted(self._keep(reached, predictor(reached.w)))
+                keep_if_interrupted(self._keep(reached, predictor(reached.stacked)))
 
         options = {"max_iter": self.max_iter, "n_jobs": self.n_jobs, "random_state": seed}
         path = iterate_path(
@@ -66,11 +70,11 @@ class MarginRanker(LabelRanker):
         )
         del start  # it may be large
         for solution in path:
-            yield solution, predictor(solution.w)
+            yield solution, predictor(solution.stacked)
 
     def _keep(self, solution: Solution, predictor: Predictor) -> Self:
         self.predictor_ = predictor
-        self.w_ = solution.w
+        self.stacked_ = None if isinstance(predictor, SparsePredictor) else solution.w  # it has them already
         self.objective_ = solution.objective
         self.lower_bound_ = solution.lower_bound
         self.gap_ = solution.gap
@@ -93,7 +97,7 @@ class MarginRanker(LabelRanker):
 
         `offset` has n × q fixed scores that are added to the labels' outputs. Every prediction then needs one too.
         """
-        start = getattr(self, "w_", None) if self.warm_start else None
+        start = self._weights() if self.warm_start and self._gains_from_last_fit() else None
         data = self._training_data(X, y, sample_weight, mask, offset=offset)
         return self._keep(*next(self._solutions(data, [getattr(self, self.path_parameter)], start)))
 
@@ -126,14 +130,27 @@ class MarginRanker(LabelRanker):
         scores = self.predictor_(self._new_features(X))
         return scores if offset is None else scores + self._offset_scale() * offset
 
-    def _linear_predictor(self) -> LinearPredictor:
-        if not isinstance(self.predictor_, LinearPredictor):
+    def _gains_from_last_fit(self) -> bool:
+        """dcd works on multipliers. At a kink an optimum's weights do not settle them, and a guess only slows it."""
+        if getattr(self, "converged_", False) and self.solver_ == "dcd":
+            return as_loss(getattr(self, "loss", "hinge")).smooth
+        return hasattr(self, "predictor_")
+
+    def _weights(self) -> np.ndarray | SparseWeights:
+        return cast(SparsePredictor, self.predictor_).stacked if self.stacked_ is None else self.stacked_
+
+    @property
+    def w_(self) -> np.ndarray:
+        return np.asarray(self._weights())
+
+    def _linear_predictor(self) -> LinearPredictor | SparsePredictor:
+        if not isinstance(self.predictor_, LinearPredictor | SparsePredictor):
             raise AttributeError("Only a linear model has coef_ and intercept_.")
         return self.predictor_
 
     @property
     def coef_(self) -> np.ndarray:
-        """q × d weights of a linear model's scores."""
+        """q × d weights of a linear model's scores. A sparse model makes this array each time that it is asked for."""
         return self._linear_predictor().coef
 
     @property

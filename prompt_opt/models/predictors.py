@@ -11,6 +11,7 @@ from lift.blocks import BlockTransformer
 from prompt_opt.common.types import Matrix
 from prompt_opt.features.kernels import KernelMap
 from prompt_opt.objective import LinearPredictor
+from prompt_opt.objective.predictor import SparsePredictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,4 +47,4 @@ class BlockPredictor:
         return own + (self.linear(X) if self.linear.coef.size else self.linear.intercept)
 
 
-Predictor = LinearPredictor | KernelPredictor | BlockPredictor
+Predictor = SparsePredictor | LinearPredictor | KernelPredictor | BlockPredictor

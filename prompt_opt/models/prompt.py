@@ -49,6 +49,9 @@ class PROMPT(MarginRanker):
         As in `Problem.from_data`.
     offset_scale : float
         Multiplies the `offset` of `fit` and of the predictions.
+    flat_threshold : bool
+        Give the threshold of a linear model its intercept alone. With the squared hinge, the adjacent surrogate and
+        sparse features, the labels are then solved apart, and the model is sparse.
     warm_start : bool
         Go on from the last fit's weights. A fit that Ctrl-C stops then keeps the best point that it had certified.
 
@@ -100,6 +103,7 @@ class PROMPT(MarginRanker):
         penalty_ratio: float = 1.0,
         warm_start: bool = False,
         offset_scale: float = 1.0,
+        flat_threshold: bool = False,
     ) -> None:
         self.lam = lam
         self.term_weights = term_weights
@@ -119,6 +123,7 @@ class PROMPT(MarginRanker):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
         self.offset_scale = offset_scale
+        self.flat_threshold = flat_threshold
         self.loss = loss
         self.penalty = penalty
         self.penalty_ratio = penalty_ratio
@@ -142,9 +147,11 @@ class PROMPT(MarginRanker):
             "penalty": self.penalty,
             "penalty_ratio": self.penalty_ratio,
         }
+        if self.flat_threshold and not self._is_linear():
+            raise ValueError("flat_threshold is for a linear model, with no kernel and no label-specific features.")
         if not callable(self.kernel) and check_choice("kernel", self.kernel, KERNELS) == "linear":
             if self.features is None:
-                return representations.linear(data, **options)
+                return representations.linear(data, self.flat_threshold, **options)
             return representations.label_specific(data.only, self.features, seed, **options)
         if self.features is not None:
             raise ValueError("Choose label-specific features or a kernel, not both.")

@@ -14,13 +14,14 @@ from prompt_opt.common.types import ArrayLike, Folds, MatrixLike, Seed
 from prompt_opt.features.kernels import WITH_GAMMA
 from prompt_opt.metrics.registry import Metric
 from prompt_opt.models.calibrated import Calibrated
+from prompt_opt.models.many_labels import by_label_settings
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.prompt_search import Codings, kernels_to_try, search_prompt
 from prompt_opt.objective.loss import Loss
 from prompt_opt.objective.penalties import L2, Norm, Penalty, as_penalty
 from prompt_opt.objective.structured import LabelGraph
 from prompt_opt.selection.criteria import Criterion, label_examples
-from prompt_opt.selection.held_out import calibrate_on, fold_sides
+from prompt_opt.selection.held_out import calibrate_on
 from prompt_opt.selection.search import Settings
 from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.solvers.driver import SolverChoice
@@ -46,8 +47,8 @@ def _default_grid(models: Sequence[PROMPT], data: Partitions[Instances]) -> list
 class PROMPTCV(Calibrated, PROMPT):
     """PROMPT with lam chosen by cross-validation along a warm-started path, then refitted.
 
-    It also has the other parameters and attributes of `PROMPT`, but for `warm_start` and `offset_scale`. It adds
-    `predict_proba`.
+    It also has the other parameters and attributes of `PROMPT`, but for `warm_start`, `offset_scale` and
+    `flat_threshold`. It adds `predict_proba`.
 
     Parameters
     ----------
@@ -60,6 +61,10 @@ class PROMPTCV(Calibrated, PROMPT):
     kernel : str or callable
         As in `PROMPT`, or "auto". That also tries a Laplacian and an RBF kernel where the features are dense and the
         rows are not too many, and keeps one if it gains more than chance.
+    surrogate : str
+        As in `PROMPT`, or "auto". That is "full", but under the squared hinge, on sparse features with 50 or more
+        labels, it takes "adjacent" with `flat_threshold`. The search is then on a sample of the rows and the labels,
+        and the model is sparse.
     term_weights : four floats, optional
         By default they are all 1, but under a metric other than "pro_loss" the third is searched along with lam.
     cv : int, splitter or pairs, optional
@@ -169,6 +174,7 @@ class PROMPTCV(Calibrated, PROMPT):
         settings = {name: getattr(self, name) for name in PROMPT().get_params().keys() & self.get_params().keys()}
         settings["term_weights"] = (1, 1, 1, 1) if self.term_weights is None else self.term_weights
         settings["kernel"] = "linear" if self.kernel == "auto" else self.kernel
+        settings["surrogate"] = "full" if self.surrogate == "auto" else self.surrogate
         return PROMPT(**settings)
 
     def _chosen(self) -> PROMPT:
@@ -200,6 +206,8 @@ class PROMPTCV(Calibrated, PROMPT):
         base = self._base()
         data = codings.first
         candidates = self._expanded_candidates()
+        if self.surrogate == "auto":
+            candidates = [by_label_settings(with_parameters(base, each), criterion, data) | each for each in candidates]
         if self.lams is None:
             self.lams_ = np.unique(_default_grid([with_parameters(base, each) for each in candidates], data))
         else:
@@ -207,7 +215,7 @@ class PROMPTCV(Calibrated, PROMPT):
         (tried, losses, best), last_criterion, first, outcomes = search_prompt(
             base,
             codings,
-            fold_sides(data, self.cv, self.random_state),
+            self.cv,
             criterion,
             self.lams_,
             may_skip=self.lams is None,
@@ -234,7 +242,7 @@ class PROMPTCV(Calibrated, PROMPT):
             data = self._training_data(cast(Partitions, codings.data(coding)), ())
         start = outcomes[0].weights
         lams = self.lams_[first : best.place + 1].tolist()
-        solutions = chosen._solutions(data, lams, None if start is None else start.T.ravel())
+        solutions = chosen._solutions(data, lams, start.T.ravel() if isinstance(start, np.ndarray) else start)
         del best, outcomes, held_out, start  # they may be large
         self._keep(*deque(solutions, maxlen=1)[0])
         return coding

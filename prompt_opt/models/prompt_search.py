@@ -6,15 +6,17 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from prompt_opt.common.estimator import with_parameters
+from prompt_opt.common.estimator import draw_seeds, with_parameters
 from prompt_opt.common.partitions import Partitions
+from prompt_opt.common.types import Folds
 from prompt_opt.features.kernels import landmark_count
 from prompt_opt.models.fold_fits import Outcome
 from prompt_opt.models.lam_paths import LamPaths
+from prompt_opt.models.many_labels import sampled_rows
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.penalties import L2, as_penalty
 from prompt_opt.selection.criteria import NEARLY_PERFECT, Criterion, label_balance, term_weight_axis
-from prompt_opt.selection.held_out import Side, fold_losses, with_units
+from prompt_opt.selection.held_out import fold_losses, fold_sides
 from prompt_opt.selection.search import Axis, Path, Search, Settings, Trial, search
 from prompt_opt.targets.instances import Instances
 
@@ -34,6 +36,10 @@ class Codings:
     def data(self, coding: Settings) -> Partitions[Instances] | None:
         """None if these settings change nothing."""
         return self.first
+
+    def sample(self, rows: np.ndarray) -> "Codings":
+        """The same codings of some of the rows."""
+        return Codings(Partitions([self.first.only[rows]]))
 
     def split(self, settings: Settings) -> tuple[Settings, Settings]:
         """Those of the settings that are the model's, and those that are the coding's."""
@@ -66,7 +72,7 @@ class Found(NamedTuple):
 def search_prompt(
     base: PROMPT,
     codings: Codings,
-    sides: list[tuple[Side, Side]],
+    cv: Folds | None,
     criterion: Criterion,
     lams: np.ndarray,
     may_skip: bool,
@@ -77,6 +83,13 @@ def search_prompt(
 ) -> Found:
     """Try the candidates. Then vary the weight of term 3, the scale of the offset, the kernel and the coding."""
     kernel_range = EXTRA_KERNEL_RANGE if kernels else KERNEL_RANGE
+    whole, sample = codings, None
+    if cv is None and all(each.get("flat_threshold") for each in candidates):
+        (seed,) = draw_seeds(0 if base.random_state is None else base.random_state, 1)
+        sample = sampled_rows(whole.first.only, np.random.default_rng(seed))
+    if sample:
+        codings = whole.sample(sample[0])
+    sides = fold_sides(codings.first, cv, base.random_state)
 
     @lru_cache(maxsize=1)
     def paths_for(**coding: Any) -> LamPaths | None:
@@ -86,6 +99,8 @@ def search_prompt(
     def fit_path(criterion: Criterion, settings: Settings, neighbour: Trial[Outcome] | None) -> Path[Outcome] | None:
         own, coding = codings.split(settings)
         paths = paths_for(**coding)
+        if neighbour and codings.split(neighbour.settings)[1] != coding and not own.get("flat_threshold"):
+            neighbour = None  # its weights are for other features
         return None if paths is None else paths.path(criterion, own, neighbour)
 
     def losses_of(outcomes: list[Outcome]) -> list[float]:
@@ -113,6 +128,10 @@ def search_prompt(
     own, coding = codings.split(found.best.settings)
     paths = cast(LamPaths, paths_for(**coding))
     first = found.best.place
+    starts = [outcome.weights for outcome in found.best.outcomes]
+    if sample:
+        paths = LamPaths(base, cast(Partitions, whole.data(coding)), sample[1], lams, may_skip, kernel_range)
+        starts = [None]
     if found.best.outcomes[0].weights is None:  # there is no fold's solution to start from
         first = paths.start_of_walk(with_parameters(base, own), first)
-    return Found(found, criterion, first, paths.like_last_fit(own, found.best, with_units(codings.first)))
+    return Found(found, criterion, first, paths.like_last_fit(own, found.best.place, starts, whole.first))

@@ -1,6 +1,7 @@
 """The three ways to show X to PROMPT. Each gives a problem, and a way back from its weights to a predictor."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -17,21 +18,34 @@ from prompt_opt.objective import LinearPredictor, Problem
 from prompt_opt.objective.block_design import BlockDesign
 from prompt_opt.objective.partitioned_problem import PartitionedProblem
 from prompt_opt.objective.penalties import as_penalty
+from prompt_opt.objective.predictor import SparsePredictor, SparseWeights
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_counts
 
-Formulation = tuple[Problem, Callable[[np.ndarray], Predictor]]
+Formulation = tuple[Problem, Callable[[Any], Predictor]]  # from `Solution.stacked`
 
 MAX_REPEATS = 20  # the mean weight past which label-specific features see the weights scaled down
 
 
-def linear(data: Partitions[Instances], **options: Any) -> Formulation:
-    """Every output is linear in X."""
-    if data.is_local:
-        problem = Problem.from_data(data.only.X, data.only.grades, sample_weight=data.only.weights, **options)
-    else:
-        problem = PartitionedProblem.of(data, **options)
-    return problem, partial(LinearPredictor.from_weights, problem)
+def _linear_predictor(problem: Problem, w: np.ndarray | SparseWeights) -> Predictor:
+    if isinstance(w, np.ndarray) and problem.design.all_common:
+        return LinearPredictor.from_weights(problem, w)
+    return SparsePredictor.of(SparseWeights.of(problem, w), problem.design.fit_intercept)
+
+
+def linear(data: Partitions[Instances], flat_threshold: bool = False, **options: Any) -> Formulation:
+    """Every output is linear in X. A flat threshold has its intercept alone."""
+    if not data.is_local:
+        if flat_threshold:
+            raise ValueError("flat_threshold needs all the rows in one process.")
+        problem: Problem = PartitionedProblem.of(data, **options)
+        return problem, partial(_linear_predictor, problem)
+    rows = data.only
+    problem = Problem.from_data(rows.X, rows.grades, sample_weight=rows.weights, **options)
+    if flat_threshold:
+        blocks = [np.empty((len(rows), 0))] * problem.pairs.n_outputs
+        problem = replace(problem, design=BlockDesign(blocks, rows.X, problem.design.fit_intercept))
+    return problem, partial(_linear_predictor, problem)
 
 
 def kernelised(rows: Instances, kernel_map: KernelMap, max_landmarks: int, seed: int, **options: Any) -> Formulation:
@@ -85,6 +99,7 @@ def label_specific(rows: Instances, features: BlockTransformer, seed: int, **opt
     problem = Problem.from_blocks(centred, rows.grades, sample_weight=weights, common=common, **options)
 
     def predictor(w: np.ndarray) -> BlockPredictor:
+        w = np.asarray(w)
         design = cast(BlockDesign, problem.design)
         own = [w[index] for index in design.own_index]
         biases = np.array([part[-1] if design.fit_intercept else 0.0 for part in own])

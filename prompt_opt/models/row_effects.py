@@ -83,7 +83,7 @@ def _problem(settings: PROMPT, rows: Instances) -> Problem:
 
 def _optimum(problem: Problem, learner: PROMPT) -> Optimum:
     """From the learner's own weights."""
-    start = learner.w_ if len(learner.w_) == problem.n_weights else None
+    start = learner.w_ if len(learner._weights()) == problem.n_weights else None
     found = solve(problem, tol=1e-4, start=start, n_jobs=learner.n_jobs)
     return Optimum(problem, problem.design.arrange(found.w)).finished(PRECISION)
 

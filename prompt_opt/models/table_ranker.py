@@ -44,7 +44,7 @@ from prompt_opt.targets.weights import as_sample_weight
 
 def default_learner(**settings: Any) -> PROMPTCV:
     """What `TableRanker()` and `prompt-opt fit` use. docs/performance.md has the measurements behind it."""
-    return PROMPTCV(**{"loss": "squared_hinge", "metric": "ndcg", "kernel": "auto", **settings})
+    return PROMPTCV(**{"loss": "squared_hinge", "metric": "ndcg", "kernel": "auto", "surrogate": "auto", **settings})
 
 
 class TableRanker(LabelRanker):
@@ -55,8 +55,8 @@ class TableRanker(LabelRanker):
     Parameters
     ----------
     learner : estimator, optional
-        By default `PROMPTCV(loss="squared_hinge", metric="ndcg", kernel="auto")`, which gives a good first tag, a good
-        order and sets of about the right size.
+        By default `PROMPTCV(loss="squared_hinge", metric="ndcg", kernel="auto", surrogate="auto")`, which gives a good
+        first tag, a good order and sets of about the right size.
     text, nominal, drop, ids, dates, date_order, scale, encoder
         As in `TableEncoder`.
     ngrams, shared_vocabulary : bool, optional
@@ -219,7 +219,7 @@ class TableRanker(LabelRanker):
             else:
                 learner.fit(data, None)
         except KeyboardInterrupt:
-            if hasattr(learner, "predictor_"):  # a warm-started learner keeps its best point, and so do we
+            if hasattr(learner, "history_"):  # a warm-started learner keeps its best point, and so do we
                 keep_if_interrupted(self)
             raise
         if lost_recall and isinstance(learner, Calibrated):
@@ -295,9 +295,9 @@ class TableRanker(LabelRanker):
         """Give a new learner the last fit's weights, if it asks for them."""
         if isinstance(learner, PROMPT) and learner.warm_start and "learner_" in vars(self):
             is_alike = self.label_names_ == label_names and self.encoder_.column_names_ == encoder.column_names_
-            if not (is_alike and hasattr(self.learner_, "w_")):
+            if not (is_alike and hasattr(self.learner_, "stacked_")):
                 raise ValueError("The earlier model is no PROMPT of these columns and labels, so it cannot be resumed.")
-            learner.w_ = self.learner_.w_
+            learner.stacked_, learner.predictor_ = self.learner_.stacked_, self.learner_.predictor_
 
     def grades_of(self, X: MatrixLike, y: "GradesLike | str") -> GradesLike:
         """New labels, read as the training labels were. `score` and the scorers go through this."""

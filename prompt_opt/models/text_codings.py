@@ -2,18 +2,26 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 from sklearn.base import clone
 
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.features.columns import other_slots
 from prompt_opt.features.slots import MAX_WORDS, RichText, Words
 from prompt_opt.features.table_encoder import TableEncoder, WeightedTable
+from prompt_opt.models.many_labels import FEWEST_LABELS
 from prompt_opt.models.prompt_search import Codings
 from prompt_opt.selection.search import NEGLIGIBLE, Axis, Settings
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_counts
 
 MOST_WEIGHTS = 20_000_000  # that character n-grams may add
+# With many labels, n-grams take ten times the words' seconds, and must gain this much to be kept:
+LEAST_GAIN = 0.005
+GAIN_FOR_WORK = 6e-11  # and this much more for each multiply-add in a product with the words
+# They were never seen to gain more than this, nor the least gain on texts of more words. There they are not tried.
+LARGEST_GAIN = 0.02
+MOST_WORDS = 20
 
 
 def weighted_table(rows: Instances) -> WeightedTable:
@@ -25,9 +33,9 @@ def coded_by(encoder: TableEncoder, tables: Partitions[Instances]) -> Partitions
     return tables.map(Instances.with_features, encoder.fit_scaling(tables.map(weighted_table)).parts)
 
 
-def _switch(name: str, value: object) -> Axis:
+def _switch(name: str, value: object, price: float = 0.0) -> Axis:
     """A negligible gain is not worth more features. The share is for a loss that is small, or on its own scale."""
-    return Axis([{}, {name: value}], share=0.02, most=NEGLIGIBLE)
+    return Axis([{}, {name: value}], share=0.02, most=NEGLIGIBLE, least=price, is_ordered=True)
 
 
 class TextCodings(Codings):
@@ -44,8 +52,18 @@ class TextCodings(Codings):
         self.axes = []
         if "shared_vocabulary" in undecided and n_texts > 1:
             self.axes.append(_switch("shared_vocabulary", True))
-        if "ngrams" in undecided and encoder.short_texts_:
-            self.axes.append(_switch("ngrams", min(MAX_WORDS, MOST_WEIGHTS // n_labels)))
+        price = 0.0
+        if n_labels >= FEWEST_LABELS:
+            n_words = data.total(lambda rows: rows.X.size)
+            price = LEAST_GAIN + GAIN_FOR_WORK * n_words * n_labels if n_words <= MOST_WORDS * data.total(len) else 1
+        if "ngrams" in undecided and encoder.short_texts_ and price <= LARGEST_GAIN:
+            self.axes.append(_switch("ngrams", min(MAX_WORDS, MOST_WEIGHTS // n_labels), price))
+
+    def sample(self, rows: np.ndarray) -> "TextCodings":
+        tables, data = (Partitions[Instances]([each.only[rows]]) for each in (self.tables, self.first))
+        sample = TextCodings(tables, self.encoder(()), data, [])
+        sample.axes = self.axes
+        return sample
 
     def encoder(self, coding: Iterable[str]) -> TableEncoder:
         return self.coded[frozenset(coding)][0]

@@ -1,6 +1,7 @@
 """The design in which each label has a block of features of its own."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -21,21 +22,30 @@ class BlockDesign(Design):
         self.n_instances = blocks[0].shape[0]
         self.fit_intercept = fit_intercept
         ones = np.ones((self.n_instances, int(fit_intercept)))
-        self.own = [side_by_side(block, ones) for block in blocks]
+        self.own = [side_by_side(block, ones) if block.shape[1] else ones for block in blocks]
         self.common = ones[:, :0] if common is None else compact(common)
         common_widths = [self.common.shape[1]] * (len(blocks) - 1) + [0]
         self.widths = np.array([own.shape[1] for own in self.own]) + common_widths
         self.work = float(sum(own.size for own in self.own) + self.common.size * len(blocks))
         self._split = [block.shape[1] for block in blocks]
-        ends = np.cumsum(self.widths)
-        self._is_intercept = np.isin(np.arange(ends[-1]), ends - 1) & fit_intercept
-        common_starts = ends - self.widths + self._split
-        # Where in w the weights of the common features (one column a label) and of each own block stand.
-        self.common_index = common_starts[:-1] + np.arange(self.common.shape[1])[:, None]
-        self.own_index = [
-            np.r_[end - width : start, end - ones.shape[1] : end]
-            for end, width, start in zip(ends, self.widths, common_starts, strict=True)
-        ]
+        self.has_own_features = any(self._split)
+        self._ends = np.cumsum(self.widths)
+        self._common_starts = self._ends - self.widths + self._split
+
+    @cached_property
+    def _is_intercept(self) -> np.ndarray:
+        return np.isin(np.arange(self._ends[-1]), self._ends - 1) & self.fit_intercept
+
+    @cached_property
+    def common_index(self) -> np.ndarray:
+        """Where in w the weights of the common features stand, with a column for each label."""
+        return self._common_starts[:-1] + np.arange(self.common.shape[1])[:, None]
+
+    @cached_property
+    def own_index(self) -> list[np.ndarray]:
+        """Where in w each output's own block and intercept stand."""
+        places = zip(self._ends, self.widths, self._common_starts, strict=True)
+        return [np.r_[end - width : start, end - self.fit_intercept : end] for end, width, start in places]
 
     def _keep_rows(self, span: slice | np.ndarray) -> None:
         self.own = [own[span] for own in self.own]

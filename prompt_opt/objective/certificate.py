@@ -9,6 +9,7 @@ import numpy as np
 
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import ArrayLike
+from prompt_opt.common.workers import Workers
 from prompt_opt.objective.passes import Sums, implied_duals, one_pass
 from prompt_opt.objective.problem import Problem
 from prompt_opt.objective.row_blocks import RowBlock
@@ -43,8 +44,19 @@ class UnstoredDuals(ABC):
     def __len__(self) -> int:
         return self.problem.n_constraints
 
+    def _as_array(self) -> np.ndarray:
+        raise ValueError("These multipliers stay on the workers.")
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        if len(self) > MAX_MULTIPLIERS:
+            raise ValueError(
+                f"The {len(self):,} multipliers are past the limit of {MAX_MULTIPLIERS:,} for an array. The solver "
+                "stored none, and `lower_bound` covers them all."
+            )
+        return np.asarray(self._as_array(), dtype)
+
     @abstractmethod
-    def bracket(self, weights: np.ndarray, blocks: Partitions[RowBlock]) -> tuple[float, Bound]:
+    def bracket(self, weights: np.ndarray, workers: Workers) -> tuple[float, Bound]:
         """P at `weights`, and D at these multipliers."""
 
 
@@ -54,7 +66,7 @@ class RemoteDuals(UnstoredDuals):
 
     blocks: Partitions[RowBlock]
 
-    def bracket(self, weights: np.ndarray, blocks: Partitions[RowBlock]) -> tuple[float, Bound]:
+    def bracket(self, weights: np.ndarray, workers: Workers) -> tuple[float, Bound]:
         def sums(block: RowBlock) -> Sums:
             # One task reads one copy, so both parts of D are of the same multipliers even if a worker dies.
             block = replace(block, scaled_dual=block.scaled_dual.copy())
@@ -73,20 +85,16 @@ class ImplicitDuals(UnstoredDuals):
     weights: np.ndarray | None  # a solver leaves it as None for the weights that it offers
     width: float
 
-    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
-        if len(self) > MAX_MULTIPLIERS:
-            raise ValueError(
-                f"The {len(self):,} multipliers are past the limit of {MAX_MULTIPLIERS:,} for an array. The solver "
-                "stored none, and `lower_bound` covers them all."
-            )
-        scaled_dual = np.empty(len(self), dtype)
+    def _as_array(self) -> np.ndarray:
+        scaled_dual = np.empty(len(self))
         end = 0
         for block in self.problem.thread_blocks().parts:
             for part in implied_duals(block, np.asarray(self.weights, np.float64), self.width):
                 scaled_dual[end : (end := end + len(part))] = part
         return scaled_dual
 
-    def bracket(self, weights: np.ndarray, blocks: Partitions[RowBlock]) -> tuple[float, Bound]:
+    def bracket(self, weights: np.ndarray, workers: Workers) -> tuple[float, Bound]:
+        blocks = self.problem.thread_blocks(workers)
         lam = self.problem.lam
         regulariser = self.problem.regulariser
         same = weights is self.weights

@@ -46,6 +46,7 @@ def update_fitted(estimator: BaseEstimator, fitted: dict[str, Any]) -> None:
     """Bring an estimator's stored attributes to today's form."""
     if "scorer_" in fitted:  # the name of PROMPT's predictor up to format 2
         fitted["predictor_"] = fitted.pop("scorer_")
+    fitted.setdefault("stacked_", fitted.get("w_"))  # up to format 4, the weights were always dense
     fitted.setdefault("metric_", getattr(estimator, "metric", None))  # up to format 3, a search kept to its metric
     calibration = fitted.get("calibration_")
     if calibration and len(calibration.thresholds.named) == 1:  # its one cut was for the threshold that it had then

@@ -27,8 +27,9 @@ from prompt_opt.features.pretrained import EmbeddedText, Encoder, Picture
 from prompt_opt.features.slots import NUMBER, Category, Columns, Joined, Pooled, RichText, Slot, Words
 from prompt_opt.models import PROMPT, PROMPTCV, ConvexPROMPT, Standardiser, TableEncoder, TableRanker
 from prompt_opt.models.margin import CERTIFICATE
-from prompt_opt.models.predictors import BlockPredictor, KernelPredictor, Predictor
+from prompt_opt.models.predictors import BlockPredictor, KernelPredictor
 from prompt_opt.objective import LOSSES, PENALTIES, LinearPredictor
+from prompt_opt.objective.predictor import SparsePredictor
 from prompt_opt.objective.structured import Bounds, LabelGraph
 from prompt_opt.persistence import foreign, migrations
 from prompt_opt.selection.calibration import Calibration
@@ -40,7 +41,7 @@ from prompt_opt.targets.digest import Digest
 Node = dict[str, Any]
 
 _LEARNER = ("classes_", "label_names_", "digest_")
-_FITTED = (*_LEARNER, "predictor_", "w_", "takes_offset_", "history_", *CERTIFICATE)
+_FITTED = (*_LEARNER, "predictor_", "stacked_", "takes_offset_", "history_", *CERTIFICATE)
 # The only classes that a file can name, each with the fitted attributes that are kept.
 KEPT: dict[Any, tuple[str, ...]] = {
     PROMPT: _FITTED,
@@ -77,6 +78,7 @@ _RECORDS = {
         Picture,
         Encoder,
         Forest,
+        SparsePredictor,
         Layout,
         LabelStyle,
     )
@@ -104,7 +106,7 @@ def _encode_estimator(estimator: BaseEstimator) -> Node:
     return {**node, "fitted": fitted, "feature_names": None if names is None else list(names)}
 
 
-def _encode_predictor(predictor: Predictor) -> Node:
+def _encode_predictor(predictor: LinearPredictor | BlockPredictor | KernelPredictor) -> Node:
     if isinstance(predictor, LinearPredictor):
         return {"kind": "linear", "coef": predictor.coef, "intercept": predictor.intercept}
     if isinstance(predictor, BlockPredictor):
@@ -150,7 +152,7 @@ def encode(value: Any, is_setting: bool = False) -> Any:
         return {"kind": type(value).__name__, "fields": [encode(getattr(value, each.name)) for each in fields(value)]}
     if type(value) is Pipeline:
         return {"kind": "pipeline", "steps": [[name, inner(step)] for name, step in value.steps]}
-    if isinstance(value, Predictor):
+    if isinstance(value, LinearPredictor | BlockPredictor | KernelPredictor):
         return _encode_predictor(value)
     for name, built_in in (*LOSSES.items(), *PENALTIES.items()):
         if type(value) is type(built_in):

@@ -16,7 +16,7 @@ from prompt_opt.targets.weights import as_counts, as_sample_weight
 
 def row_summaries(scores: np.ndarray) -> np.ndarray:
     """1, and each row's highest, second highest and mean score."""
-    ordered = np.sort(scores, axis=1)
+    ordered = np.partition(scores, max(scores.shape[1] - 2, 0), axis=1)
     return np.column_stack([np.ones(len(scores)), ordered[:, -1], ordered[:, -2:][:, 0], scores.mean(axis=1)])
 
 
@@ -105,9 +105,17 @@ def calibrate(
     default = None if is_own else cast(Criterion, criterion).cut(grades, log_odds, counts)
     rows = Instances(log_odds, Grades(grades), counts, units)
     found = replace(found, thresholds=Thresholds.of(rows, default, examples))
-    is_predicted = known & (found.rethresholded(scores) > 0)
-    hits, predicted = (counts @ each.sum(axis=1) for each in (is_predicted & (grades > 0), is_predicted))
+    return replace(found, held_out=_measures(grades, found.rethresholded(scores), counts))
+
+
+def _measures(grades: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+    known = grades >= 0
+    relevant = grades > 0
+    predicted = known & (scores > 0)
     first = np.where(known, scores, -np.inf).argmax(axis=1)
-    is_right = (grades[np.arange(len(grades)), first] > 0) * counts
-    at_one = is_right.sum() / max(counts @ known.any(axis=1), 1e-9)
-    return replace(found, held_out={"P@1": float(at_one), "F1": float(2 * hits / max(predicted + positives, 1e-9))})
+    hits, n_predicted, n_relevant = (weights @ each.sum(axis=1) for each in (predicted & relevant, predicted, relevant))
+    return {
+        "NDCG": float(1 - Criterion("ndcg")(grades, scores, weights)),
+        "P@1": float(weights @ relevant[np.arange(len(grades)), first] / (weights @ known.any(axis=1) or 1)),
+        "F1": float(2 * hits / (n_predicted + n_relevant or 1)),
+    }

@@ -30,10 +30,11 @@ class Axis(NamedTuple):
     values: Sequence[Settings]
     share: float = 0.0  # of the loss, which is the margin
     most: float = np.inf  # that the margin may be
+    least: float = 0.0
     is_ordered: bool = False  # the values are steps along one scale, which are taken only for as long as they gain
 
     def margin(self, loss: float) -> float:
-        return min(self.share * abs(loss), self.most)
+        return max(min(self.share * abs(loss), self.most), self.least)
 
 
 class Trial(NamedTuple, Generic[Outcome]):

@@ -153,12 +153,22 @@ def _by_rule(problem: Problem) -> list[str]:
     return names
 
 
+def _suits_working_sets(problem: Problem) -> bool:
+    """Sparse features, and a threshold that has none of them, so that the labels are hardly coupled."""
+    design = problem.design
+    return not design.all_common and is_sparse(design.common) and _can_take("working-set", problem)
+
+
 def first_choice(problem: Problem) -> str:
+    if _suits_working_sets(problem):
+        return "working-set"
     return "stream" if problem.is_large else _by_rule(problem)[0]
 
 
 def fallbacks(problem: Problem) -> list[str]:
     """The solvers that follow the first choice."""
+    if _suits_working_sets(problem):
+        return _by_rule(problem) if problem.n_weights < 1e6 and problem.n_constraints < 1e7 else []
     if not problem.is_large:
         return _by_rule(problem)[1:]
     if problem.stored_bytes > LARGEST_FALLBACK or problem.n_constraints > MAX_MULTIPLIERS:

@@ -3,11 +3,14 @@
 import time
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from prompt_opt.common.partitions import Partitions
+from prompt_opt.objective import Problem
 from prompt_opt.objective.certificate import Bound, ImplicitDuals, UnstoredDuals, dual_bound, relative_gap
+from prompt_opt.objective.predictor import SparseWeights
 from prompt_opt.objective.row_blocks import RowBlock, with_multipliers
 from prompt_opt.solvers.derived_duals import DerivedDuals
 from prompt_opt.solvers.protocol import Iterate, Task
@@ -15,6 +18,10 @@ from prompt_opt.solvers.solution import Check, Solution
 
 # Past this many rows the best multipliers are not copied aside: the bound is that of the latest.
 MAX_ROWS_COPIED = 20_000_000
+
+
+def stacked(problem: Problem, weights: np.ndarray | SparseWeights) -> np.ndarray | SparseWeights:
+    return weights if isinstance(weights, SparseWeights) else problem.design.stack(weights)
 
 
 class Best:
@@ -26,7 +33,8 @@ class Best:
         self.task = task
         self.problem = problem
         self.began = time.perf_counter()
-        self.weights = problem.design.zeros()
+        self.weights: Any = problem.design.zeros()
+        self.shape = self.weights.shape
         # Past the limit the multipliers are not copied aside, so only a certificate of them gives a bound.
         self.scaled_dual: np.ndarray | UnstoredDuals = (
             np.zeros_like(task.scaled_dual) if task.scaled_dual.size <= MAX_ROWS_COPIED else task.scaled_dual
@@ -35,10 +43,12 @@ class Best:
             self.scaled_dual = ImplicitDuals(problem, np.broadcast_to(zero, self.weights.shape), 1.0)
         cost = problem.lam * problem.total_cost
         regulariser = problem.regulariser
-        self.objective = problem.loss_at_zero() + regulariser.value(self.weights)
-        self.bound = Bound(
-            0.0 - float(cost * problem.loss.conjugate(zero)[0] + regulariser.conjugate(self.weights)), 0.0
-        )
+        self.objective = problem.loss_at_zero()
+        bound = 0.0 - float(cost * problem.loss.conjugate(zero)[0])
+        if not regulariser.is_ridge:  # whose value and conjugate are 0 there, and whose weights may be very many
+            self.objective += regulariser.value(self.weights)
+            bound -= regulariser.conjugate(self.weights)
+        self.bound = Bound(bound, 0.0)
         self.history: list[Check] = []
         self.trace: list[Check] = []
 
@@ -62,17 +72,20 @@ class Best:
         """Compute P and D at the iterate, and keep whichever is an improvement."""
         offered = iterate.weights()
         scaled_dual = iterate.scaled_dual
-        if isinstance(scaled_dual, ImplicitDuals) and scaled_dual.weights is None:
+        weights: Any
+        if isinstance(offered, SparseWeights):
+            weights = offered
+        elif isinstance(scaled_dual, ImplicitDuals) and scaled_dual.weights is None:
             weights = np.ascontiguousarray(offered, np.float64)
             scaled_dual = replace(scaled_dual, weights=weights)
         else:
             weights = np.array(offered, dtype=np.float64, order="C")  # a solver may go on changing its own
-        if weights.shape != self.weights.shape:
-            raise ValueError(f"Solver {solver!r} gave weights of shape {weights.shape}, not {self.weights.shape}.")
+        if isinstance(weights, np.ndarray) and weights.shape != self.shape:
+            raise ValueError(f"Solver {solver!r} gave weights of shape {weights.shape}, not {self.shape}.")
         if scaled_dual is None:
             scaled_dual = self.derived_duals(weights)
         if isinstance(scaled_dual, UnstoredDuals):
-            objective, bound = scaled_dual.bracket(weights, self.problem.thread_blocks(self.task.workers))
+            objective, bound = scaled_dual.bracket(weights, self.task.workers)
         else:
             scaled_dual = self.problem.pairs.checked_dual(scaled_dual)
             objective = self.problem.primal_value(weights, self.blocks)
@@ -97,7 +110,7 @@ class Best:
 
     def solution(self, solver: str, tol: float) -> Solution:
         return Solution(
-            w=self.problem.design.stack(self.weights),
+            stacked=stacked(self.problem, self.weights),
             objective=self.objective,
             lower_bound=self.bound.value,
             gap=self.gap,

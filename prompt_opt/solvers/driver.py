@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from prompt_opt.common.checks import check_choice, check_count, check_positive
 from prompt_opt.common.types import ArrayLike, Seed
 from prompt_opt.common.workers import Workers, blas_threads, worker_count
 from prompt_opt.objective import Problem
+from prompt_opt.objective.predictor import SparseWeights
 from prompt_opt.solvers import auto
 from prompt_opt.solvers.plain import Plain, PlainSolver
 from prompt_opt.solvers.protocol import Memory, Solver, Task
@@ -20,6 +21,7 @@ from prompt_opt.solvers.stages import AnySolver, solve_task
 from prompt_opt.solvers.starts import carried_dual, carried_weights, first_point
 from prompt_opt.solvers.stopping import warn_of_gap
 from prompt_opt.solvers.watch import Progress, Watch
+from prompt_opt.solvers.working_set import WorkingSet
 
 # Solvers work in single precision down to this gap; the certificate is always in double.
 SINGLE_PRECISION_TOL = 1e-4
@@ -61,7 +63,7 @@ def iterate_path(
     max_iter: int | None = None,
     n_jobs: int | None = None,
     random_state: Seed | np.random.Generator = 0,
-    start: Solution | ArrayLike | None = None,
+    start: Solution | ArrayLike | SparseWeights | None = None,
     callback: Callable[[Progress], object] | None = None,
     time_limit: float | None = None,
     trace: bool = False,
@@ -89,9 +91,14 @@ def iterate_path(
         if given is None:
             name, fallbacks = _plan(problem, solution)
         chosen = given or SOLVERS[name]
-        streams = not stores_multipliers(chosen) and problem.design.all_common
+        streams = not stores_multipliers(chosen) and (problem.design.all_common or isinstance(chosen, WorkingSet))
         with Workers(threads) as workers, blas_threads(1):
-            if solution is None:
+            earlier = start if solution is None else solution
+            earlier = earlier.stacked if isinstance(earlier, Solution) else earlier
+            first: Any
+            if isinstance(chosen, WorkingSet) and isinstance(earlier, SparseWeights):
+                first, scaled_dual = earlier, np.empty(0, dtype)
+            elif solution is None:
                 first, scaled_dual = first_point(problem, start, dtype, streams)
             else:
                 first = carried_weights(trail, lam)
@@ -99,13 +106,14 @@ def iterate_path(
             watch = Watch(callback, time_limit, trace, on_interrupt)
             task = Task(problem, first, scaled_dual, tol, max_iter, workers, rng, memory, watch=watch)
             is_resumed = start is not None
-            start = first = None  # they may be large, and the task lets its own go when it can
+            start = first = earlier = None  # they may be large, and the task lets its own go when it can
             # A clearly larger lam seldom takes fewer iterations, so earlier certificates would be wasted.
             harder = solution and lam > 1.5 * solution.lam and problem.regulariser.is_ridge
             if solution and harder and len({check.solver for check in solution.history}) == 1:
                 task.expected_iterations[solution.solver] = solution.n_iter
             solution, weights = solve_task(task, name, chosen, fallbacks, is_resumed)
-        trail.append((lam, weights))
+        if isinstance(weights, np.ndarray):
+            trail.append((lam, weights))
         if not solution.converged and task.watch.stopped_by != "callback":
             warn_of_gap(problem, solution, given is None, tol, task.watch.stopped_by == "time_limit")
         yield solution

@@ -60,7 +60,7 @@ class Iterate(NamedTuple):
     """A point to certify at once. The weights are computed only if they are asked for."""
 
     n_iter: int
-    weights: Callable[[], np.ndarray]
+    weights: Callable[[], Any]  # as the design arranges them, or `SparseWeights`
     scaled_dual: np.ndarray | UnstoredDuals | None  # None leaves it to the driver to derive them from the weights
     passes: float | None = None  # over the data so far, if that does not follow from `Solver.passes`
 

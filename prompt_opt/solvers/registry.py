@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from prompt_opt.objective import Hinge, Problem
-from prompt_opt.solvers import admm, cd, cvxpy_route, dcd, ipm, lbfgs, newton, spread_dcd, stream
+from prompt_opt.solvers import admm, cd, cvxpy_route, dcd, ipm, lbfgs, newton, spread_dcd, stream, working_set
 from prompt_opt.solvers.protocol import Iterate, Solver, Task
 
 SOLVERS: dict[str, Callable[[Task], Iterator[Iterate]]] = {
@@ -14,6 +14,7 @@ SOLVERS: dict[str, Callable[[Task], Iterator[Iterate]]] = {
     "lbfgs": lbfgs.lbfgs,
     "cd": cd.cd,
     "stream": stream.stream,
+    "working-set": working_set.WorkingSet(),
     "spread-dcd": spread_dcd.spread_dcd,
     **{backend: cvxpy_route.Cvxpy(backend) for backend in cvxpy_route.OPTIONS},
 }

@@ -8,6 +8,7 @@ import numpy as np
 
 from prompt_opt.objective.certificate import UnstoredDuals, relative_gap
 from prompt_opt.objective.pairs import Pairs
+from prompt_opt.objective.predictor import SparseWeights
 
 
 class Check(NamedTuple):
@@ -32,8 +33,8 @@ class Solution:
     Attributes
     ----------
     w, alpha : ndarray
-        The stacked weights, and one multiplier for each row of A. After `stream`, alpha is made when it is asked
-        for, and refused past 1,000 million rows.
+        The stacked weights, and one multiplier for each row of A. Where a solver stored no array, one is made
+        when it is asked for. alpha is refused past 1,000 million rows.
     objective, lower_bound, gap : float
         P(w), D(α) and (P − D)/P, computed outside the solver.
     converged : bool
@@ -55,7 +56,7 @@ class Solution:
     True
     """
 
-    w: np.ndarray = field(repr=False)
+    stacked: np.ndarray | SparseWeights = field(repr=False)
     objective: float
     lower_bound: float
     gap: float
@@ -69,6 +70,10 @@ class Solution:
     fill_range: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
     dual_scale: float = field(default=1.0, repr=False)
     trace: tuple[Check, ...] = field(default=(), repr=False)
+
+    @cached_property
+    def w(self) -> np.ndarray:
+        return np.asarray(self.stacked)
 
     @cached_property
     def alpha(self) -> np.ndarray:

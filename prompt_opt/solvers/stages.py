@@ -7,7 +7,7 @@ import numpy as np
 
 from prompt_opt.common.progress import progress_bar
 from prompt_opt.objective.certificate import ImplicitDuals
-from prompt_opt.solvers.best import Best
+from prompt_opt.solvers.best import Best, stacked
 from prompt_opt.solvers.protocol import Iterate, Task
 from prompt_opt.solvers.registry import SOLVERS, stores_multipliers
 from prompt_opt.solvers.solution import Solution
@@ -20,7 +20,7 @@ AnySolver = Callable[[Task], Iterator[Iterate]]
 
 def _progress(best: Best, iterate: Iterate, solver: str, n_iter: int) -> Progress:
     def weights() -> np.ndarray:
-        return np.array(best.problem.design.stack(iterate.weights()), dtype=np.float64)
+        return np.array(stacked(best.problem, iterate.weights()), dtype=np.float64)
 
     return Progress(solver, n_iter, best.task.watch.seconds, best.objective, best.bound.value, best.gap, weights)
 
@@ -98,7 +98,7 @@ def solve_task(
             break
         name, *waiting = waiting
         task.max_iter = budget and budget - best.n_iter
-        task.weights = best.weights
+        task.weights = problem.design.arrange(np.asarray(stacked(problem, best.weights)))
         if stores_multipliers(SOLVERS[name]):
             task.scaled_dual = np.array(best.scaled_dual, task.scaled_dual.dtype)
         _run(best, name, SOLVERS[name], partial(bool, waiting))

@@ -1,10 +1,10 @@
 """The point from which a solve starts: the user's, or one that is carried over from the last lam of a path."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from prompt_opt.common.types import ArrayLike
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective import Problem, RowBlock
 from prompt_opt.objective.implied import implied_dual
@@ -23,9 +23,7 @@ def carried_dual(problem: Problem, last: Solution, dtype: type, workers: Workers
     return np.multiply(scaled_dual, gain / squared_norm if squared_norm > gain > 0 else 1, dtype=dtype)
 
 
-def first_point(
-    problem: Problem, start: Solution | ArrayLike | None, dtype: type, streams: bool
-) -> tuple[np.ndarray | None, np.ndarray]:
+def first_point(problem: Problem, start: Any, dtype: type, streams: bool) -> tuple[Any, np.ndarray]:
     """Arranged weights and multipliers to begin from."""
     if start is None:
         return None, np.zeros(0 if streams else problem.n_constraints, dtype)
