@@ -191,7 +191,8 @@ def table(bench: Benchmark, name: str) -> Table:
     notes = [
         SETS[name],
         "The official split, and one seed. All have the same features, of unit length. Seconds are CPU time on one "
-        "thread, with all tuning. Memory is up to the end of the fit. PSP is precision scored by propensity, with A = 0.55 and B = 1.5.",
+        "thread, with all tuning. Memory is up to the end of the fit. "
+        "PSP is precision scored by propensity, with A = 0.55 and B = 1.5.",
         bench.note,
     ]
     return Table(name, ["Method", *MEASURES, "Seconds", "Peak MB"], rows, notes)

@@ -26,6 +26,7 @@ RUNS = (
     "many_labels --budget 15 --datasets delicious",
     "derivatives --budget 15 --datasets emotions",
     "thresholds --budget 15 --datasets emotions",
+    "preferences --budget 15 --datasets glass",
     "algorithm_selection --budget 25 --datasets aslib-mip-2016",
     "speed_reading --budget 20",
     "lift_speed --budget 20 --datasets slashdot",

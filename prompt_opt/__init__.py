@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from prompt_opt.objective import Problem, certify
     from prompt_opt.persistence import load_model, save_model
     from prompt_opt.solvers import Solution, solve, solve_path
+    from prompt_opt.targets import Preferences
 
 __version__ = "0.5.0"
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "ConvexPROMPT",
     "PROMPT",
     "PROMPTCV",
+    "Preferences",
     "Problem",
     "Solution",
     "TableRanker",
@@ -60,7 +62,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for layer in ("objective", "solvers", "models", "ensemble", "persistence", "commands"):
+        for layer in ("targets", "objective", "solvers", "models", "ensemble", "persistence", "commands"):
             if name in (package := import_module(f"{__name__}.{layer}")).__all__:
                 return globals().setdefault(name, getattr(package, name))
     if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):

@@ -36,7 +36,9 @@ from prompt_opt.study.report.tables import Table
 def fit(args: Namespace) -> None:
     scale = not args.no_scale and args.kernel not in ("precomputed", "chi2")
     model = TableRanker(learner_of(args), scale=scale, fine_tune=args.fine_tune, descriptions=args.descriptions)
-    model.set_params(ngrams=args.ngrams, shared_vocabulary=args.shared_vocabulary, min_count=args.min_count)
+    model.set_params(
+        ngrams=args.ngrams, shared_vocabulary=args.shared_vocabulary, min_count=args.min_count, ties=args.ties
+    )
     options = {"resume": args.resume, "scheduler": args.scheduler, "part": args.part, "verbose": True}
     fit_file([args.data, *args.more], model, args.out, **options, **reading_options(args))
     print(f"wrote {args.out}")

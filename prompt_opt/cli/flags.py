@@ -97,7 +97,9 @@ def _reading_flags(parser: argparse.ArgumentParser, training: bool, common: Any 
     either = second.add_mutually_exclusive_group().add_argument
     either("--labels-file", metavar="FILE", help="a row for each item, matched by a shared column or by position")
     either(
-        "--ratings", metavar="FILE", help="a line for each rating: item, label, rating or rank, and optionally rater"
+        "--ratings",
+        metavar="FILE",
+        help="lines of item, label, rating or rank, and perhaps rater; or item, better, worse",
     )
     for role in ("item", "label", "rating", "rater"):
         add(f"--{role}", metavar="COLUMN", help=f"the ratings' column of each {role}, if it has another name")
@@ -145,6 +147,7 @@ def _fit_flags(parser: argparse.ArgumentParser) -> Any:
         metavar="W",
         help="of the four terms (default: 1, with the third searched)",
     )
+    add("--ties", action="store_true", help="learn from equal grades, and predict labels as level where they are close")
     add("--min-count", type=int, default=1, metavar="N", help="leave out tags with fewer examples (default: 1)")
     add("--seed", type=int, default=0, help="default: 0")
 

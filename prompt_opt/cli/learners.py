@@ -12,7 +12,7 @@ from prompt_opt.models.prompt import PROMPT
 from prompt_opt.models.table_ranker import default_learner
 
 _OWN_CHOICES = "lam lift ratio append_original kernel gamma degree surrogate solver tol max_iter no_scale loss penalty"
-_OWN_CHOICES += " penalty_ratio max_centres"
+_OWN_CHOICES += " penalty_ratio max_centres ties"
 
 
 def _automatic(args: Namespace) -> AutoPROMPT:
@@ -47,6 +47,7 @@ def learner_of(args: Namespace) -> BaseEstimator:
     if (
         len(args.lam or ()) == len(gammas) == 1
         and args.kernel != "auto"
+        and not args.ties
         and {args.threshold, args.metric} <= {None, "pro_loss"}
     ):
         return PROMPT(args.lam[0], gamma=gammas[0], **settings)

@@ -13,6 +13,7 @@ from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.tables import brief
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.metrics.blocks import blocks, label_counts, mean_or_nan, set_counts
+from prompt_opt.metrics.comparisons import preference_loss, tau_x
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss_terms
 from prompt_opt.metrics.registry import LIFT_METRICS, NAMED_METRICS
 from prompt_opt.metrics.retrieval import precision_at_k
@@ -20,8 +21,9 @@ from prompt_opt.metrics.standard import left_out
 from prompt_opt.models.featureless import featureless_scores
 from prompt_opt.targets.grades import Grades
 from prompt_opt.targets.instances import Instances
-from prompt_opt.targets.learners import label_probabilities
-from prompt_opt.targets.names import fitted_label_names, matched_by_rows
+from prompt_opt.targets.learners import label_probabilities, label_scores
+from prompt_opt.targets.names import fitted_label_names, grades_for, matched_by_rows
+from prompt_opt.targets.preferences import Preferences
 from prompt_opt.targets.weights import as_term_weights
 
 ORDER_METRICS = ("kendall_tau", "ndcg", "best_first")  # all that can be wrong where every label is relevant
@@ -93,10 +95,21 @@ def _shortfall(measures: dict[str, Any]) -> float:
     return measures["pro_loss"] if "pro_loss" in measures else 1 - (measures["kendall_tau"] or 0)
 
 
+def _on_preferences(model: BaseEstimator, X: MatrixLike, given: Grades) -> dict[str, Any]:
+    y = grades_for(model, X, given)
+    constant = np.broadcast_to(getattr(model, "featureless_", 0.0), y.shape)
+    ours, baseline = ({"preference_loss": preference_loss(y, scores)} for scores in (label_scores(model, X), constant))
+    return {"rows": len(y), **ours, "left_out": {}, "no_features": baseline, "tags": {}, "trade_off": [], "notes": []}
+
+
 def evaluate(model: BaseEstimator, X: MatrixLike, grades: Grades, k: int = 3) -> dict[str, Any]:
     """The report that `evaluate_file` gives."""
+    if isinstance(grades, Preferences):
+        return _on_preferences(model, X, grades)
     notes = []
     known = fitted_label_names(model)
+    if getattr(model, "ranks_only_", False) and grades.has_irrelevant:
+        model._check_relevance()
     if absent := sorted(set(known or ()) - set(grades.label_names or known or ())):
         raise ValueError(f"The data lacks {len(absent)} of the model's labels: {brief(absent)}.")
     Y, scores = matched_by_rows(model, X, grades)
@@ -115,6 +128,10 @@ def evaluate(model: BaseEstimator, X: MatrixLike, grades: Grades, k: int = 3) ->
     measure = partial(_measures, k=k, term_weights=term_weights, has_irrelevant=grades.has_irrelevant)
     ours = measure(Y, scores)
     baseline = measure(*matched_by_rows(featureless, X, grades))  # type: ignore[arg-type]
+    if getattr(getattr(model, "learner_", model), "ties", False):
+        predicted = LazyRows(scores.shape, lambda span: model._graded(scores[span]))
+        ours["tau_x"] = tau_x(Y, predicted)
+        baseline["tau_x"] = tau_x(*matched_by_rows(featureless, X, grades))  # type: ignore[arg-type]
     if _shortfall(ours) >= 0.97 * _shortfall(baseline):
         notes.append("The model is hardly better than one with no features, or worse: little or nothing was learned.")
     if (term_weights != 1).any() and grades.has_irrelevant:

@@ -29,8 +29,9 @@ from prompt_opt.models.prompt_cv import PROMPTCV
 from prompt_opt.models.rare_tags import without_rare_tags
 from prompt_opt.models.table_ranker import TableRanker
 from prompt_opt.persistence.model_files import load_model, save_model
-from prompt_opt.selection.criteria import describe_loss, label_balance
+from prompt_opt.selection.criteria import Criterion, describe_loss, label_balance
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.preferences import Preferences
 from prompt_opt.targets.weights import as_term_weights
 
 
@@ -66,11 +67,14 @@ def _resumed(model: TableRanker, out: str | Path | None) -> None:
         model.label_names_ = earlier.label_names_
 
 
-def _constant_loss(scores: np.ndarray, term_weights: Sequence[float], rows: Instances) -> np.ndarray:
+def _constant_loss(scores: np.ndarray, criterion: Criterion, rows: Instances) -> np.ndarray:
     """The weighted sum of the rows' losses, and the sum of their weights."""
     constant = np.broadcast_to(scores, rows.grades.shape)
+    if isinstance(rows.grades, Preferences):
+        return criterion.sums_for(rows.grades, constant, rows.weights)
     weight = rows.weights.sum()
-    return weight * np.array([weight and pro_loss(rows.grades, constant, term_weights, sample_weight=rows.weights), 1])
+    terms = as_term_weights(criterion.term_weights).tolist()
+    return weight * np.array([weight and pro_loss(rows.grades, constant, terms, sample_weight=rows.weights), 1])
 
 
 def fit_file(
@@ -157,15 +161,17 @@ def fit_file(
                 if out is not None:
                     save_model(model, out)
                 if verbose:
-                    terms = as_term_weights(model.term_weights).tolist()
+                    title = "Preference loss" if isinstance(whole.grades, Preferences) else "PRO loss"
                     n_left_out = whole.grades.shape[1] - len(model.classes_)
                     kept = without_rare_tags(cast(Partitions, parts), model.min_count)[0]
-                    loss, weight = kept.total(partial(_constant_loss, model.featureless_, terms))
+                    loss, weight = kept.total(
+                        partial(_constant_loss, model.featureless_, Criterion(term_weights=model.term_weights))
+                    )
                     print(
                         *[f"left out {n_left_out} rare tags, which the figures below do not count"] * bool(n_left_out),
                         *_text_choices(model),
                         describe_fit(model.learner_),
-                        f"PRO loss with no features {loss / weight:.4f}",
+                        f"{title} with no features {loss / weight:.4f}",
                         sep="\n",
                     )
     return model
@@ -194,6 +200,8 @@ def describe_fit(learner: BaseEstimator) -> str:
         chosen += [f"gamma {best['gamma']}"] if "gamma" in best else []
         chosen += [f"a weight of {best['term_weights'][2]:g} on term 3"] if "term_weights" in best else []
         chosen += [f"a strength of {best['offset_scale']:g} for the tags' names"] if "offset_scale" in best else []
+        if learner.ties and learner.calibration_:
+            chosen += [f"a gap of {learner.calibration_.gap:.3g} for ties"]
         edge = ", at an end of the range; --lam widens it" * (learner.lam_ in learner.lams_[[0, -1]])
         lines.append(f"chose {' and '.join([*chosen, f'lam {learner.lam_:.4g}'])}{edge}")
         measures = [describe_loss(learner.metric_, learner.metric, losses.mean(axis=1).min())]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from prompt_opt.commands.opening import Model, OpenedModel
@@ -36,7 +37,8 @@ def _answers(
     """The columns of tags, of the `top` best with their confidences or else their scores, and of all scores."""
     ranking, scores, confidences = label_answers(model, X)
     names = fitted_label_names(model) or [str(k) for k in range(scores.shape[1])]
-    grades = grades_from_scores(scores) if top is None else grades_from_scores(ranking, top)
+    graded = getattr(model[-1] if isinstance(model, Pipeline) else model, "_graded", grades_from_scores)
+    grades = graded(scores if top is None else ranking, top)
     columns: list[tuple[str, Any]] = [(title, [format_tags(row, names) for row in grades])]
     if top:
         kind, values = ("top_score", scores) if confidences is None else ("confidence", confidences)

@@ -18,10 +18,10 @@ from prompt_opt.common.types import Matrix, MatrixLike, Seed
 Fit = TypeVar("Fit", bound=Callable[..., BaseEstimator])
 
 
-def scikit_learn_caller(name: str) -> dict[str, Any] | None:
-    """The local variables of the function of `sklearn.model_selection` with this name, if it led to this call."""
+def scikit_learn_caller(name: str, module: str = "sklearn.model_selection") -> dict[str, Any] | None:
+    """The local variables of the function of `module` with this name, if it led to this call."""
     for frame, _ in walk_stack(None):
-        if frame.f_code.co_name == name and frame.f_globals["__name__"].startswith("sklearn.model_selection"):
+        if frame.f_code.co_name == name and frame.f_globals["__name__"].startswith(module):
             return frame.f_locals
     return None
 

@@ -21,6 +21,7 @@ from prompt_opt.features.table_encoder import TableEncoder
 from prompt_opt.targets import Grades
 from prompt_opt.targets.columns import LabelStyle
 from prompt_opt.targets.grades import SparseGrades, has_orders
+from prompt_opt.targets.preferences import Preferences
 
 
 @dataclass(eq=False)
@@ -120,6 +121,8 @@ class Dataset:
     @property
     def grades(self) -> Grades:
         """Y with the labels' names."""
+        if isinstance(self.Y, Preferences):
+            return self.Y
         if isinstance(self.Y, SparseGrades) or is_sparse(self.Y):
             return SparseGrades(getattr(self.Y, "cells", self.Y), self.label_names)
         return Grades(np.ma.filled(np.ma.asarray(self.Y, dtype=np.float64), np.nan), self.label_names)

@@ -19,13 +19,14 @@ from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.roles import is_named_as_identifier
 from prompt_opt.targets.columns import Labels, LabelStyle, labels_in_matrix, read_labels
 from prompt_opt.targets.grades import HOLDS_GRADES, NAN_IS_UNKNOWN, Grades, SparseGrades
+from prompt_opt.targets.preferences import Preferences
 from prompt_opt.targets.ratings import grades_from_ratings
 from prompt_opt.targets.tags import with_unknown_rows
 
 
 @dataclass(frozen=True)
 class Ratings:
-    """A long table of ratings, to give to `read_dataset` beside a table of features.
+    """A long table of ratings, or of comparisons as in `Preferences.from_table`, to give to `read_dataset`.
 
     Parameters
     ----------
@@ -96,9 +97,16 @@ def _key(features: pd.DataFrame, table: pd.DataFrame) -> tuple[str, str] | None:
     return pairs[0] if pairs else None
 
 
+def _read_comparisons(table: pd.DataFrame, key: str, style: LabelStyle, known: Sequence[str]) -> LabelFile:
+    lines = table.drop(columns=[name for name in table if name == key or name.lower() == "item"])
+    items = _texts(table[key])
+    found = Preferences.from_table(lines.assign(item=items), pd.unique(items), known or None)
+    return LabelFile(Labels(found, style, [f"{len(table)} comparisons are the labels"]), key, list(pd.unique(items)))
+
+
 def _read_ratings(file: File, how: Ratings, shared: list[str], style: LabelStyle, known: Sequence[str]) -> LabelFile:
     """`shared` has the names of the features' columns."""
-    numeric = {"rating", "rank", (how.rating or "").lower()}
+    numeric = {"rating", "rank", "weight", (how.rating or "").lower()}
     table, _ = file.table(Wanted(typed=lambda names: [name for name in names if name.lower() not in numeric]))
     names = list(table.columns)
 
@@ -112,11 +120,13 @@ def _read_ratings(file: File, how: Ratings, shared: list[str], style: LabelStyle
     with located(file.path, table):
         common = [name.lower() for name in names if name in shared]
         columns = {"item": column("item", common[0] if len(common) == 1 else "item")}
+        if columns["item"] not in shared:
+            raise ValueError(f"its items are in {columns['item']!r}, and the features have no column of that name")
+        if {"better", "worse"} <= set(map(str.lower, names)):
+            return _read_comparisons(table, columns["item"], style, known)
         columns["label"] = column("label", "label", "tag")
         if how.rater or "rater" in map(str.lower, names):
             columns["rater"] = column("rater", "rater")
-        if columns["item"] not in shared:
-            raise ValueError(f"its items are in {columns['item']!r}, and the features have no column of that name")
         rating = column("rating", "rating", "rank")
         long = pd.DataFrame({role: _texts(table[name]) for role, name in columns.items()})
         for role, name in columns.items():
@@ -224,7 +234,10 @@ def read_label_file(
         notes.append(f"{unlabelled} rows are not in the labels' file, so their labels are unknown")
     if unused := len(grades) - len(np.unique(rows[rows >= 0])):
         notes.append(f"{unused} items of the labels' file have no features, and are left out")
-    grades = SparseGrades(with_unknown_rows(grades.as_csr()[rows], rows < 0), grades.label_names)
+    if isinstance(grades, Preferences):
+        grades = grades.at_rows(rows)
+    else:
+        grades = SparseGrades(with_unknown_rows(grades.as_csr()[rows], rows < 0), grades.label_names)
     return found._replace(labels=Labels(grades, found.labels.style, notes))
 
 

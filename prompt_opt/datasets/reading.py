@@ -31,6 +31,7 @@ from prompt_opt.features.roles import holds_image_paths
 from prompt_opt.features.slots import Verbatim
 from prompt_opt.targets.columns import Labels, LabelStyle, labels_in_matrix, matrix_grades
 from prompt_opt.targets.grades import Grades, SparseGrades
+from prompt_opt.targets.preferences import Preferences
 
 
 @dataclass(frozen=True)
@@ -228,6 +229,8 @@ def _examples_in(file: File, how: Reading) -> Examples:
     examples = (_from_matrices if file.holds_matrices or file.kind == "svmlight" else _from_table)(file, how)
     examples = replace(examples, name=plain_name(file.path).stem)
     grades = examples.grades
+    if isinstance(grades, Preferences):
+        return examples
     cells = len(grades) * grades.shape[1]
     if unknown := np.isnan(grades.listed().grade).sum():
         examples.notes.append(f"{unknown} of {cells} label entries are unknown")

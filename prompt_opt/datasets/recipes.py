@@ -82,12 +82,22 @@ def kebi(paths: Sequence[Path]) -> Dataset:
     return Dataset(features.to_numpy(np.float64), grades_from_ranks(ranks.to_numpy()), list(ranks), list(features))
 
 
+def political(paths: Sequence[Path]) -> Dataset:
+    """A survey's answers, of which 977 is a missing one, and each voter's ranks of six parties, where 1 is best."""
+    table = pd.read_csv(paths[0]).drop(columns="caseid")
+    ranks = table.iloc[:, -6:]
+    features = pd.get_dummies(table.iloc[:, :-6].replace(977, np.nan))
+    parties = [name.removeprefix("Pos. of ").removesuffix(" in Ranking") for name in ranks]
+    return Dataset(features.to_numpy(np.float64), grades_from_ranks(ranks.to_numpy()), parties, list(features))
+
+
 # By the name of a set, or of its family.
 RECIPES: dict[str, Callable[[Sequence[Path]], Dataset]] = {
     "semeval2007": headlines,
     "brighter": brighter,
     "goemotions": goemotions,
     "kebi": kebi,
+    "political": political,
     "aslib": scenario,
     "delicious": official_parts,
     "water-quality": partial(joined_parts, labels=-14),

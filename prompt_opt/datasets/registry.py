@@ -53,7 +53,7 @@ def dataset_names() -> list[str]:
 
 def has_real_orders(name: str) -> bool:
     """Whether a public set has grades of its own."""
-    return name in REAL_ORDERS or name.startswith(("aslib", "brighter", "kebi"))
+    return name in REAL_ORDERS or name.startswith(("aslib", "brighter", "kebi", "political"))
 
 
 def cache_folder() -> Path:

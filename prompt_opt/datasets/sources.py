@@ -11,6 +11,7 @@ from prompt_opt.datasets.reading import Reading, read_examples
 from prompt_opt.datasets.registry import UNAVAILABLE, dataset_names, load_dataset
 from prompt_opt.features.examples import Examples
 from prompt_opt.targets.grades import Grades
+from prompt_opt.targets.preferences import Preferences
 
 
 def is_public(source: str | Path) -> bool:
@@ -41,7 +42,7 @@ def load_coded(source: str | Path, how: Reading, part: str | None = None, sparse
 
 
 def check_labelled(source: object, grades: Grades) -> None:
-    if not grades.shape[1] or np.isnan(grades.extremes()).all():
+    if not grades.shape[1] or not isinstance(grades, Preferences) and np.isnan(grades.extremes()).all():
         raise ValueError(f"{source} has no known label. It can be used only to predict.")
 
 

@@ -22,6 +22,7 @@ from prompt_opt.features.slots import Columns
 from prompt_opt.targets.columns import Labels, LabelStyle, matrix_grades, read_labels
 from prompt_opt.targets.grades import Grades
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.preferences import Preferences, as_labels
 from prompt_opt.targets.tags import holds_no_tag, holds_tags
 from prompt_opt.targets.weights import as_groups, some_weights
 
@@ -67,7 +68,7 @@ class Layout:
 def named_labels(table: Any, y: Any) -> Any:
     """y, or the table's columns that it names."""
     if not isinstance(y, str):
-        return as_pandas(y)
+        return as_labels(y, table)
     table = (
         table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=list(NumberedColumns(table.shape[1])))
     )
@@ -125,7 +126,10 @@ class Examples(Instances):
 
         `earlier` is the layout of a model, if these are new rows for it.
         """
+        is_long = isinstance(as_pandas(y), pd.DataFrame)
         y = named_labels(table, y)
+        if is_long and isinstance(y, Preferences):
+            table = table.drop(columns="item", errors="ignore") if isinstance(table, pd.DataFrame) else table
         label_columns = [str(y.name)] if isinstance(y, pd.Series) and y.name is not None else column_names(y) or []
         labels = labels_of(table, y, style, earlier.label_names if earlier else ())
         label_columns = label_columns or list(labels.columns)
@@ -155,7 +159,7 @@ class Examples(Instances):
                     "The table seems to have a line for each tag of an item. Join an item's lines, as groupby and "
                     "agg(set) do, or give a tag_separator if each line is an example."
                 )
-            if not (earlier or may_copy_labels):
+            if not (earlier or may_copy_labels or isinstance(grades, Preferences)):
                 vouched = {name for role in ("text", "nominal", "ids") for name in settings.get(role, ())}
                 check_no_copies(table.drop(columns=list(vouched)), grades)
         columns = earlier.columns if earlier else {} if names else NumberedColumns(table.shape[1])
@@ -219,8 +223,8 @@ def describe_labels(name: str, grades: Grades, tags_column: str | None) -> list[
     source = f" in the tags of {tags_column!r}" if tags_column else ""
     names = grades.label_names or []
     lines = [f"{name}: {len(grades)} rows", f"labels ({grades.shape[1]}){source}: {brief(names)}"]
-    counts = (grades.as_csr() > 0).getnnz(axis=0)
-    if tags_column and counts.any():
+    counts = (grades.as_csr() > 0).getnnz(axis=0) if tags_column else np.zeros(0)
+    if counts.any():
         commonest = np.argsort(-counts, kind="stable")[:5]
         lines.append("the commonest: " + ", ".join(f"{names[k]!r} ({counts[k]})" for k in commonest))
     return lines

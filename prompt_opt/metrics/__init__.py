@@ -1,5 +1,6 @@
 """The PRO loss and other measures. Each is f(Y, scores), and a label is predicted where its score is above 0."""
 
+from prompt_opt.metrics.comparisons import preference_loss, tau_x
 from prompt_opt.metrics.pro import TERM_NAMES, pro_loss, pro_loss_terms
 from prompt_opt.metrics.registry import LIFT_METRICS, METRICS, NAMED_METRICS, Metric
 from prompt_opt.metrics.retrieval import (
@@ -43,6 +44,7 @@ __all__ = [
     "ndcg",
     "one_error",
     "precision_at_k",
+    "preference_loss",
     "pro_loss",
     "pro_loss_scorer",
     "pro_loss_terms",
@@ -50,4 +52,5 @@ __all__ = [
     "ranking_loss",
     "recall_at_k",
     "subset_accuracy",
+    "tau_x",
 ]

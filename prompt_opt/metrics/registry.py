@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from prompt_opt.common.types import ArrayLike
+from prompt_opt.metrics.comparisons import preference_loss
 from prompt_opt.metrics.pro import pro_loss, pro_loss_terms
 from prompt_opt.metrics.retrieval import (
     best_first,
@@ -74,6 +75,7 @@ _ALL = (
     Metric(macro_f1, True, "Macro-F1"),
     Metric(precision_at_1, True, "Precision at 1"),
     Metric(best_first, True, "Best label first"),
+    Metric(preference_loss, False, "Preference loss"),
 )
 NAMED_METRICS = {metric.function.__name__: metric for metric in _ALL}
 METRICS = dict(list(NAMED_METRICS.items())[:8])  # a study's default: the PRO loss and the LIFT paper's six

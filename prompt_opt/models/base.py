@@ -19,13 +19,14 @@ from prompt_opt.common.frames import column_names, weights_like
 from prompt_opt.common.matrices import row_count
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
-from prompt_opt.metrics import pro_loss
+from prompt_opt.metrics import preference_loss, pro_loss
 from prompt_opt.targets import GradesLike, as_sample_weight, format_tags, grades_from_scores
 from prompt_opt.targets.digest import Digest
-from prompt_opt.targets.grades import best_labels
+from prompt_opt.targets.grades import all_above_zero, best_labels
 from prompt_opt.targets.instances import Instances, as_offset, outline
-from prompt_opt.targets.learners import Answers, in_blocks, label_answers, scores_by_rows
-from prompt_opt.targets.names import matched_by_rows
+from prompt_opt.targets.learners import Answers, in_blocks, label_answers, label_scores, scores_by_rows
+from prompt_opt.targets.names import grades_for, matched_by_rows
+from prompt_opt.targets.preferences import Preferences, as_labels
 from prompt_opt.targets.weights import as_term_weights, some_weights
 
 
@@ -45,6 +46,7 @@ class LabelRanker(MultiLabelClassifier):
     """A learner judged by the PRO loss. Y may be grades, a DataFrame of them, or lists of ordered tags."""
 
     takes_offset_ = False  # whether it was fitted with an offset, and so needs one to predict
+    ranks_only_ = False  # whether it was fitted to `Preferences` of which none involves the threshold
 
     def _is_linear(self) -> bool:
         """Whether it solves one problem on X as it is, which it can do without gathering the rows."""
@@ -87,6 +89,7 @@ class LabelRanker(MultiLabelClassifier):
         self.label_names_ = whole.grades.label_names
         self.classes_ = np.arange(whole.grades.shape[1])
         self.takes_offset_ = whole.offset is not None
+        self.ranks_only_ = isinstance(whole.grades, Preferences) and not whole.grades.has_irrelevant
         self.digest_ = Digest.of(data)
         return data
 
@@ -109,6 +112,18 @@ class LabelRanker(MultiLabelClassifier):
         """Raw scores, shifted so that 0 is at the threshold that was asked for."""
         return scores
 
+    def _check_relevance(self) -> None:
+        if self.ranks_only_:
+            raise ValueError(
+                "None of this model's Preferences involved the threshold, so it cannot say which labels are relevant. "
+                "Use predict_grades or predict_tags, which rank them all."
+            )
+
+    def _graded(self, scores: np.ndarray, k: int | None = None) -> np.ndarray:
+        """The predicted grades for these scores, or those of the k best labels."""
+        gap = getattr(getattr(self, "calibration_", None), "gap", 0.0)
+        return grades_from_scores(all_above_zero(scores) if self.ranks_only_ else scores, k, gap)
+
     def _has_probabilities(self) -> bool:
         return False
 
@@ -124,6 +139,7 @@ class LabelRanker(MultiLabelClassifier):
     @partitionwise
     def predict_proba(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """n × q probabilities that a label is relevant. Within a row they are in the order of the scores."""
+        self._check_relevance()
         return self._answer(self._probabilities(X, self._new_offset(X, offset)), X)
 
     def _score_blocks(self, X: MatrixLike, offset: ArrayLike | None) -> Iterator[np.ndarray]:
@@ -146,12 +162,13 @@ class LabelRanker(MultiLabelClassifier):
     @partitionwise
     def predict(self, X: MatrixLike, *, sparse: bool = False, offset: ArrayLike | None = None) -> Matrix:
         """The n × q matrix of 0 and 1. With `sparse` it is a CSR matrix, and is never dense as a whole."""
+        self._check_relevance()
         return self._matrix((scores > 0 for scores in self._score_blocks(X, offset)), X, sparse)
 
     @partitionwise
     def predict_grades(self, X: MatrixLike, *, sparse: bool = False, offset: ArrayLike | None = None) -> Matrix:
         """0 for an irrelevant label, and 1 … k from the least to the most relevant. `sparse` is as in `predict`."""
-        return self._matrix(map(grades_from_scores, self._score_blocks(X, offset)), X, sparse)
+        return self._matrix(map(self._graded, self._score_blocks(X, offset)), X, sparse)
 
     def _names(self) -> list[str]:
         return self.label_names_ or [str(k) for k in self.classes_]
@@ -165,7 +182,7 @@ class LabelRanker(MultiLabelClassifier):
         else:
             blocks = (answers.ranking for answers in self._answer_blocks(X, offset))
         names = self._names()
-        return [format_tags(row, names) for scores in blocks for row in grades_from_scores(scores, k)]
+        return [format_tags(row, names) for scores in blocks for row in self._graded(scores, k)]
 
     @partitionwise
     def top_tags(self, X: MatrixLike, k: int = 3, *, offset: ArrayLike | None = None) -> pd.DataFrame:
@@ -196,13 +213,19 @@ class LabelRanker(MultiLabelClassifier):
         mask: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> float:
-        """Minus the PRO loss, under this learner's `term_weights` if it has any."""
+        """Minus the PRO loss, under this learner's `term_weights` if it has any, or minus `preference_loss`."""
+        y = as_labels(y, X)
+        if isinstance(y, Preferences):
+            scores = label_scores(self, X, self._new_offset(X, offset))
+            return -preference_loss(
+                grades_for(self, X, y, mask), scores, sample_weight=weights_like(sample_weight, X, y)
+            )
         client = client_for(X)
         if client is None or offset is not None:
             X, y, sample_weight, mask = gathered(X, y, sample_weight, mask)
-            grades, scores = matched_by_rows(self, X, y, mask, self._new_offset(X, offset))
+            grades, by_rows = matched_by_rows(self, X, y, mask, self._new_offset(X, offset))
             term_weights = as_term_weights(getattr(self, "term_weights", None)).tolist()
-            return -pro_loss(grades, scores, term_weights, sample_weight=weights_like(sample_weight, X, y))
+            return -pro_loss(grades, by_rows, term_weights, sample_weight=weights_like(sample_weight, X, y))
         features, others = paired(client, X, Y=y, sample_weight=sample_weight, mask=mask)
         total, weight = features.map(partial(_weighted_score, self), *others).total(np.array)
         return float(total / as_sample_weight([weight], 1)[0])

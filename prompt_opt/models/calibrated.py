@@ -57,6 +57,7 @@ class Calibrated(LabelRanker):
         Their weights, groups and offset are as in `fit`. Mark their unknown labels by a masked array.
         """
         check_is_fitted(self)
+        self._check_relevance()
         calibration = self.calibration_
         if calibration is None:
             raise ValueError("This model is of a release that kept no probabilities. Fit it again.")
@@ -76,7 +77,7 @@ class Calibrated(LabelRanker):
                 "The model was fitted to many of these rows, so a promise on them would not hold for new ones. Give "
                 "rows that took no part in the fit, or give none, to use the held-out rows of the search."
             )
-        matched = matched_by_rows(self, X, rows.grades, offset=rows.offset, read=Calibrated._log_odds)
+        matched = matched_by_rows(self, X, rows.grades.relevance(), offset=rows.offset, read=Calibrated._log_odds)
         grades, log_odds = (np.asarray(each)[is_weighted] for each in matched)
         q = len(self.classes_)
         log_odds[:, q:] = 2 * GRID[0]  # tags that the model never saw are far below any cut, and so count as missed
@@ -85,7 +86,7 @@ class Calibrated(LabelRanker):
         return replace(found, named={**found.named, "macro_f1": cast(np.ndarray, found.named["macro_f1"])[:q]})
 
     def _thresholded(self, scores: np.ndarray) -> np.ndarray:
-        if self.calibration_ is None:
+        if self.calibration_ is None or self.ranks_only_:
             return scores
         return self.calibration_.rethresholded(scores, self.threshold)
 
@@ -100,6 +101,6 @@ class Calibrated(LabelRanker):
 
     def _answers(self, X: MatrixLike, offset: np.ndarray | None) -> Answers:
         raw = self._raw_scores(X, offset)
-        if self.calibration_ is None:
+        if self.calibration_ is None or self.ranks_only_:
             return Answers(raw, raw, None)
         return Answers(raw, self._thresholded(raw), expit(self.calibration_.log_odds(raw)))

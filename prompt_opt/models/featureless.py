@@ -13,6 +13,7 @@ from prompt_opt.objective.surrogates import Surrogate
 from prompt_opt.selection.cuts import best_cut
 from prompt_opt.targets import Grades
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.preferences import Preferences
 from prompt_opt.targets.weights import as_counts, as_term_weights
 
 MAX_CELLS = 1_000_000  # of the rows that are looked at, evenly spaced
@@ -44,6 +45,8 @@ def featureless_scores(
 
     The rows' weights and the terms' weights count as they do for the model that it is compared with.
     """
+    if parts.is_local and isinstance(labels := parts.parts[0].grades, Preferences):  # each label's mean net wins
+        return parts.only.weights @ labels.net_wins() / parts.only.weights.sum()
     terms = as_term_weights(term_weights)
     shapes = np.array(parts.each(lambda rows: rows.grades.shape))
     n = shapes[:, 0].sum()

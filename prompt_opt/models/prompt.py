@@ -45,7 +45,7 @@ class PROMPT(MarginRanker):
         With more training rows than this, a kernel is approximated by Nyström features.
     linear_columns : sequence of int
         Columns in which the model stays linear under a kernel.
-    loss, penalty, penalty_ratio
+    loss, penalty, penalty_ratio, ties
         As in `Problem.from_data`.
     offset_scale : float
         Multiplies the `offset` of `fit` and of the predictions.
@@ -104,6 +104,7 @@ class PROMPT(MarginRanker):
         warm_start: bool = False,
         offset_scale: float = 1.0,
         flat_threshold: bool = False,
+        ties: bool = False,
     ) -> None:
         self.lam = lam
         self.term_weights = term_weights
@@ -124,6 +125,7 @@ class PROMPT(MarginRanker):
         self.warm_start = warm_start
         self.offset_scale = offset_scale
         self.flat_threshold = flat_threshold
+        self.ties = ties
         self.loss = loss
         self.penalty = penalty
         self.penalty_ratio = penalty_ratio
@@ -147,6 +149,8 @@ class PROMPT(MarginRanker):
             "penalty": self.penalty,
             "penalty_ratio": self.penalty_ratio,
         }
+        if self.ties:
+            options["ties"] = True
         if self.flat_threshold and not self._is_linear():
             raise ValueError("flat_threshold is for a linear model, with no kernel and no label-specific features.")
         if not callable(self.kernel) and check_choice("kernel", self.kernel, KERNELS) == "linear":

@@ -27,7 +27,8 @@ from prompt_opt.selection.thresholds import Threshold
 from prompt_opt.solvers.driver import SolverChoice
 from prompt_opt.solvers.paths import DEFAULT_LAMS, default_lams
 from prompt_opt.targets.grades import GradesLike
-from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.instances import Instances, outline
+from prompt_opt.targets.preferences import Preferences
 
 
 def _default_grid(models: Sequence[PROMPT], data: Partitions[Instances]) -> list[float]:
@@ -57,7 +58,7 @@ class PROMPTCV(Calibrated, PROMPT):
     metric : str or Metric
         What the settings are chosen for: "pro_loss", "ndcg", "f1", "precision_at_1", another name of
         `NAMED_METRICS`, or a `Metric` of your own. One that cannot tell them apart, as NDCG cannot with a single
-        label, gives way to one that can.
+        label, gives way to one that can. `Preferences` are always judged by `preference_loss`.
     kernel : str or callable
         As in `PROMPT`, or "auto". That also tries a Laplacian and an RBF kernel where the features are dense and the
         rows are not too many, and keeps one if it gains more than chance.
@@ -82,6 +83,9 @@ class PROMPTCV(Calibrated, PROMPT):
         "precision:0.9"; or those that are best for "pro_loss", micro-"f1", "macro_f1" or "hamming". All but "pro_loss"
         shift each row's scores, which `coef_` does not show. By default the cut is best for the metric, or for micro-F1
         if that judges only the order. `set_threshold` changes it with no refit.
+    ties : bool
+        Learn from relevant labels of equal grade, and merge close scores in `predict_grades` and `predict_tags`, at
+        the gap that is best for `tau_x` on the held-out rows. The default cut is then the best for that too.
     n_jobs : int, optional
         Folds fitted at once, and threads for the last fit.
 
@@ -132,6 +136,7 @@ class PROMPTCV(Calibrated, PROMPT):
         penalty_ratio: float = 1.0,
         threshold: Threshold = None,
         offset_scales: Sequence[float] = (1.0,),
+        ties: bool = False,
     ) -> None:
         self.lams = lams
         self.term_weights = term_weights  # type: ignore[assignment]
@@ -142,6 +147,7 @@ class PROMPTCV(Calibrated, PROMPT):
         self.random_state = random_state
         self.metric = metric
         self.offset_scales = offset_scales
+        self.ties = ties
         self.cv = cv
         self.gammas = gammas
         self.candidates = candidates
@@ -202,11 +208,14 @@ class PROMPTCV(Calibrated, PROMPT):
     def _fit_best(self, codings: Codings) -> Settings:
         """Search, calibrate on the winner's held-out scores, and solve it on all the rows. Return its coding."""
         self._cut_measure()  # a wrong threshold is refused before any work
-        criterion = Criterion(self.metric, self.term_weights)
-        base = self._base()
         data = codings.first
+        is_graded = not isinstance(outline(data).grades, Preferences)
+        criterion = Criterion(self.metric if is_graded else "preference_loss", self.term_weights)
+        if self.ranks_only_ and self.threshold is not None:
+            self._check_relevance()
+        base = self._base()
         candidates = self._expanded_candidates()
-        if self.surrogate == "auto":
+        if self.surrogate == "auto" and is_graded and not self.ties:
             candidates = [by_label_settings(with_parameters(base, each), criterion, data) | each for each in candidates]
         if self.lams is None:
             self.lams_ = np.unique(_default_grid([with_parameters(base, each) for each in candidates], data))
@@ -236,7 +245,7 @@ class PROMPTCV(Calibrated, PROMPT):
         by_row = isinstance(as_penalty(chosen.penalty), L2 | Norm | LabelGraph)
         held_out = [outcome.held_out for outcome in outcomes]
         examples = data.total(label_examples)
-        self._keep_calibration(calibrate_on(held_out, criterion, by_row=by_row, examples=examples))
+        self._keep_calibration(calibrate_on(held_out, criterion, self.ties, by_row=by_row, examples=examples))
 
         if coding:
             data = self._training_data(cast(Partitions, codings.data(coding)), ())

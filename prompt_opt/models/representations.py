@@ -36,8 +36,8 @@ def _linear_predictor(problem: Problem, w: np.ndarray | SparseWeights) -> Predic
 def linear(data: Partitions[Instances], flat_threshold: bool = False, **options: Any) -> Formulation:
     """Every output is linear in X. A flat threshold has its intercept alone."""
     if not data.is_local:
-        if flat_threshold:
-            raise ValueError("flat_threshold needs all the rows in one process.")
+        if flat_threshold or "ties" in options:
+            raise ValueError("flat_threshold and ties need all the rows in one process.")
         problem: Problem = PartitionedProblem.of(data, **options)
         return problem, partial(_linear_predictor, problem)
     rows = data.only
@@ -92,7 +92,7 @@ def label_specific(rows: Instances, features: BlockTransformer, seed: int, **opt
     if features.random_state is None:
         features.set_params(random_state=seed)
     weights = rows.weights
-    blocks = _training_blocks(features, X, rows.grades.masked(), weights)
+    blocks = _training_blocks(features, X, rows.grades.relevance().masked(), weights)
     # Without an intercept to absorb it, centring would change the model.
     means = [weights @ block / weights.sum() * bool(options["fit_intercept"]) for block in blocks]
     centred = [block - mean for block, mean in zip(blocks, means, strict=True)]

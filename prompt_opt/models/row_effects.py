@@ -206,4 +206,6 @@ def influence(
         on_test = _problem(settings, test).with_lam(1 / len(test))
         gradient = on_test.design.adjoint(Optimum(on_test, optimum.weights).output_gradient)
         sensitivity = Sensitivity(optimum, gradient, PRECISION)
-        return sensitivity.row_weights(rows.grades, as_term_weights(settings.term_weights), settings.surrogate)
+        return sensitivity.row_weights(
+            rows.grades, as_term_weights(settings.term_weights), settings.surrogate, settings.ties
+        )

@@ -39,6 +39,7 @@ from prompt_opt.targets import Grades, GradesLike, label_scores
 from prompt_opt.targets.columns import LabelStyle
 from prompt_opt.targets.instances import Instances, outline
 from prompt_opt.targets.learners import Answers, label_answers, label_probabilities
+from prompt_opt.targets.preferences import Preferences
 from prompt_opt.targets.weights import as_sample_weight
 
 
@@ -66,6 +67,8 @@ class TableRanker(LabelRanker):
         As in `PROMPTCV`. It replaces the learner's own.
     min_count : int
         Leave out the tags with fewer examples. Metrics and a promise of recall still count them as missed.
+    ties : bool
+        As in `PROMPTCV`, which the learner must then be.
     fine_tune : bool or callable
         Train the encoder on the first column of text, with `PROLoss` or with a loss that is called like it. The
         learner must be a `PROMPTCV`, which is tuned and calibrated on rows that the encoder did not train on.
@@ -120,6 +123,7 @@ class TableRanker(LabelRanker):
         shared_vocabulary: bool | None = None,
         threshold: Threshold = None,
         min_count: int = 1,
+        ties: bool = False,
         fine_tune: bool | Callable = False,
         descriptions: Mapping[str, str] | None = None,
         groups: str | None = None,
@@ -145,6 +149,7 @@ class TableRanker(LabelRanker):
         self.shared_vocabulary = shared_vocabulary
         self.threshold = threshold
         self.min_count = min_count
+        self.ties = ties
         self.fine_tune = fine_tune
         self.descriptions = descriptions
         self.groups = groups
@@ -242,6 +247,10 @@ class TableRanker(LabelRanker):
         learner = default_learner() if self.learner is None else clone(self.learner)
         if self.threshold is not None:
             _calibrated(learner).threshold = self.threshold
+        if self.ties:
+            if not isinstance(learner, PROMPTCV):
+                raise ValueError(f"Ties need a gap from held-out rows, so use PROMPTCV, not {type(learner).__name__}.")
+            learner.ties = True
         if getattr(learner, "kernel", None) == "auto" and other_slots(encoder.columns_):
             # Of a date, a kernel would learn each week's own ways, which later rows do not share.
             learner.linear_columns = np.flatnonzero(encoder.where(lambda slot: isinstance(slot, Calendar))).tolist()
@@ -302,6 +311,8 @@ class TableRanker(LabelRanker):
     def grades_of(self, X: MatrixLike, y: "GradesLike | str") -> GradesLike:
         """New labels, read as the training labels were. `score` and the scorers go through this."""
         y = named_labels(table_or_matrix(X) if isinstance(y, str) else X, y)
+        if isinstance(y, Preferences):
+            return y
         if self.ranks and not isinstance(y, Grades | pd.DataFrame | pd.Series):
             raise ValueError(
                 "This model learned from ranks, and a bare matrix may hold ranks or grades. Give a DataFrame of "
@@ -346,6 +357,11 @@ class TableRanker(LabelRanker):
     def _answers(self, X: MatrixLike, offset: np.ndarray | None) -> Answers:
         features = self._features(X)
         return label_answers(self.learner_, features, name_offset(self, features))
+
+    @property
+    def ranks_only_(self) -> bool:  # type: ignore[override]
+        check_is_fitted(self)
+        return getattr(self.learner_, "ranks_only_", False)
 
     def _has_probabilities(self) -> bool:
         return hasattr(vars(self).get("learner_", self.learner or default_learner()), "predict_proba")

@@ -1,14 +1,17 @@
 """Making `Pairs`: from grades, as Eq. 1 counts them, or from rows that are given one by one."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.compiling import compiled, compiled_inline
 from prompt_opt.common.types import ArrayLike
-from prompt_opt.objective.pairs import END, FIRST, HIGHER, Pairs
+from prompt_opt.objective.pairs import END, FIRST, HIGHER, Pairs, Rows
 from prompt_opt.targets.grades import Grades, Listed
+from prompt_opt.targets.preferences import MAX_ENTRIES, Preferences
 
 SURROGATES = ("full", "adjacent")
 
@@ -175,3 +178,43 @@ def pairs_from_rows(
         cost[order],
         np.argsort(order),
     )
+
+
+def _with_ties(n_outputs: int, n: int, strict: Rows, tied: Rows) -> Pairs:
+    """The `strict` rows, and then each `tied` one both ways round with a margin of 0."""
+    if not len(tied.cost):
+        return pairs_from_rows(n, n_outputs, *strict)
+    reverse = tied._replace(higher=tied.lower, lower=tied.higher)
+    pairs = pairs_from_rows(n, n_outputs, *map(np.concatenate, zip(strict, tied, reverse, strict=True)))
+    return replace(pairs, shift=pairs.as_stored(1.0 * (np.arange(len(pairs)) >= len(strict.cost))))
+
+
+def _tied_rows(grades: Grades, costs: np.ndarray) -> Rows:
+    """Each two relevant labels of one grade. `costs` is term 4's weight in each row."""
+    cells = grades.as_csr().tocoo()
+    table = pd.DataFrame({"row": cells.row, "label": cells.col, "grade": cells.data})[cells.data > 0]
+    both = table.merge(table, on=["row", "grade"]).query("label_x < label_y")
+    rows = both["row"].to_numpy()
+    r = np.bincount(table["row"], minlength=len(grades))[rows]
+    return Rows(rows, both["label_x"].to_numpy(), both["label_y"].to_numpy(), costs[rows] * 2 / (r * (r - 1)))
+
+
+def pairs_from_labels(
+    labels: Grades, term_weights: np.ndarray, sample_weight: np.ndarray, surrogate: str = "full", ties: bool = False
+) -> Pairs:
+    """The rows of A for grades or for `Preferences`. With `ties`, relevant labels of equal grade are held level."""
+    n, q = labels.shape
+    if isinstance(labels, Preferences):
+        if (term_weights != 1).any() or surrogate != "full":
+            raise ValueError("A problem with term weights or a surrogate needs grades, and was given Preferences.")
+        rows = Rows(labels.instance, labels.higher, labels.lower, labels.weight * sample_weight[labels.instance])
+        if not labels.tied.any():
+            return pairs_from_rows(n, q + 1, *rows)
+        return _with_ties(q + 1, n, *(Rows(*(each[some] for each in rows)) for some in (~labels.tied, labels.tied)))
+    pairs = pairs_from_grades(labels, term_weights, sample_weight, surrogate)
+    if not ties:
+        return pairs
+    if len(pairs) > MAX_ENTRIES:
+        raise ValueError(f"ties=True lists every pair, and these {len(pairs):,} are past the limit of {MAX_ENTRIES:,}.")
+    tied = _tied_rows(labels, term_weights[3] * sample_weight)
+    return _with_ties(q + 1, n, pairs.rows(), tied) if tied.cost.any() else pairs

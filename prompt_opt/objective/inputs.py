@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
-from prompt_opt.objective.grade_pairs import pairs_from_grades
+from prompt_opt.objective.grade_pairs import pairs_from_labels
 from prompt_opt.objective.pairs import Pairs
 from prompt_opt.targets import GradesLike, as_sample_weight, as_term_weights
 from prompt_opt.targets.instances import Instances
@@ -25,9 +25,9 @@ def graded_pairs(
     weights: ArrayLike | None,
     surrogate: str,
     offset: ArrayLike | None,
+    ties: bool = False,
 ) -> Pairs:
     rows = Instances.of(X, Y, weights, mask, offset=offset)
     row_weights = as_sample_weight(rows.weights, len(rows))
-    return pairs_from_grades(rows.grades, as_term_weights(term_weights), row_weights, surrogate).with_offset(
-        rows.offset
-    )
+    pairs = pairs_from_labels(rows.grades, as_term_weights(term_weights), row_weights, surrogate, ties)
+    return pairs.with_offset(rows.offset)

@@ -65,6 +65,7 @@ class Problem(BaseProblem):
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
         offset: ArrayLike | None = None,
+        ties: bool = False,
     ) -> "Problem":
         """The problem for features X and grades Y.
 
@@ -72,7 +73,7 @@ class Problem(BaseProblem):
         ----------
         X : array-like or sparse of shape (n, d)
         Y : array-like of shape (n, q)
-            Grades, or lists of tags.
+            Grades, lists of tags, or `Preferences`.
         lam : float
             The weight of the loss, which is summed over instances.
         term_weights : four floats
@@ -92,6 +93,8 @@ class Problem(BaseProblem):
             The penalty's share, from 0 to 1. The rest is ½‖W‖².
         offset : array-like of shape (n, q), optional
             Fixed scores, such as another model's, that are added to the labels' outputs.
+        ties : bool
+            Each two relevant labels of equal grade form two rows, which ask for a margin of 0 at term 4's cost.
 
         Returns
         -------
@@ -103,7 +106,7 @@ class Problem(BaseProblem):
         6
         """
         features = checked_features(X, dtype=float_types(X))
-        pairs = graded_pairs(X, Y, mask, term_weights, sample_weight, surrogate, offset)
+        pairs = graded_pairs(X, Y, mask, term_weights, sample_weight, surrogate, offset, ties)
         design = shared_design(features, pairs.n_outputs, bool(fit_intercept))
         design.column_names = column_names(X)
         return cls(design, pairs, lam, as_loss(loss), as_penalty(penalty), penalty_ratio)
@@ -125,6 +128,7 @@ class Problem(BaseProblem):
         penalty: str | Penalty = "l2",
         penalty_ratio: float = 1.0,
         offset: ArrayLike | None = None,
+        ties: bool = False,
     ) -> "Problem":
         """The problem in which label k has the features [blocks[k], common], of any width.
 
@@ -142,7 +146,7 @@ class Problem(BaseProblem):
             raise ValueError(f"All blocks must have one number of rows, got {sorted(heights)}.")
         nothing = np.empty((heights.pop(), 0))
         pairs = graded_pairs(
-            nothing if reference is None else reference, Y, mask, term_weights, sample_weight, surrogate, offset
+            nothing if reference is None else reference, Y, mask, term_weights, sample_weight, surrogate, offset, ties
         )
         q = pairs.n_outputs - 1
         if len(blocks) not in (q, q + 1):

@@ -15,7 +15,7 @@ from prompt_opt.selection.thresholds import Thresholds
 from prompt_opt.targets.columns import LabelStyle
 
 # Attributes that an earlier file may lack. Their classes have a default for each.
-ADDED_SINCE_FORMAT_1 = ("calibration_", "takes_offset_", "names_", "written_", "limits_", "digest_")
+ADDED_SINCE_FORMAT_1 = ("calibration_", "takes_offset_", "names_", "written_", "limits_", "digest_", "ranks_only_")
 
 
 def record(kind: type, fields: list[Any]) -> Any:

@@ -41,7 +41,7 @@ from prompt_opt.targets.digest import Digest
 Node = dict[str, Any]
 
 _LEARNER = ("classes_", "label_names_", "digest_")
-_FITTED = (*_LEARNER, "predictor_", "stacked_", "takes_offset_", "history_", *CERTIFICATE)
+_FITTED = (*_LEARNER, "predictor_", "stacked_", "takes_offset_", "ranks_only_", "history_", *CERTIFICATE)
 # The only classes that a file can name, each with the fitted attributes that are kept.
 KEPT: dict[Any, tuple[str, ...]] = {
     PROMPT: _FITTED,

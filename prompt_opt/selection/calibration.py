@@ -35,6 +35,7 @@ class Calibration:
     thresholds: Thresholds = Thresholds({"default": None})
     n_labels: int | None = None  # that are summarised, if others were added after the fit
     held_out: Mapping[str, float] = field(default_factory=dict)  # measures of those scores, at the default cut
+    gap: float = 0.0  # within which predicted labels are level
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
         return self.slope * scores + (row_summaries(scores[:, : self.n_labels]) @ self.shift)[:, None]

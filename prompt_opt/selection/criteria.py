@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from prompt_opt.common.checks import check_choice
+from prompt_opt.metrics.comparisons import preference_sums
 from prompt_opt.metrics.pro import pro_loss, row_terms
 from prompt_opt.metrics.registry import NAMED_METRICS, Metric, as_metric, metric_title
 from prompt_opt.metrics.retrieval import row_ndcg
@@ -16,9 +17,10 @@ from prompt_opt.selection.cuts import best_cut, best_cut_by
 from prompt_opt.selection.search import NEGLIGIBLE, Axis
 from prompt_opt.targets.grades import Grades, as_masked
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.preferences import Preferences
 from prompt_opt.targets.weights import as_term_weights
 
-QUICK_METRICS = ("pro_loss", "ndcg", "f1", "precision_at_1")  # these add up over blocks of rows
+QUICK_METRICS = ("pro_loss", "ndcg", "f1", "precision_at_1", "preference_loss")  # these add up over blocks of rows
 SEARCH_METRICS = tuple(name for name in NAMED_METRICS if name != "pro_loss_terms")
 NEARLY_PERFECT = 0.01  # a loss that leaves a search nothing to gain
 
@@ -82,6 +84,12 @@ class Criterion:
         usual = best_cut(grades, scores, measure, self.term_weights, weights)
         return usual if self.is_quick else best_cut_by(partial(self.as_scored, grades, weights), scores, usual)
 
+    def sums_for(self, labels: Grades, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`sums`, for either kind of labels."""
+        if isinstance(labels, Preferences):
+            return preference_sums(labels, scores, weights)
+        return self.sums(labels.values, scores, weights)
+
     def sums(self, grades: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of the rows' losses, and the sum of their weights. Both add up over blocks of rows."""
         if not self.is_quick:
@@ -89,6 +97,8 @@ class Criterion:
             if np.isnan(loss) and not isinstance(self.metric, str):
                 raise ValueError(f"The metric {self.name!r} is NaN on some held-out rows, so it cannot guide a search.")
             return weights.sum() * np.nan_to_num([loss, not np.isnan(loss)])
+        if self.metric == "preference_loss":
+            return preference_sums(Preferences.from_grades(Grades(grades)), scores, weights)
         if self.metric == "f1":
             predicted = (scores > best_cut(grades, scores, "f1", weights=weights)) & (grades >= 0)
             relevant = grades > 0
@@ -112,6 +122,8 @@ class Criterion:
         One label, or nested ones, are in the same order in every row, and only the predicted sets can be wrong. If
         every label is relevant, only the order can be.
         """
+        if self.metric == "preference_loss":
+            return None
         if self.metric == "precision_at_1" or not self.is_quick:
             return replace(self, metric="ndcg")
         if self.metric == "ndcg" and has_irrelevant:
@@ -136,14 +148,14 @@ class Criterion:
 
 def label_balance(rows: Instances) -> np.ndarray:
     """The weighted counts of irrelevant and of relevant labels."""
-    start, _, grade = rows.grades.listed()
+    start, _, grade = rows.grades.relevance().listed()
     listed = np.diff(start)
     return np.array([rows.weights @ (rows.grades.shape[1] - listed), np.repeat(rows.weights, listed) @ (grade > 0)])
 
 
 def label_examples(rows: Instances) -> np.ndarray:
     """How many rows have each label."""
-    return np.asarray((rows.grades.as_csr() > 0).T @ (rows.weights > 0).astype(int))
+    return np.asarray((rows.grades.relevance().as_csr() > 0).T @ (rows.weights > 0).astype(int))
 
 
 def term_weight_axis(criterion: Criterion, irrelevant: float, relevant: float, share: float = 0.0) -> Axis:
@@ -153,7 +165,7 @@ def term_weight_axis(criterion: Criterion, irrelevant: float, relevant: float, s
     for missing it. That favours large sets and a flat top of the list. A weight of m/r on term 3 makes the two errors
     cost the same, so the weights go from m/r down to 1, in even steps of about four times.
     """
-    is_fixed = criterion.metric == "pro_loss" or criterion.term_weights is not None
+    is_fixed = criterion.metric in ("pro_loss", "preference_loss") or criterion.term_weights is not None
     if is_fixed or not relevant or irrelevant < 1.5 * relevant:
         return Axis([{}])
     ratio = irrelevant / relevant

@@ -23,8 +23,10 @@ from prompt_opt.common.types import Folds, Seed
 from prompt_opt.selection.calibration import Calibration, calibrate
 from prompt_opt.selection.criteria import Criterion
 from prompt_opt.selection.splits import fold_count, make_folds
+from prompt_opt.selection.ties import with_gap
 from prompt_opt.targets.copies import copy_digests
 from prompt_opt.targets.instances import Instances
+from prompt_opt.targets.preferences import Preferences
 
 CALIBRATION_CELLS = 2_000_000
 MOST_AT_ONCE = 50_000_000  # scores
@@ -49,7 +51,7 @@ def held_out(criterion: Criterion, cells: int, predict: Callable[[Instances], np
     for span in [slice(0, len(taken))] if is_whole else row_spans(len(taken), max(q, rows.X.size // len(rows))):
         block = rows[taken[span]]
         scores = predict(block)
-        sums += criterion.sums(block.grades.values, scores, block.weights)
+        sums += criterion.sums_for(block.grades, scores, block.weights)
         kept.append(scores[-span.start % every :: every].copy())
     few = taken[::every]
     units = None if rows.groups is None else rows.groups[few]
@@ -61,19 +63,24 @@ def fold_losses(by_fold: list[Partitions[HeldOut]]) -> list[float]:
     return [total / (weight or 1) for total, weight in sums]
 
 
-def calibrate_on(by_fold: list[Partitions[HeldOut]], criterion: Criterion, **options: Any) -> Calibration:
+def calibrate_on(
+    by_fold: list[Partitions[HeldOut]], criterion: Criterion, ties: bool = False, **options: Any
+) -> Calibration:
     """The calibration from the kept scores, which is computed where they lie."""
     first, *others = by_fold
-    return first.together(partial(_calibrate, criterion, options), *others)
+    return first.together(partial(_calibrate, criterion, ties, options), *others)
 
 
-def _calibrate(criterion: Criterion, options: dict[str, Any], found: list[HeldOut]) -> Calibration:
+def _calibrate(criterion: Criterion, ties: bool, options: dict[str, Any], found: list[HeldOut]) -> Calibration:
     samples = [each.sample for each in found]
-    grades = np.vstack([sample.grades.values for sample in samples])
+    grades = np.vstack([sample.grades.relevance().values for sample in samples])
     scores = np.vstack([sample.X for sample in samples])
     weights = np.concatenate([sample.weights for sample in samples])
     units = None if samples[0].groups is None else np.concatenate([sample.groups for sample in samples])
-    return calibrate(grades, scores, criterion, weights, units=units, **options)
+    calibration = calibrate(grades, scores, criterion, weights, units=units, **options)
+    if isinstance(samples[0].grades, Preferences):
+        calibration = replace(calibration, held_out={})  # those measures are for grades
+    return with_gap(calibration, samples) if ties else calibration
 
 
 def _fold_keys(seed: int, n_rows: int, rows: Instances, number: int) -> np.ndarray:

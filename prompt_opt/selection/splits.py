@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing
 from prompt_opt.common.checks import check_count
 from prompt_opt.common.estimator import is_pairwise
 from prompt_opt.common.types import ArrayLike, Fold, Folds, MatrixLike, Seed
-from prompt_opt.targets import GradesLike, as_grades
+from prompt_opt.targets import Grades, GradesLike
 from prompt_opt.targets.instances import Instances
 from prompt_opt.targets.weights import as_groups
 
@@ -82,7 +82,7 @@ def make_splits(
     >>> sorted(test.tolist() for _, test in make_splits(np.eye(4), 2, folds=True, groups=["a", "b", "a", "b"]))
     [[0, 2], [1, 3]]
     """
-    relevant = as_grades(Y) > 0
+    relevant = Grades.of(Y).relevance().values > 0
     groups = as_groups(groups)
     if not (folds or stratify or groups is not None):
         return half_splits(len(relevant), count, seed)
@@ -161,7 +161,8 @@ def make_folds(cv: Folds | None, data: Instances, random_state: Seed) -> list[Fo
     rows = np.flatnonzero(data.weights)
     groups = as_groups(data.groups)
     if cv is not None and not isinstance(cv, Integral):
-        folds = check_cv(cv).split(data.grades.values, data.grades.values > 0, groups)
+        grades = data.grades.relevance().values
+        folds = check_cv(cv).split(grades, grades > 0, groups)
         return [(_among(train, rows), _among(test, rows)) for train, test in folds]
     count = fold_count(len(rows), data.grades.shape[1]) if cv is None else check_count("cv", cv, 2)
     units = data.units(count)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from prompt_opt.objective import Problem
-from prompt_opt.objective.grade_pairs import pairs_from_grades
+from prompt_opt.objective.grade_pairs import pairs_from_labels
 from prompt_opt.objective.hessian import Hessian, check_differentiable
 from prompt_opt.solvers.quasi_newton import line_search
 from prompt_opt.targets.grades import Grades
@@ -108,13 +108,15 @@ class Sensitivity:
         """dL/dlam."""
         return -float(np.vdot(self.optimum.output_gradient, self.moved)) / self.optimum.problem.lam
 
-    def row_weights(self, grades: Grades, term_weights: np.ndarray, surrogate: str = "full") -> np.ndarray:
+    def row_weights(
+        self, grades: Grades, term_weights: np.ndarray, surrogate: str = "full", ties: bool = False
+    ) -> np.ndarray:
         """dL in each row's weight, under these term weights.
 
         The pairs are made anew at unit row weights, since the problem has none for a row or a term of weight 0.
         """
         problem = self.optimum.problem
-        pairs = pairs_from_grades(grades, term_weights, np.ones(len(grades)), surrogate)
+        pairs = pairs_from_labels(grades, term_weights, np.ones(len(grades)), surrogate, ties)
         pairs = pairs.with_offset(problem.pairs.offset)
         output_duals = problem.loss.differentiate(pairs, self.optimum.outputs, problem.lam, np.empty(len(pairs)))
         return np.einsum("ik,ik->i", output_duals, self.moved)

@@ -26,6 +26,7 @@ from prompt_opt.study.records import Record
 from prompt_opt.study.trial import Data, Trial
 from prompt_opt.targets import Grades, GradesLike
 from prompt_opt.targets.copies import joined_by_copies
+from prompt_opt.targets.preferences import Preferences
 from prompt_opt.targets.weights import as_groups
 
 DataSource: TypeAlias = str | Dataset | tuple[MatrixLike, GradesLike]
@@ -72,7 +73,8 @@ def _folds(splits: Folds, X: MatrixLike, Y: np.ndarray, groups: np.ndarray | Non
         return make_splits(Y, int(splits), groups=split_groups(X, groups), seed=seed)
     rows = np.arange(len(Y))
     if hasattr(splits, "split"):
-        splits = splits.split(X, Y > 0) if groups is None else splits.split(X, Y > 0, groups)
+        relevant = Grades.of(Y).relevance().values > 0
+        splits = splits.split(X, relevant) if groups is None else splits.split(X, relevant, groups)
     folds = [(rows[train], rows[test]) for train, test in splits]
     if not folds or any(np.intersect1d(*fold).size for fold in folds):
         raise ValueError("splits must give at least one (train, test) pair, with no row on both sides.")
@@ -82,6 +84,12 @@ def _folds(splits: Folds, X: MatrixLike, Y: np.ndarray, groups: np.ndarray | Non
             "splitter such as GroupKFold, or give (data.X, data.Y) to ignore the groups."
         )
     return folds
+
+
+def _as_array(Y: np.ndarray | Preferences) -> np.ndarray:
+    if isinstance(Y, Preferences):
+        return np.r_[Y.shape, Y.instance, Y.higher, Y.lower, Y.weight, Y.tied]
+    return Y
 
 
 def _after(step: BaseEstimator | None, estimator: BaseEstimator) -> BaseEstimator:
@@ -121,7 +129,7 @@ def plan_study(
             if described[place] in described[:place]:
                 identities[method] = [identities[method], method]
         plan.unvouched.extend(m for m in recipes if m not in plan.unvouched and not is_vouched_for(identities[m]))
-        digests = [array_digest(X), array_digest(Y)]
+        digests = [array_digest(X), array_digest(_as_array(Y))]
         own_splits = splits[dataset] if isinstance(splits, Mapping) else splits
         for split, fold in enumerate(_folds(own_splits, X, Y, groups[dataset], seed)):
             run_seed = int(np.random.SeedSequence([seed, split, 1]).generate_state(1)[0] >> 1)

@@ -33,7 +33,7 @@ from prompt_opt.study.records import (
     write_record,
 )
 from prompt_opt.study.trial import Trial, metric_values
-from prompt_opt.targets import takes_grades
+from prompt_opt.targets import Preferences, takes_grades
 from prompt_opt.targets.grades import has_orders
 from prompt_opt.targets.weights import as_groups
 
@@ -189,14 +189,15 @@ def run_study(
     sources: Mapping[str, Any] = datasets if isinstance(datasets, Mapping) else {each: each for each in datasets}
     if not sources or not estimators:
         raise ValueError("A study needs at least one data set and one estimator.")
-    if not isinstance(metrics, Mapping):
-        metrics = {each: NAMED_METRICS[check_choice("metric", each, NAMED_METRICS)] for each in metrics or METRICS}
     if isinstance(splits, Iterator):
         splits = list(splits)
     seconds = None if time_limit is None else check_positive("time_limit", time_limit)
     kept = None if store is None else Store(store, name)
     sources = {each: load_dataset(source) if isinstance(source, str) else source for each, source in sources.items()}
     data = {each: as_data(source) for each, source in sources.items()}
+    if not isinstance(metrics, Mapping):
+        usual = ["preference_loss"] if any(isinstance(Y, Preferences) for _, Y in data.values()) else METRICS
+        metrics = {each: NAMED_METRICS[check_choice("metric", each, NAMED_METRICS)] for each in metrics or usual}
     groups = {each: as_groups(getattr(source, "groups", None)) for each, source in sources.items()}
     steps = {each: feature_step(source) for each, source in sources.items()} | dict(features or {})
     metrics = {column: as_metric(metric) for column, metric in metrics.items()}

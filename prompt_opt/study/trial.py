@@ -14,9 +14,10 @@ from prompt_opt.common.estimator import seeded
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.common.workers import blas_threads
 from prompt_opt.metrics import Metric, left_out
+from prompt_opt.objective.predictor import SparsePredictor
 from prompt_opt.selection.splits import split_features
 from prompt_opt.study.records import Record, library_versions
-from prompt_opt.targets import Grades, label_scores, training_targets
+from prompt_opt.targets import Grades, Preferences, label_scores, training_targets
 
 Data: TypeAlias = tuple[MatrixLike, np.ndarray]
 
@@ -52,7 +53,8 @@ def metric_values(metrics: Mapping[str, Metric], Y: np.ndarray, scores: np.ndarr
 
 def _sizes(learner: BaseEstimator) -> dict[str, int]:
     """How much of a linear model a penalty has left."""
-    coef = getattr(learner, "coef_", None)
+    is_sparse_model = isinstance(getattr(learner, "predictor_", None), SparsePredictor)  # its coef_ may be gigabytes
+    coef = None if is_sparse_model else getattr(learner, "coef_", None)
     if not (isinstance(coef, np.ndarray) and coef.ndim == 2 and np.isfinite(coef).all()):
         return {}
     counts = np.count_nonzero(coef), coef.any(axis=0).sum(), np.linalg.matrix_rank(coef)
@@ -74,7 +76,8 @@ def _measure(trial: Trial, X: MatrixLike, Y: np.ndarray) -> Record:
         name: value if isinstance(value, int | float | str) else " ".join(repr(value).split())
         for name, value in getattr(_last_step(model), "best_params_", {}).items()
     }
-    record = {"status": "ok", "metrics": values, **seconds, "chosen": chosen, "left_out": left_out(Y[trial.test])}
+    skipped = {} if isinstance(Y, Preferences) else left_out(Y[trial.test])
+    record = {"status": "ok", "metrics": values, **seconds, "chosen": chosen, "left_out": skipped}
     record |= _sizes(_last_step(model))
     return {**record, "scores": scores} if trial.keep_scores else record
 

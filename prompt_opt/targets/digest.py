@@ -40,12 +40,10 @@ def _summary(scales: np.ndarray, step: int, rows: Instances) -> tuple[np.ndarray
     A row's phase adds up a number for this part and for each before it. Any one row's change moves the sum by about 1.
     """
     projections = _projections(scales, rows.X)
-    cells = rows.grades.as_csr()
-    cells.data = np.where(np.isnan(cells.data), -1, np.log1p(cells.data))
-    direction = _directions(cells.shape[1], 1, seed=1)[:, 0]
+    direction = _directions(rows.grades.shape[1], 1, seed=1)[:, 0]
     offsets = np.zeros(len(rows)) if rows.offset is None else rows.offset @ direction / np.sqrt(len(direction))
     weights = np.log(rows.weights + 1e-9)
-    phases = np.cumsum([projections[:, 0], cells @ direction, weights, np.arcsinh(offsets)], axis=0)
+    phases = np.cumsum([projections[:, 0], rows.grades.row_signatures(), weights, np.arcsinh(offsets)], axis=0)
     sums = np.column_stack([np.cos(phases).sum(axis=1), np.sin(phases).sum(axis=1)])
     return sums, projections[np.flatnonzero(rows.weights)[::step]]
 

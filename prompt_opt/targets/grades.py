@@ -67,6 +67,8 @@ class Grades:
         Given X, there must be a row for each of its rows, and DataFrames are paired by their index. Tags get
         a column for each of `known_names`, and then one for each other tag in alphabetical order.
         """
+        if hasattr(Y, "_checked"):  # `Preferences`
+            return Y._checked(mask, X, known_names)
         Y = rows_like(as_pandas(Y), X, "X and Y")
         mask = cells_like(rows_like(as_pandas(mask), X, "X and mask"), Y, "Y and mask")
         names = Y.label_names if isinstance(Y, Grades) else column_names(Y)
@@ -127,6 +129,16 @@ class Grades:
     def has_irrelevant(self) -> bool:
         """Whether any label is known to be irrelevant. If none is, only the order can be learned, or be wrong."""
         return len(self.listed().grade) < len(self) * self.shape[1]
+
+    def relevance(self) -> "Grades":
+        """Grades that say which labels are relevant."""
+        return self
+
+    def row_signatures(self) -> np.ndarray:
+        """A number for each row, which any change in its labels moves."""
+        cells = self.as_csr()
+        cells.data = np.where(np.isnan(cells.data), -1, np.log1p(cells.data))
+        return cells @ np.random.RandomState(1).standard_normal(self.shape[1])
 
     def extremes(self) -> np.ndarray:
         """Each label's lowest and highest known grade, as two rows."""
@@ -228,7 +240,7 @@ def as_grades(Y: GradesLike, mask: ArrayLike | None = None, n_rows: int | None =
     if Y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     mask = cells_like(mask, Y, "Y and mask")
-    Y = Y.masked() if isinstance(Y, Grades) else Y
+    Y = as_masked(Y.values) if isinstance(Y, Grades) else Y
     unknown = np.ma.getmaskarray(Y) if isinstance(Y, np.ma.MaskedArray) else None
     if getattr(Y, "attrs", {}).get(NAN_IS_UNKNOWN):
         unknown = np.isnan(np.asarray(Y, dtype=np.float64))
@@ -330,7 +342,7 @@ def best_labels(scores: np.ndarray, k: int) -> np.ndarray:
     return labels[order][np.searchsorted(rows, np.arange(len(scores)))[:, None] + np.arange(k)]
 
 
-def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
+def grades_from_scores(scores: np.ndarray, k: int | None = None, gap: float = 0.0) -> np.ndarray:
     """Grade the labels that score above 0 from 1 upwards; the others get 0. Equal scores share a grade.
 
     Parameters
@@ -338,6 +350,8 @@ def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
     scores : ndarray of shape (n, q)
     k : int, optional
         Grade each row's k best labels instead, whatever their sign.
+    gap : float
+        A label whose score is within this of the next lower one's shares that one's grade.
 
     Returns
     -------
@@ -352,13 +366,21 @@ def grades_from_scores(scores: np.ndarray, k: int | None = None) -> np.ndarray:
     taken = scores > 0 if k is None else np.zeros(scores.shape, dtype=bool)
     if k is not None:
         np.put_along_axis(taken, best_labels(scores, k), True, axis=1)
-    # Complex numbers sort by row and then by score, so a rank is a distance from the row's first.
-    rows = np.nonzero(taken)[0]
+    rows, labels = np.nonzero(taken)
+    order = np.lexsort((scores[rows, labels], rows))
+    labels = labels[order]
+    rising = scores[rows, labels]
+    begins_level = np.r_[True, (np.diff(rows) > 0) | (rising[1:] > rising[:-1] + gap)][: len(rows)]
+    # A grade is 1 more than the count of the row's labels below its level.
+    level_starts = np.maximum.accumulate(np.where(begins_level, np.arange(len(rows)), 0))
     grades = np.zeros(scores.shape, np.int64)
-    keys = rows.astype(complex)
-    keys.imag = scores[taken]
-    grades[taken] = np.searchsorted(np.sort(keys), keys) - np.searchsorted(rows, rows) + 1
+    grades[rows, labels] = level_starts - np.searchsorted(rows, rows) + 1
     return grades
+
+
+def all_above_zero(scores: np.ndarray) -> np.ndarray:
+    """Each row's scores, shifted so that every label is predicted."""
+    return scores - scores.min(axis=1, keepdims=True) + 1
 
 
 def has_orders(Y: GradesLike) -> bool:

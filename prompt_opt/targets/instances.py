@@ -13,6 +13,7 @@ from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.targets.copies import joined_by_copies
 from prompt_opt.targets.grades import Grades, GradesLike
+from prompt_opt.targets.preferences import as_labels
 from prompt_opt.targets.weights import as_groups, as_sample_weight, some_weights
 
 
@@ -52,6 +53,7 @@ class Instances:
         known_names: Sequence[str] = (),
     ) -> "Instances":
         """Validate all but X, and put it in the order of X's rows. All the weights may be 0, as in one partition."""
+        y = as_labels(y, X)
         grades = Grades.of(y, mask, X=X, known_names=known_names)
         weights = some_weights(weights_like(sample_weight, X, y), len(grades))
         if groups is not None:

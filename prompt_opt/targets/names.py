@@ -12,6 +12,7 @@ from prompt_opt.common.row_blocks import LazyRows
 from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.targets.grades import Grades, GradesLike, SparseGrades, grades_by_rows
 from prompt_opt.targets.learners import Answer, label_scores, scores_by_rows
+from prompt_opt.targets.preferences import as_labels
 from prompt_opt.targets.tags import holds_tags
 
 
@@ -25,7 +26,7 @@ def fitted_label_names(model: BaseEstimator) -> list[str] | None:
 def grades_for(model: BaseEstimator, X: MatrixLike, Y: GradesLike, mask: ArrayLike | None = None) -> Grades:
     """Y's grades for the model's labels alone, in its order."""
     known = fitted_label_names(model)
-    grades = Grades.of(as_pandas(Y), mask, X=X, known_names=known or ())
+    grades = Grades.of(as_labels(Y, X), mask, X=X, known_names=known or ())
     if known and grades.label_names and grades.label_names != known:
         place = {name: k for k, name in enumerate(grades.label_names)}
         if absent := [name for name in known if name not in place]:

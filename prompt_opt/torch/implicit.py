@@ -14,7 +14,7 @@ from prompt_opt.common.workers import blas_threads
 from prompt_opt.objective import Logistic, Loss, Penalty, Problem
 from prompt_opt.solvers import solve
 from prompt_opt.solvers.sensitivity import Optimum, Sensitivity
-from prompt_opt.targets import Grades, as_sample_weight, as_term_weights
+from prompt_opt.targets import Grades, Preferences, as_sample_weight, as_term_weights
 from prompt_opt.torch.loss import as_array
 
 _ONLY_ONCE = (
@@ -46,6 +46,7 @@ class Settings:
     tol: float
     is_double: bool
     refine: bool
+    preferences: Preferences | None = None  # in place of Y, since they are no tensor
 
 
 def _as_matrix(X: torch.Tensor) -> Any:
@@ -64,7 +65,9 @@ def _like(gradient: Any, tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _problem(settings: Settings, given: Inputs) -> tuple[Problem, Grades]:
-    grades = Grades.of(as_array(given.Y), as_array(given.mask))
+    grades = Grades.of(
+        as_array(given.Y) if settings.preferences is None else settings.preferences, as_array(given.mask)
+    )
     problem = Problem.from_data(
         _as_matrix(given.X),
         grades,

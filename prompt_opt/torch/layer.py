@@ -1,5 +1,6 @@
 """The solution of a PROMPT problem as a differentiable function of its inputs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from prompt_opt.objective import Loss, Penalty
 from prompt_opt.objective.hessian import check_differentiable
 from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import as_penalty
-from prompt_opt.targets import Grades
+from prompt_opt.targets import Grades, Preferences
 from prompt_opt.torch.implicit import Inputs, Settings, Solve
 from prompt_opt.torch.loss import as_array
 
@@ -22,7 +23,7 @@ def _dimensions_of(value: Any) -> int:
     """Lists of tags may differ in length, so a list counts by its first item."""
     if isinstance(value, list | tuple):
         return 1 + (_dimensions_of(value[0]) if value else 0)
-    return getattr(value, "ndim", 0)
+    return 2 if isinstance(value, Preferences) else getattr(value, "ndim", 0)
 
 
 def _tensors_in(value: Any) -> list[torch.Tensor]:
@@ -62,7 +63,9 @@ def _with_shared_labels(problems: list[Inputs]) -> list[Inputs]:
     """Tags and named grades as numbers, in which a label has one place in all the problems."""
     if all(_tensors_in(each.Y) for each in problems):
         return problems
-    grades = [Grades.of(as_array(each.Y), as_array(each.mask)) for each in problems]
+    grades = [
+        Grades.of(each.Y if isinstance(each.Y, Grades) else as_array(each.Y), as_array(each.mask)) for each in problems
+    ]
     names = [each.label_names or [] for each in grades]
     if any(each != names[0] for each in names):
         if not all(names):
@@ -71,7 +74,16 @@ def _with_shared_labels(problems: list[Inputs]) -> list[Inputs]:
         shared = names[0] if is_reordered else sorted({name for each in names for name in each})
         grades = [each.with_labels(shared) for each in grades]
     pairs = zip(problems, grades, strict=True)
+    if any(isinstance(each, Preferences) for each in grades):
+        return [problem._replace(Y=own.masked()) for problem, own in pairs]
     return [problem._replace(Y=np.nan_to_num(own.values), mask=own.mask) for problem, own in pairs]
+
+
+def _solved(settings: Settings, problem: Inputs) -> torch.Tensor:
+    if isinstance(problem.Y, Preferences):
+        settings = replace(settings, preferences=problem.Y)
+        problem = problem._replace(Y=None)
+    return Solve.apply(settings, *map(_as_tensor, problem))
 
 
 class PROMPTLayer(torch.nn.Module):
@@ -146,7 +158,7 @@ class PROMPTLayer(torch.nn.Module):
         settings = Settings(*objective, self.tol, is_double, self.refine)
         batch = _split(inputs)
         problems = _with_shared_labels(batch or [inputs])
-        weights = [Solve.apply(settings, *map(_as_tensor, problem)) for problem in problems]
+        weights = [_solved(settings, problem) for problem in problems]
         outputs = torch.stack(weights) if batch else weights[0]
         # Each label's coefficients are its weights less the threshold's. The last feature may be the intercept's.
         scores = (outputs[..., :-1] - outputs[..., -1:]).mT.to(like.dtype).to(like.device)
