@@ -21,7 +21,7 @@ FOLDS = RepeatedKFold(n_splits=10, n_repeats=5, random_state=0)
 SETS = [name for name in dataset_names() if name.startswith("kebi-")]
 LARGE = [f"kebi-{name}" for name in ("calhousing", "cpu-small", "elevators", "fried", "pendigits")]  # over 3,000 rows
 # Of the protocol's 50 folds, so many are run unless --splits or --paper is given.
-FOLDS_RUN = dict.fromkeys(SETS, 10)
+FOLDS_RUN = dict.fromkeys(SETS, 10) | dict.fromkeys(LARGE, 2)
 FOLDS_WITH_MISSING = dict.fromkeys(LARGE, 0) | {"kebi-segment": 2}
 MISSING = (30, 60)  # per cent of the training labels
 LEARNERS = {"AutoPROMPT": AutoPROMPT(), "Linear PROMPT": tuned_prompt(loss="squared_hinge")}
@@ -40,7 +40,9 @@ METHODS = LEARNERS | {
 PROTOCOL_NOTE = (
     "Mean ± deviation over the folds of ten-fold cross-validation. The published figures have five repeats, which is "
     "50 folds, and other random folds, so a difference of about 0.01 on a small set means nothing. The highest is in "
-    "bold. Linear PROMPT has the squared hinge. Ours make every choice within the training part."
+    "bold. Linear PROMPT has the squared hinge. "
+    "The five sets of over 3,000 rows have two of the ten folds. Ours make every "
+    "choice within the training part."
 )
 SOURCES_NOTE = (
     "IBLR: Cheng, Hühn and Hüllermeier (2009). IB-PL and IB-Mal: Cheng, Dembczyński and Hüllermeier (2010). "

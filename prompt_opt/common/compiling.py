@@ -3,10 +3,27 @@
 import pickle
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial, update_wrapper
 from typing import Any
+
+_compiling = threading.local()  # this thread's seconds in the compiler
+
+
+def clock() -> float:
+    """`time.perf_counter`, which stands still while this thread loads numba or compiles."""
+    return time.perf_counter() - getattr(_compiling, "seconds", 0.0)
+
+
+@contextmanager
+def _off_the_clock() -> Iterator[None]:
+    began = clock()
+    try:
+        yield
+    finally:
+        _compiling.seconds = time.perf_counter() - began
 
 
 @contextmanager
@@ -40,7 +57,7 @@ def _dispatcher(function: Callable[..., Any], **extra: bool) -> Any:
     compile_for = dispatcher.compile
 
     def compile_safely(signature: tuple) -> object:
-        with _interrupts_deferred():
+        with _interrupts_deferred(), _off_the_clock():
             try:
                 return compile_for(signature)
             except OSError:  # the cache could not be written, but the code is in memory by then
@@ -65,7 +82,8 @@ class _Compiled:
 
     @cached_property
     def dispatcher(self) -> Any:
-        return self.make()
+        with _off_the_clock():
+            return self.make()
 
     @property
     def _numba_type_(self) -> Any:

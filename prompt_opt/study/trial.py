@@ -1,6 +1,5 @@
 """One run: fit a method on one split and measure it. This is all that a worker does."""
 
-import time
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
@@ -10,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from prompt_opt.common.compiling import clock
 from prompt_opt.common.estimator import seeded
 from prompt_opt.common.types import MatrixLike
 from prompt_opt.common.workers import blas_threads
@@ -66,11 +66,11 @@ def _measure(trial: Trial, X: MatrixLike, Y: np.ndarray) -> Record:
     Y = trial.grades(Y)
     X_train, X_test = split_features(model, X, trial.train, trial.test)
     Y_train = training_targets(model, Grades.of(Y[trial.train]))
-    began = time.perf_counter()
+    began = clock()
     model.fit(X_train, Y_train)
-    fitted = time.perf_counter()
+    fitted = clock()
     scores = np.asarray(label_scores(model, X_test))
-    seconds = {"fit_seconds": round(fitted - began, 4), "predict_seconds": round(time.perf_counter() - fitted, 4)}
+    seconds = {"fit_seconds": round(fitted - began, 4), "predict_seconds": round(clock() - fitted, 4)}
     values = metric_values(trial.metrics, Y[trial.test], scores)
     chosen = {
         name: value if isinstance(value, int | float | str) else " ".join(repr(value).split())
