@@ -30,7 +30,9 @@ PLANTINGS = 3
 WRONG_SHARE = 0.05
 
 
-def _by_cvxpylayers(X: np.ndarray, Y: np.ndarray, loss: str, with_outputs: bool) -> Callable[[Any], Any]:
+def _by_cvxpylayers(
+    X: np.ndarray, Y: np.ndarray, loss: str, with_outputs: bool, solver: str | None
+) -> Callable[[Any], Any]:
     """A function from X to the coefficients. The problem is compiled here, off the clock.
 
     `with_outputs` makes the outputs variables, which keeps the constraints sparse.
@@ -49,7 +51,7 @@ def _by_cvxpylayers(X: np.ndarray, Y: np.ndarray, loss: str, with_outputs: bool)
     else:
         total = cp.sum_squares(cp.multiply(np.sqrt(rows.cost), cp.pos(1 - margins)))
     problem = cp.Problem(cp.Minimize(cp.sum_squares(W) / 2 + total), [outputs == features @ W] * with_outputs)
-    layer = CvxpyLayer(problem, [features], [W])
+    layer = CvxpyLayer(problem, [features], [W], solver=solver)
 
     def coefficients(X: Any) -> Any:
         (W,) = layer(torch.cat([X, torch.ones(len(X), 1, dtype=X.dtype)], dim=1))
@@ -77,10 +79,9 @@ def layer(name: str, n: int, q: int, loss: str) -> Result:
         return np.asarray(features.grad)
 
     methods = [lambda features: PROMPTLayer(loss)(features, Y[: len(features)])[0]]
-    for size in (10, 400):  # loads the compiled loops
-        methods[0](torch.tensor(X[:size], requires_grad=True)).sum().backward()
     if name == "generated":
-        methods += [_by_cvxpylayers(X, Y, loss, with_outputs) for with_outputs in (True, False)]
+        methods += [_by_cvxpylayers(X, Y, loss, True, solver) for solver in (None, "DIFFCP")]
+        methods += [_by_cvxpylayers(X, Y, loss, False, "DIFFCP")]
     seconds, (ours, *theirs) = in_turn(*(lambda each=each: gradient(each) for each in methods))  # type: ignore[misc]
     difference = [float(np.linalg.norm(ours - each) / np.linalg.norm(ours)) for each in theirs]
     return {"seconds": seconds[0], "peer": seconds[1:], "difference": difference, "features": X.shape[1]}
@@ -96,7 +97,6 @@ def _scaled(name: str) -> tuple[Any, np.ndarray]:
 def left_out(name: str, loss: str) -> Result:
     X, Y = _scaled(name)
     model = PROMPT(1 if name == "enron" else 0.1, loss=loss)
-    leave_one_out_scores(clone(model).fit(X[:300], Y[:300]), X[:300], Y[:300])  # loads the compiled loops
     (fit, seconds), (_, found) = in_turn(lambda: model.fit(X, Y), lambda: leave_one_out_scores(model, X, Y))
     exact = clone(model).set_params(tol=1e-7, warm_start=True)
     rows = np.random.default_rng(0).choice(len(Y), REFITS, replace=False)
@@ -165,7 +165,7 @@ def layer_table(bench: Benchmark) -> Table:
     ]
     note = (
         "At λ = 1, forward and back to X, in double precision. Median CPU time on one thread. "
-        "cvxpylayers has the faster of two formulations, and its default solver. Its compilation is not counted. "
+        "cvxpylayers is warm, and has the fastest of two formulations and two solvers. Its compilation is not counted. "
         "Where a pair is near the squared hinge's kink, its looser solution can put that pair on the other side."
     )
     return Table("PROMPTLayer beside cvxpylayers", header, rows, [note, bench.note])
@@ -199,7 +199,7 @@ def audit_table(bench: Benchmark) -> Table:
     rows = [_row([name], bench.result(audited, name), len(header), cells) for name in AUDITED]
     note = (
         f"In {WRONG_SHARE:.0%} of the rows, one tag is swapped for another. Means of {PLANTINGS} plantings. audit uses "
-        "leave-one-out scores of the default learner. The other two have the same probabilities, from five folds of "
+        "the default learner's Newton step or folds. The other two have the same probabilities, from five folds of "
         "that learner. Chance is 0.05, and any error that the sets had already counts as a miss."
     )
     return Table("Average precision in finding rows with a wrong tag", header, rows, [note])

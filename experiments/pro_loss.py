@@ -12,9 +12,9 @@ from prompt_opt.study.benchmark import DATASETS
 from prompt_opt.study.methods import TUNING_NOTE, tuned, tuned_prompt
 from prompt_opt.study.plots import loss_terms_figure
 from prompt_opt.study.report.tables import save_tables
-from support.drawing import lead_figure
+from support.drawing import BARS, lead_figure
 from support.harness import PAPER_SPLITS, parser, publish, study
-from support.protocol import PUBLISHED, by_orders, orders_note
+from support.protocol import PUBLISHED, by_orders, orders_note, titles
 
 METHODS = {
     "PROMPT": tuned_prompt(),
@@ -57,21 +57,26 @@ def main() -> None:
     records = study(args, "pro_loss", dict.fromkeys(DATASETS, PAPER_SPLITS), METHODS, simulate_orders=True)
     published = pd.read_csv(PUBLISHED / "prompt_table_1.csv", index_col="dataset").stack().to_dict()
     paper_notes = [TUNING_NOTE, "The paper's orders and splits are not public, so its values are a guide only."]
+    paper_notes.append("Holm's method counts the tests of the controls and variants below too, so the tables agree.")
     if "msra" not in set(records["dataset"]):
         paper_notes.append("Its one set with people's orders, MSRA, has no public copy.")
     tables = [
-        *by_orders(records, "pro_loss", list(METHODS)[:3], published=published, notes=paper_notes),
+        *by_orders(
+            records, "pro_loss", list(METHODS)[:3], family=list(METHODS), published=published, notes=paper_notes
+        ),
         *by_orders(records, "pro_loss", list(METHODS), "Controls and variants by PRO loss", notes=[grid_note(records)]),
         surrogate_table(records),
     ]
     print(*tables, sep="\n\n")
-    lead = lead_figure(records, "PROMPT", ["RankSVM", "BSVM", "BSVM, tuned threshold"])
+    lead = lead_figure(records, "PROMPT", ["RankSVM", "BSVM", "BSVM, tuned threshold"], list(METHODS))
     outputs = save_tables(tables, args.out / "pro_loss") + save_figure(lead, args.out / "pro_loss")
-    outputs += save_figure(loss_terms_figure(records), args.out / "pro_loss_terms")
+    outputs += save_figure(
+        loss_terms_figure(records.assign(dataset=records["dataset"].map(titles(records)))), args.out / "pro_loss_terms"
+    )
     splits = f"over {records['split'].nunique()} half splits"
     notes = " ".join(orders_note(records))
     captions = {
-        "pro_loss": f"The PROMPT paper's comparison: mean ± deviation of the difference {splits}. {TUNING_NOTE}",
+        "pro_loss": f"The PROMPT paper's comparison: the mean difference {splits}. {BARS} {TUNING_NOTE}",
         "pro_loss_terms": f"Each method's mean PRO loss {splits}, split into its four terms. {notes}",
     }
     publish(args, "pro_loss", outputs, records, captions)

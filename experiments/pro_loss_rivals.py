@@ -12,7 +12,7 @@ from prompt_opt.study.benchmark import DATASETS
 from prompt_opt.study.methods import ABLATIONS, BLENDS, named_methods
 from prompt_opt.study.report.summary import wilcoxon_table
 from prompt_opt.study.report.tables import Bold, save_tables
-from support.drawing import lead_figure
+from support.drawing import BARS, lead_figure
 from support.harness import PAPER_SPLITS, parser, publish, study
 from support.protocol import by_orders, orders_note
 
@@ -112,10 +112,10 @@ def main() -> None:
             table.notes = [f"A reduced run, with {fewest} of the {PAPER_SPLITS} half splits.", *table.notes]
     print(*tables[:8], sep="\n\n")
     stem = args.out / "pro_loss_rivals"
-    outputs = save_tables(tables, stem) + save_figure(lead_figure(records, OURS, strongest_rivals(records)), stem)
+    outputs = save_tables(tables, stem) + save_figure(lead_figure(records, OURS, strongest_rivals(records), MAIN), stem)
     caption = (
-        f"{OURS} against the three rivals of the best mean rank, and any other that is best on some set: mean ± "
-        f"deviation of the difference over {records['split'].nunique()} half splits. {PROTOCOL_NOTE}"
+        f"{OURS} against the three rivals of the best mean rank, and any other that is best on some set: the mean "
+        f"difference over {records['split'].nunique()} half splits. {BARS} {PROTOCOL_NOTE}"
     )
     publish(args, "pro_loss_rivals", outputs, records, {stem.name: caption})
 

@@ -1,6 +1,7 @@
 """Fig. 2 of the LIFT paper, and the PRO loss of PROMPT on LIFT features, as the ratio r grows."""
 
 from argparse import Namespace
+from collections.abc import Collection
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -69,7 +70,7 @@ def lift_figure(summaries: list[Summary]) -> Figure:
 
 
 @for_print
-def prompt_figure(summary: Summary) -> Figure:
+def prompt_figure(summary: Summary, untuned: Collection[str]) -> Figure:
     columns = min(4, len(summary.datasets))
     figure, axes = panels(len(summary.datasets), columns, (PAGE_INCHES / columns, 2))
     for place, (ax, name) in enumerate(zip(axes, summary.datasets, strict=True)):
@@ -79,8 +80,11 @@ def prompt_figure(summary: Summary) -> Figure:
         colour = style("PROMPT")["color"]
         ax.axhline(mean, color=colour, linestyle="--", label=LINEAR)
         ax.fill_between(ax.get_xlim(), mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
-        ax.set(title=literal(name), xlabel="$r$", ylabel="PRO loss ↓" * (place % columns == 0))
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+        title = f"{literal(name)}\n{'λ fixed at 1' if name in untuned else 'λ tuned'}"
+        ax.set(title=title, xlabel="$r$", ylabel="PRO loss ↓" * (place % columns == 0))
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, title="Model-labelled orders"
+    )
     return figure
 
 
@@ -120,7 +124,11 @@ def prompt_part(args: Namespace) -> None:
     table = comparison_table(summary, "PRO loss of PROMPT on LIFT features", notes=notes)
     caption = " ".join(["PROMPT on LIFT features as the ratio r grows.", *spread_note(summary), *notes])
     publish(
-        args, stem.name, save_figure(prompt_figure(summary), stem) + table.save(stem), records, {stem.name: caption}
+        args,
+        stem.name,
+        save_figure(prompt_figure(summary, untuned.split(", ")), stem) + table.save(stem),
+        records,
+        {stem.name: caption},
     )
 
 

@@ -20,7 +20,7 @@ from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.report.tables import save_tables
 from support.benchmark import Benchmark, Result, parser
 from support.drawing import style
-from support.speed_duel import TOL, by_liblinear, duel_tables
+from support.speed_duel import LIBLINEAR_TOLS, TOL, by_liblinear, duel_tables
 from support.speed_family import family_tables
 from support.speed_problems import CASES, MAIN_SETS, timed_solve, training_half, warm_up
 from support.speed_smooth import smooth_tables
@@ -33,7 +33,6 @@ GAP_CAPTION = (
     "bound, so its points are the distance to the optimum of separate runs at falling tolerances. A solver with no "
     "point refused the problem or ran out of time."
 )
-LIBLINEAR_TOLS = (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
 START_UP = 5  # seconds that a child gets beyond its cap, to load the data and the compiled loops
 # So that no marker hides another.
 OPEN_MARKERS: dict[str, Any] = {"markersize": 3, "markerfacecolor": "none", "markeredgewidth": 0.7}

@@ -78,15 +78,26 @@ def measure(function: Callable[..., Result], arguments: tuple, seconds: float) -
 
 
 def in_turn(*calls: Callable[[], object]) -> tuple[list[float], list]:
-    """Each call's median CPU time and its result, over up to five rounds, which stop once they total ten seconds."""
-    seconds: list[list[float]] = [[] for _ in calls]
-    while len(seconds[0]) < 5 and sum(map(sum, seconds)) < 10:
-        results = []
-        for call, times in zip(calls, seconds, strict=True):
+    """Each call's median CPU time and its result. A first round warms every call up, and is not counted.
+
+    Three rounds follow, or up to five if they total under ten seconds, or two if the first took over a minute.
+    """
+
+    def one_round() -> tuple[list[float], list]:
+        seconds, results = [], []
+        for call in calls:
             began = time.process_time()
             results.append(call())
-            times.append(time.process_time() - began)
-    return list(map(median, seconds)), results
+            seconds.append(time.process_time() - began)
+        return seconds, results
+
+    cold, results = one_round()
+    fewest = 2 if sum(cold) > 60 else 3
+    rounds: list[list[float]] = []
+    while len(rounds) < fewest or (len(rounds) < 5 and sum(map(sum, rounds)) < 10):
+        seconds, results = one_round()
+        rounds.append(seconds)
+    return [median(each) for each in zip(*rounds, strict=True)], results
 
 
 def _hardware() -> str:

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import stats
 
 from prompt_opt.plotting import literal
+from prompt_opt.study import corrected_t_test
 from prompt_opt.study.plots import PAGE_INCHES, for_print, panels
 from prompt_opt.study.report.summary import paired_differences
-from support.protocol import SIMULATED, orders
+from support.protocol import titles
 
 # Methods that share a figure differ in marker too, which is what tells them apart in greyscale.
 STYLES = {
@@ -49,22 +51,45 @@ def rule_differences(ax: Axes, n_rows: int) -> None:
     ax.axvline(0, color="black", linewidth=0.8)
 
 
+BARS = (
+    "Bars are intervals of the corrected resampled t-test, at the level that Holm's method gives each comparison. So a "
+    "bar excludes 0, and its marker is filled, just where the tables call the difference significant."
+)
+
+
+def half_widths(differences: dict[str, np.ndarray]) -> dict[str, float]:
+    """Of each difference's interval over half splits, in a family of tests at 5% on one data set."""
+    tested = {method: each for method, each in differences.items() if len(each) > 1}
+    widths = {}
+    left = len(tested)  # Holm's method divides the level by this, which falls with each rejection
+    for method in sorted(tested, key=lambda method: corrected_t_test(tested[method])):
+        each = tested[method]
+        error = np.sqrt((1 / len(each) + 1) * each.var(ddof=1))
+        widths[method] = stats.t.isf(0.025 / left, len(each) - 1) * error
+        left -= abs(each.mean()) > widths[method]
+    return widths
+
+
 @for_print
-def lead_figure(records: pd.DataFrame, first: str, rivals: Sequence[str]) -> Figure:
-    """Each rival's PRO loss less the first method's, as the mean and deviation of that difference over splits."""
-    kinds = orders(records)
-    names = list(kinds)
+def lead_figure(records: pd.DataFrame, first: str, rivals: Sequence[str], family: Sequence[str]) -> Figure:
+    """Each rival's PRO loss less the first method's, with `BARS`. `family` has all the methods that are tested."""
+    names = list(titles(records))
     figure, (ax,) = panels(1, 1, (PAGE_INCHES, 0.9 + len(names) * (0.1 + 0.055 * len(rivals))))
+    found = {method: paired_differences(records, "pro_loss", method, first) for method in family if method != first}
+    widths = {name: half_widths({m: each[name] for m, each in found.items() if name in each}) for name in names}
     for place, rival in enumerate(rivals):
-        found = paired_differences(records, "pro_loss", rival, first)
-        differences = [pd.Series(found.get(name), dtype=float) for name in names]
         heights = np.arange(len(names)) + 0.84 * ((place + 0.5) / len(rivals) - 0.5)
-        means = [each.mean() for each in differences]
-        spreads = [each.std() for each in differences]
-        ax.errorbar(means, heights, xerr=spreads, linestyle="", elinewidth=0.7, **style(rival))
+        means = np.array([np.mean(found[rival].get(name, np.nan)) for name in names])
+        bars = np.array([widths[name].get(rival, np.nan) for name in names])
+        look = style(rival)
+        ax.errorbar(means, heights, xerr=bars, linestyle="", elinewidth=0.7, **look)
+        is_tie = ~(np.abs(means) > bars)
+        ax.plot(means[is_tie], heights[is_tie], linestyle="", markerfacecolor="white", zorder=3, **look | {"label": ""})
     rule_differences(ax, len(names))
-    ticks = [literal(name) + "\n(model-labelled)" * (kinds[name] == SIMULATED) for name in names]
-    ax.set_yticks(range(len(names)), ticks)
-    ax.set(xlabel=f"The rival's PRO loss less {first}'s: right of 0, {first} is better", ylim=(len(names) - 0.5, -0.5))
+    ax.set_yticks(range(len(names)), list(map(literal, titles(records).values())))
+    ax.set(
+        xlabel=f"The rival's PRO loss less {first}'s: right of 0, {first} is better. Hollow markers are ties",
+        ylim=(len(names) - 0.5, -0.5),
+    )
     figure.legend(loc="outside upper center", ncols=min(len(rivals), 6), columnspacing=1.2, handletextpad=0.4)
     return figure

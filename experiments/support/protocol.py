@@ -40,6 +40,11 @@ def orders(records: pd.DataFrame) -> dict[str, str]:
     }
 
 
+def titles(records: pd.DataFrame) -> dict[str, str]:
+    """What a figure calls each set."""
+    return {name: name + "\n(model-labelled)" * (kind == SIMULATED) for name, kind in orders(records).items()}
+
+
 def copies_note(records: pd.DataFrame) -> list[str]:
     return _listed("Read from a local copy: {}.", records["dataset"][records["own_copy"]])
 
@@ -53,7 +58,12 @@ def orders_note(records: pd.DataFrame) -> list[str]:
 
 
 def by_orders(
-    records: pd.DataFrame, metric: str, methods: Sequence[str], title: str = "", **options: Any
+    records: pd.DataFrame,
+    metric: str,
+    methods: Sequence[str],
+    title: str = "",
+    family: Sequence[str] = (),
+    **options: Any,
 ) -> list[Table]:
     """One table for each source of orders."""
     kinds = records["dataset"].map(orders(records))
@@ -61,7 +71,9 @@ def by_orders(
     for kind in (REAL, OWN, SIMULATED):
         if len(part := records[kinds == kind]):
             tables.append(
-                comparison_table(Summary(part, metric, methods), f"{title or metric_title(metric)}, {kind}", **options)
+                comparison_table(
+                    Summary(part, metric, methods, family=family), f"{title or metric_title(metric)}, {kind}", **options
+                )
             )
             tables[-1].notes = [*tables[-1].notes, *copies_note(part)]
     return tables

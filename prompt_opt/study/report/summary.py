@@ -38,6 +38,8 @@ class Summary:
     methods : sequence of str, optional
     lower_is_better : bool, optional
         Needed only for a metric whose direction the records do not have.
+    family : sequence of str
+        Further methods whose tests Holm's method counts, so that tables of different methods agree.
 
     Attributes
     ----------
@@ -61,7 +63,9 @@ class Summary:
         metric: str,
         methods: Sequence[str] | None = None,
         lower_is_better: bool | None = None,
+        family: Sequence[str] = (),
     ) -> None:
+        self._family = family
         self.metric = metric
         self._lower_is_better = _lower_is_better(records, metric) if lower_is_better is None else lower_is_better
         self.datasets = list(records["dataset"].unique())
@@ -128,9 +132,10 @@ class Summary:
         if "split" not in self._records:
             return {}
         runs = self._records[self._records["dataset"] == dataset]
-        values = runs.pivot_table("value", "split", "method").reindex(columns=self.methods)
+        values = runs.pivot_table("value", "split", "method")
         whole = self.means.loc[dataset].dropna().index
-        others = whole[1:] if self.methods[0] in whole else ()
+        unshown = [method for method in self._family if method in values and method not in self.methods]
+        others = [*whole[1:], *unshown] if self.methods[0] in whole else ()
         excess = {method: (values[method] - values[whole[0]]).dropna().to_numpy() for method in others}
         significant = (method for method, p in _p_values(excess, test_share).items() if p < 0.05)
         return {method: "•" if (excess[method].mean() > 0) == self.lower_is_better else "★" for method in significant}
