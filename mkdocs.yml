@@ -13,6 +13,7 @@ nav:
   - Guides:
       - Tables and answers: tables.md
       - Probabilities and thresholds: thresholds.md
+      - Preferences and ties: preferences.md
       - Pretrained encoders: encoders.md
       - From an idea to a figure: idea-to-figure.md
       - Objectives: objectives.md

@@ -14,7 +14,7 @@ from prompt_opt.common.output import without_guard
 from prompt_opt.common.tables import ColumnSpec, brief, column_list, present_columns
 from prompt_opt.datasets.readers.arrays import LABEL_NAMES
 from prompt_opt.datasets.readers.files import DataError, Writing, check_shape, located
-from prompt_opt.datasets.readers.formats import File, Wanted
+from prompt_opt.datasets.readers.formats import ColumnHints, File
 from prompt_opt.features.columns import NumberedColumns
 from prompt_opt.features.roles import is_named_as_identifier
 from prompt_opt.targets.columns import Labels, LabelStyle, labels_in_matrix, read_labels
@@ -107,7 +107,7 @@ def _read_comparisons(table: pd.DataFrame, key: str, style: LabelStyle, known: S
 def _read_ratings(file: File, how: Ratings, shared: list[str], style: LabelStyle, known: Sequence[str]) -> LabelFile:
     """`shared` has the names of the features' columns."""
     numeric = {"rating", "rank", "weight", (how.rating or "").lower()}
-    table, _ = file.table(Wanted(typed=lambda names: [name for name in names if name.lower() not in numeric]))
+    table, _ = file.table(ColumnHints(typed=lambda names: [name for name in names if name.lower() not in numeric]))
     names = list(table.columns)
 
     def column(role: str, *usual: str) -> str:
@@ -166,7 +166,7 @@ def _read_label_table(
         return (usual_labels(names) or others) if spec is None else present_columns(spec, names)
 
     table, declared = file.table(
-        Wanted(labels_among, lambda _: features.columns, bool(style.holds_tags), may_be_one_column=True)
+        ColumnHints(labels_among, lambda _: features.columns, bool(style.holds_tags), may_be_one_column=True)
     )
     with located(file.path, table):
         names = list(table.columns)
@@ -243,7 +243,7 @@ def read_label_file(
 
 def read_descriptions(path: str | Path) -> dict[str, str]:
     """A table whose first two columns have each tag and words that describe it."""
-    table, _ = File.open(path, Writing()).table(Wanted())
+    table, _ = File.open(path, Writing()).table(ColumnHints())
     if table.shape[1] < 2:
         raise DataError(f"{path}: it needs a column of tags and a column of their descriptions.")
     return dict(zip(_texts(table.iloc[:, 0]), _texts(table.iloc[:, 1]), strict=True))

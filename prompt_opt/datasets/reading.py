@@ -9,7 +9,6 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from prompt_opt.common.cells import CellError, texts
 from prompt_opt.common.checks import settings_of
@@ -20,17 +19,18 @@ from prompt_opt.datasets.label_files import LabelFile, Ratings, declared_labels,
 from prompt_opt.datasets.readers.arrays import from_variables
 from prompt_opt.datasets.readers.blocks import blocks
 from prompt_opt.datasets.readers.files import AmbiguousRows, DataError, Writing, fingerprint, located, plain_name
-from prompt_opt.datasets.readers.formats import File, Wanted
+from prompt_opt.datasets.readers.formats import ColumnHints, File
 from prompt_opt.datasets.readers.svmlight import read_svmlight
 from prompt_opt.features.calendar import Calendar
 from prompt_opt.features.columns import NumberedColumns, other_slots
 from prompt_opt.features.dates import dates, find_date_order
-from prompt_opt.features.examples import Examples, Layout, Roles, items_of_lines, labels_of
+from prompt_opt.features.examples import Examples, Layout, Roles, labels_of
+from prompt_opt.features.long_form import items_of_lines, joined_lines
 from prompt_opt.features.pretrained import Picture
 from prompt_opt.features.roles import holds_image_paths
 from prompt_opt.features.slots import Verbatim
 from prompt_opt.targets.columns import Labels, LabelStyle, labels_in_matrix, matrix_grades
-from prompt_opt.targets.grades import Grades, SparseGrades
+from prompt_opt.targets.grades import Grades
 from prompt_opt.targets.preferences import Preferences
 
 
@@ -156,15 +156,7 @@ def _labelled(table: pd.DataFrame, columns: list[str], declared: dict[Any, Any],
     items = None if is_said else items_of_lines(table.drop(columns=columns), labels)
     if items is None:
         return table, labels
-    lines = labels.grades.as_csr()
-    if how.style.ordered_tags:  # an item's earlier lines are better
-        lines = lines.multiply(1 + pd.Series(items).groupby(items).cumcount(ascending=False).to_numpy()[:, None])
-    joined = sparse.csr_matrix((np.ones(len(items)), (items, np.arange(len(items))))) @ lines
-    joined.data = joined.data if how.style.ordered_tags else np.sign(joined.data)
-    note = f"{len(items)} lines, one for each tag, are joined into {joined.shape[0]} items; --tag-separator prevents it"
-    grades = SparseGrades(joined.sorted_indices(), labels.grades.label_names)
-    first_lines = np.unique(items, return_index=True)[1]
-    return table.iloc[first_lines], labels._replace(grades=grades, notes=[note, *labels.notes])
+    return table.iloc[np.unique(items, return_index=True)[1]], joined_lines(labels, items)
 
 
 def _with_dates_read(table: pd.DataFrame, how: Reading) -> pd.DataFrame:
@@ -182,7 +174,7 @@ def _from_table(file: File, how: Reading) -> Examples:
     is_tags = bool(how.style.holds_tags or how.style.tag_separator or how.style.ordered_tags)
     finds_labels = how.labels is None and not how.layout and not how.labels_file
     table, declared = file.table(
-        Wanted(how.label_columns, how.typed_columns, is_tags, finds_labels, how.may_be_one_column)
+        ColumnHints(how.label_columns, how.typed_columns, is_tags, finds_labels, how.may_be_one_column)
     )
     names = list(table.columns)
     second = how.label_file(table)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prompt_opt.common.cells import by_text, distinct, numbers, refuse_first
+from prompt_opt.common.cells import by_text, numbers, refuse_first
 from prompt_opt.common.checks import check_choice
 from prompt_opt.common.frames import as_pandas, cells_like, column_names, rows_like, weights_like
 from prompt_opt.common.matrices import is_sparse
@@ -17,7 +17,7 @@ from prompt_opt.common.tables import ColumnSpec, brief, column_list, present_col
 from prompt_opt.common.types import ArrayLike
 from prompt_opt.features.columns import NumberedColumns, feature_names, lookalikes
 from prompt_opt.features.leaks import check_no_copies
-from prompt_opt.features.roles import is_named_as_identifier
+from prompt_opt.features.long_form import items_of_lines
 from prompt_opt.features.slots import Columns
 from prompt_opt.targets.columns import Labels, LabelStyle, matrix_grades, read_labels
 from prompt_opt.targets.grades import Grades
@@ -185,25 +185,6 @@ class Examples(Instances):
     def describe(self) -> str:
         lines = describe_labels(self.name, self.grades, self.layout.tags_column)
         return "\n  ".join([*lines, *(f"note: {note}" for note in self.notes)])
-
-
-def items_of_lines(features: pd.DataFrame, labels: Labels) -> np.ndarray | None:
-    """Each line's item, if the table has a line for each tag: many lines are alike but for one tag, which differs."""
-    if not labels.style.holds_tags or len(features) < 10 or np.diff(labels.grades.listed().start).max() > 1:
-        return None
-    kept = [cells for name, cells in features.items() if not (is_named_as_identifier(name) and _is_unique(cells))]
-    items = np.zeros(len(features), np.int64)
-    for cells in kept:
-        items = pd.factorize(items * len(features) + distinct(cells)[1])[0]
-        if items.max() >= 0.8 * len(features):
-            return None
-    tags = labels.grades.as_csr() @ np.arange(1, labels.grades.shape[1] + 1)
-    repeats = pd.DataFrame({"item": items, "tag": tags}).duplicated().mean()
-    return items if items.max() >= 4 and repeats <= 0.02 else None
-
-
-def _is_unique(cells: pd.Series) -> bool:
-    return len(distinct(cells)[0]) >= len(cells)
 
 
 def _one_column(table: Any, role: str, name: str | None, given: Any) -> Any:

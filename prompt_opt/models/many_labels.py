@@ -21,6 +21,7 @@ from prompt_opt.targets.grades import SparseGrades
 from prompt_opt.targets.instances import Instances
 
 FEWEST_LABELS = 50
+MOST_DENSE_COLUMNS = 50
 SAMPLED_ROWS = 12_000
 SAMPLED_LABELS = 6 * BLOCK
 FEWEST_HELD_OUT = 300  # rows, for the probabilities
@@ -33,7 +34,9 @@ def by_label_settings(model: PROMPT, criterion: Criterion, data: Partitions[Inst
     if not (is_usual and model._is_linear() and model.solver in ("auto", "working-set") and data.is_local):
         return {}
     rows = data.only
-    is_suited = is_sparse(rows.X) and rows.grades.shape[1] >= FEWEST_LABELS and criterion.metric != "pro_loss"
+    # Dense columns, as of an embedding, are far quicker in products with all the labels at once.
+    is_like_words = is_sparse(rows.X) and np.sum(rows.X.getnnz(axis=0) > 0.9 * len(rows)) <= MOST_DENSE_COLUMNS
+    is_suited = is_like_words and rows.grades.shape[1] >= FEWEST_LABELS and criterion.metric != "pro_loss"
     irrelevant, relevant = label_balance(rows)
     if not ((is_suited and irrelevant >= 10 * relevant) or model.solver == "working-set"):
         return {}

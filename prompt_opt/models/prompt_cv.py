@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 
@@ -248,7 +248,7 @@ class PROMPTCV(Calibrated, PROMPT):
         self._keep_calibration(calibrate_on(held_out, criterion, self.ties, by_row=by_row, examples=examples))
 
         if coding:
-            data = self._training_data(cast(Partitions, codings.data(coding)), ())
+            data = self._training_data(codings.data(coding), ())
         start = outcomes[0].weights
         lams = self.lams_[first : best.place + 1].tolist()
         solutions = chosen._solutions(data, lams, start.T.ravel() if isinstance(start, np.ndarray) else start)

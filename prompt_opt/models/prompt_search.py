@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,10 @@ class Codings:
     def __init__(self, data: Partitions[Instances]) -> None:
         self.first = data
 
-    def data(self, coding: Settings) -> Partitions[Instances] | None:
-        """None if these settings change nothing."""
+    def changes_nothing(self, coding: Settings) -> bool:
+        return False
+
+    def data(self, coding: Settings) -> Partitions[Instances]:
         return self.first
 
     def sample(self, rows: np.ndarray) -> "Codings":
@@ -92,21 +94,21 @@ def search_prompt(
     sides = fold_sides(codings.first, cv, base.random_state)
 
     @lru_cache(maxsize=1)
-    def paths_for(**coding: Any) -> LamPaths | None:
-        data = codings.data(coding)
-        return None if data is None else LamPaths(base, data, sides, lams, may_skip, kernel_range)
+    def paths_for(**coding: Any) -> LamPaths:
+        return LamPaths(base, codings.data(coding), sides, lams, may_skip, kernel_range)
 
     def fit_path(criterion: Criterion, settings: Settings, neighbour: Trial[Outcome] | None) -> Path[Outcome] | None:
         own, coding = codings.split(settings)
-        paths = paths_for(**coding)
+        if codings.changes_nothing(coding):
+            return None
         if neighbour and codings.split(neighbour.settings)[1] != coding and not own.get("flat_threshold"):
             neighbour = None  # its weights are for other features
-        return None if paths is None else paths.path(criterion, own, neighbour)
+        return paths_for(**coding).path(criterion, own, neighbour)
 
     def losses_of(outcomes: list[Outcome]) -> list[float]:
         return fold_losses([outcome.held_out for outcome in outcomes])
 
-    noise = cast(LamPaths, paths_for()).noise
+    noise = paths_for().noise
     irrelevant, relevant = codings.first.total(label_balance)
     while True:
         axes = [
@@ -126,11 +128,11 @@ def search_prompt(
         criterion = following
 
     own, coding = codings.split(found.best.settings)
-    paths = cast(LamPaths, paths_for(**coding))
+    paths = paths_for(**coding)
     first = found.best.place
     starts = [outcome.weights for outcome in found.best.outcomes]
     if sample:
-        paths = LamPaths(base, cast(Partitions, whole.data(coding)), sample[1], lams, may_skip, kernel_range)
+        paths = LamPaths(base, whole.data(coding), sample[1], lams, may_skip, kernel_range)
         starts = [None]
     if found.best.outcomes[0].weights is None:  # there is no fold's solution to start from
         first = paths.start_of_walk(with_parameters(base, own), first)

@@ -105,7 +105,8 @@ def left_out_scores(learner: BaseEstimator, rows: Instances, n_folds: int) -> tu
         return _scores_by_folds(clone(learner), rows, units, n_folds), f"{n_folds} folds"
     settings, rows = _as_linear(learner, rows)
     rows = replace(rows, groups=None)
-    if _is_differentiable(learner) and is_affordable(rows.X.shape[1] + 1, rows.grades.shape[1] + 1, units):
+    has_one_design = _is_differentiable(learner) and not settings.flat_threshold
+    if has_one_design and is_affordable(rows.X.shape[1] + 1, rows.grades.shape[1] + 1, units):
         with blas_threads(worker_count(learner.n_jobs)):
             optimum = _optimum(_problem(settings, rows), learner)
             outputs = optimum.problem.pairs.plus_offset(left_out_outputs(optimum, units))

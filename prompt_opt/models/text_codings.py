@@ -68,10 +68,12 @@ class TextCodings(Codings):
     def encoder(self, coding: Iterable[str]) -> TableEncoder:
         return self.coded[frozenset(coding)][0]
 
-    def data(self, coding: Settings) -> Partitions[Instances] | None:
+    def changes_nothing(self, coding: Settings) -> bool:
+        """N-grams are for short texts, and joined ones may no longer be short."""
+        return "ngrams" in coding and not self.encoder(coding.keys() - {"ngrams"}).short_texts_
+
+    def data(self, coding: Settings) -> Partitions[Instances]:
         if frozenset(coding) not in self.coded:
-            if "ngrams" in coding and not self.encoder(coding.keys() - {"ngrams"}).short_texts_:
-                return None  # joined, the texts are no longer short
             encoder = clone(self.encoder(())).set_params(**coding).fit_slots(self.tables.map(weighted_table))
             self.coded[frozenset(coding)] = encoder, coded_by(encoder, self.tables)
         return self.coded[frozenset(coding)][1]

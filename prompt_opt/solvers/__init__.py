@@ -15,6 +15,7 @@ from prompt_opt.solvers.solution import Solution
 from prompt_opt.solvers.stream import Stream
 from prompt_opt.solvers.timing import time_solvers
 from prompt_opt.solvers.watch import Progress
+from prompt_opt.solvers.working_set import WorkingSet
 
 __all__ = [
     "ADMM",
@@ -29,6 +30,7 @@ __all__ = [
     "Solution",
     "Solver",
     "Stream",
+    "WorkingSet",
     "default_lams",
     "solve",
     "solve_path",

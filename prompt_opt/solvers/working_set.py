@@ -182,16 +182,17 @@ class WorkingSets:
         self.scores = np.ones(form.listed.nnz)  # of the listed cells, at the last scan
         self.is_cold = True
 
+        # Each listed row of A is a cell of its higher label, and also of its lower one unless that is the threshold.
         pairs = np.flatnonzero(form.lower >= 0)
         cell = np.r_[form.higher, form.lower[pairs]]
         order = np.argsort(form.listed.indices[cell], kind="stable")
-        self.cell = cell[order]
+        cell = cell[order]
         self.other = np.r_[form.lower, form.higher[pairs]][order]
         self.row_of_A = np.r_[np.arange(len(form.higher)), pairs][order]
-        self.label = form.listed.indices[self.cell]
+        self.label = form.listed.indices[cell]
         self.own = Cells(
             start=np.searchsorted(self.label, np.arange(form.listed.shape[1] + 1)),
-            row=form.cell_row[self.cell].astype(np.uint32),
+            row=form.cell_row[cell].astype(np.uint32),
             sign=np.where(order < len(form.higher), 1.0, -1.0),
             cost=np.zeros(len(cell)),
             target=np.zeros(len(cell)),
@@ -232,7 +233,10 @@ class WorkingSets:
     def _step(
         self, thresholds: np.ndarray, tol: float, level: float, seed: int, number: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Solve one block, scan it and renew its working sets."""
+        """Solve one block, scan it and renew its working sets.
+
+        Return its parts of the objective and the gap, and of `summed` and `counts`.
+        """
         form, block, sets = self.form, self.form.blocks[number], self.sets[number]
         weights = np.zeros((block.stop - block.start, form.X.shape[1]), self.X.value.dtype)
         own = self.own._replace(start=self.own.start[block.start : block.stop + 1])
@@ -249,7 +253,7 @@ class WorkingSets:
         """One step for every label. Return an estimate of the relative duality gap."""
         form, own = self.form, self.own
         thresholds = form.X @ self.threshold
-        others = np.r_[self.scores, 0][self.other]
+        others = np.r_[self.scores, 0][self.other]  # held still. The threshold's score is 0
         own.target[:] = 1 + own.sign * (others + thresholds[own.row] - form.offsets_at(own.row, self.label))
         own.cost[:] = self.lam * form.cost[self.row_of_A]
         step = partial(self._step, thresholds, tol, level, int(self.rng.integers(2**31)))
@@ -259,12 +263,15 @@ class WorkingSets:
 
         shortfalls = np.maximum(1 - form.listed_margins(self.scores), 0)
         value += self.lam * form.cost @ shortfalls**2
+        # So far the gap is that of the labels' own problems. Pairs add to it by how far their other labels moved,
         is_pair = self.other >= 0
         drift = (own.alpha / (2 * own.cost) - shortfalls[self.row_of_A])[is_pair]
         gap += own.cost[is_pair] @ drift**2 / 2
-        if form.threshold_width > 1:
-            gap += np.square(self.summed + self.threshold)[:-1].sum() / 2
-        gap += np.square(self.summed + self.threshold[-1:])[-1:].sum() / (2 * len(self.n_relevant) + 2)
+        # and the threshold by its gradient, of which `_common_shift` takes most of the intercept's part away.
+        squares = np.square(self.summed + self.threshold[len(self.threshold) - form.threshold_width :])
+        if form.fit_intercept:
+            squares[-1] /= len(self.n_relevant) + 1
+        gap += squares.sum() / 2
         return float(gap / (value or 1))
 
     def move_threshold(self) -> None:
@@ -338,6 +345,11 @@ class WorkingSets:
 @dataclass(frozen=True)
 class WorkingSet(Solver):
     """Dual coordinate descent for one label at a time, with sparse weights. It suits thousands of labels on text.
+
+    Attributes
+    ----------
+    name : str
+        "working-set".
 
     Examples
     --------

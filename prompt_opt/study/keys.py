@@ -120,7 +120,7 @@ def describe(value: object, omit_defaults: bool = False, _within: tuple[int, ...
     return {_code_name(type(value)): _hashed(value)}
 
 
-def is_vouched_for(description: Description) -> bool:
+def has_source(description: Description) -> bool:
     """Whether all the code in a description has a source file, so that an edit to it would be noticed."""
     return f"@{NO_SOURCE}" not in json.dumps(description)
 
@@ -141,4 +141,4 @@ def metric_identity(metric: Metric) -> str:
     description = describe(metric.function)
     if description == f"prompt_opt.{name}":
         return name
-    return f"{name}@{run_key(description) if is_vouched_for(description) else uuid.uuid4().hex}"
+    return f"{name}@{run_key(description) if has_source(description) else uuid.uuid4().hex}"

@@ -21,7 +21,7 @@ from prompt_opt.features.scaling import Standardiser
 from prompt_opt.features.table_encoder import TableEncoder, as_features
 from prompt_opt.metrics import Metric
 from prompt_opt.selection.splits import make_splits
-from prompt_opt.study.keys import array_digest, is_vouched_for, method_identity, run_key
+from prompt_opt.study.keys import array_digest, has_source, method_identity, run_key
 from prompt_opt.study.records import Record
 from prompt_opt.study.trial import Data, Trial
 from prompt_opt.targets import Grades, GradesLike
@@ -99,7 +99,7 @@ def _after(step: BaseEstimator | None, estimator: BaseEstimator) -> BaseEstimato
 class Plan(NamedTuple):
     runs: list[Record]  # each with its data set, method, split, seed and key
     trials: dict[str, Trial]  # by key
-    unvouched: list[str]  # the methods with code that has no source file, whose stored runs cannot be trusted
+    without_source: list[str]  # the methods with code that has no source file, whose stored runs cannot be trusted
 
 
 def plan_study(
@@ -112,12 +112,12 @@ def plan_study(
     features: Mapping[str, BaseEstimator],
     fewer_splits: Mapping[tuple[str, str], int],
     groups: Mapping[str, np.ndarray | None],
-    lent: Mapping[str, Collection[str]],
+    shared: Mapping[str, Collection[str]],
     unordered: Mapping[str, DataSource],
 ) -> Plan:
     """Every method on every split. No two methods share a run, even if they are described alike.
 
-    A key covers this package's version. `lent` has the keys of other studies' usable runs, by the version that made
+    A key covers this package's version. `shared` has the keys of other studies' usable runs, by the version that made
     them, and a run takes such a key if there is one. The `unordered` sets get model-labelled orders.
     """
     plan = Plan([], {}, [])
@@ -128,7 +128,7 @@ def plan_study(
         for place, method in enumerate(recipes):
             if described[place] in described[:place]:
                 identities[method] = [identities[method], method]
-        plan.unvouched.extend(m for m in recipes if m not in plan.unvouched and not is_vouched_for(identities[m]))
+        plan.without_source.extend(m for m in recipes if m not in plan.without_source and not has_source(identities[m]))
         digests = [array_digest(X), array_digest(_as_array(Y))]
         own_splits = splits[dataset] if isinstance(splits, Mapping) else splits
         for split, fold in enumerate(_folds(own_splits, X, Y, groups[dataset], seed)):
@@ -140,10 +140,10 @@ def plan_study(
             for method, estimator in recipes.items():
                 if split >= fewer_splits.get((dataset, method), np.inf):
                     continue
-                keys = (run_key(digests, rows, [each, identities[method]], run_seed) for each in (__version__, *lent))
+                keys = (run_key(digests, rows, [each, identities[method]], run_seed) for each in (__version__, *shared))
                 own, *others = keys
-                key = next((each for each, version in zip(others, lent, strict=True) if each in lent[version]), own)
-                if method in plan.unvouched:
+                key = next((each for each, version in zip(others, shared, strict=True) if each in shared[version]), own)
+                if method in plan.without_source:
                     key = uuid.uuid4().hex[:24]
                 plan.runs.append({"dataset": dataset, "method": method, "split": split, "seed": run_seed, "key": key})
                 plan.trials[key] = Trial(key, dataset, estimator, *fold, run_seed, metrics, keep_scores, simulated)

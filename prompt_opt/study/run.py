@@ -74,7 +74,7 @@ def _usable_by_version(others: Mapping[str, Record], metrics: Iterable[str]) -> 
     return keys
 
 
-def _lent(others: Mapping[str, Record], plan: Plan, found: Mapping[str, Record]) -> dict[str, Record]:
+def _from_other_studies(others: Mapping[str, Record], plan: Plan, found: Mapping[str, Record]) -> dict[str, Record]:
     """The sound runs of other studies that this one still lacks, where they have all its metrics."""
     return {
         key: others[key]
@@ -104,8 +104,9 @@ def _remarks(
     """What decides a result, and would otherwise pass in silence."""
     if classifiers := [method for method, estimator in estimators.items() if not takes_grades(estimator)]:
         yield f"scikit-learn classifiers are trained on 0/1 relevance, without the order: {brief(classifiers)}."
-    if store and plan.unvouched:
-        yield f"Stored runs are not reused for code with no source file; move it to a module: {brief(plan.unvouched)}."
+    if store and plan.without_source:
+        methods = brief(plan.without_source)
+        yield f"Stored runs are not reused for code with no source file; move it to a module: {methods}."
     if store and reused:
         counts = Counter(run["method"] for run in plan.runs if run["key"] in reused)
         listed = ", ".join(f"{method} {count}" for method, count in counts.items())
@@ -210,8 +211,8 @@ def run_study(
         check_choice("The method in fewer_splits", method, estimators)
         check_count("The count in fewer_splits", count, 0)
     stored_as = {identities[each]: metrics[each] for each in metrics}
-    lendable = {key: record for path in reuse for key, record in compact_records(Path(path)).items()}
-    usable = _usable_by_version(lendable, stored_as)
+    other_runs = {key: record for path in reuse for key, record in compact_records(Path(path)).items()}
+    usable = _usable_by_version(other_runs, stored_as)
     unordered = {each: source for each, source in sources.items() if simulate_orders and not has_orders(data[each][1])}
     plan = plan_study(
         data, estimators, splits, stored_as, seed, bool(kept), steps, fewer_splits or {}, groups, usable, unordered
@@ -223,15 +224,15 @@ def run_study(
         head |= {"settings": describe(estimators), "runs": plan.runs}
         write_record(plan_path(kept.folder, name), head)
         records = {key: found for key, t in plan.trials.items() if (found := _reusable(kept, t, data[t.dataset][1]))}
-    if lent := _lent(lendable, plan, records):
-        versions = sorted({record["versions"]["prompt-multilabel"] for record in lent.values()})
+    if shared := _from_other_studies(other_runs, plan, records):
+        versions = sorted({record["versions"]["prompt-multilabel"] for record in shared.values()})
         origin = f"{brief([Path(each).name for each in reuse])}, made by version {brief(versions)}"
-        print(f"{name}: Reused {len(lent)} runs from {origin}.", file=sys.stderr)
-    lent = {key: _kept(kept, key, record) for key, record in lent.items()}
+        print(f"{name}: Reused {len(shared)} runs from {origin}.", file=sys.stderr)
+    shared = {key: _kept(kept, key, record) for key, record in shared.items()}
     for remark in _remarks(plan, estimators, records, kept):
         print(f"{name}: {remark}", file=sys.stderr)
-    records |= lent
-    for remark in _refits(plan, records, lambda key: lendable.get(key) or (kept and kept.find(key))):
+    records |= shared
+    for remark in _refits(plan, records, lambda key: other_runs.get(key) or (kept and kept.find(key))):
         print(f"{name}: {remark}", file=sys.stderr)
     todo = [trial for key, trial in plan.trials.items() if key not in records]
     if scheduler and todo:

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
 
 from lift import LIFT, InformationGainFeatures, LIFTFeatures, MetaLevelFeatures
-from prompt_opt import PROMPT, PROMPTCV, load_model, save_model
+from prompt_opt import PROMPT, PROMPTCV, leave_one_out_scores, load_model, save_model
 from prompt_opt.baselines.ranksvm import RankSVM
 from prompt_opt.ensemble.blend import Blend
 from prompt_opt.models import ConvexPROMPT, Standardiser
@@ -82,6 +82,10 @@ def test_models_of_every_release_still_open(path):
         assert np.asarray(model.predict_proba(X)) == pytest.approx(np.array(expected["probabilities"]), abs=1e-9)
     if "predicted" in expected:
         assert np.asarray(model.predict(X)).tolist() == expected["predicted"]
+    if "tags" in expected:
+        assert model.predict_tags(X) == expected["tags"]
+    if "trained_on" in expected:  # the model still knows its training rows
+        assert leave_one_out_scores(model, X, expected["trained_on"]).shape == np.shape(expected["scores"])
     for threshold, predicted in expected.get("under_thresholds", {}).items():
         assert np.asarray(model.set_threshold(threshold).predict(X)).tolist() == predicted
 

@@ -1,3 +1,4 @@
+import shutil
 import doctest
 import inspect
 import re
@@ -112,9 +113,10 @@ def test_the_commands_of_the_experiments_run(readers_files):
     np.savetxt(
         "mediamill.arff", np.c_[rng.random((12, 3)), rng.random((12, 101)) < 0.1], "%g", ",", header=head, comments=""
     )
+    shutil.copytree(ROOT / "paper_figs" / "records", "records")
     for line in HEAVY:
         if line.startswith("python"):
-            run(line)
+            run(line.partition("#")[0] + " --out ." * ("--draw-only" in line))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,10 +2,24 @@
 
 import literal
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 
-from prompt_opt import PROMPT, PROMPTCV, Problem, TableRanker, certify, explain, load_model, save_model, solve
+from prompt_opt import (
+    PROMPT,
+    PROMPTCV,
+    Problem,
+    TableRanker,
+    certify,
+    explain,
+    influence,
+    leave_one_out_scores,
+    load_model,
+    save_model,
+    solve,
+)
 from prompt_opt.metrics import ndcg
 from prompt_opt.models import many_labels
 from prompt_opt.objective.by_label import SparseDuals
@@ -119,3 +133,29 @@ def test_a_warm_start_does_no_harm_under_the_hinge_or_a_kernel():
     assert warm.n_iter_ <= 1.5 * cold.n_iter_
     warm = PROMPT(kernel="rbf", warm_start=True).fit(X[:50], Y[:50]).fit(X[:60], Y[:60])
     assert warm.objective_ == pytest.approx(PROMPT(kernel="rbf").fit(X[:60], Y[:60]).objective_, rel=2e-3)
+
+
+def test_row_effects_under_a_flat_threshold_are_those_of_refits():
+    X, Y = texts(40, 15, 4)
+    model = PROMPT(flat_threshold=True, tol=1e-9, **SETTINGS)
+
+    def refit(weight):
+        return clone(model).fit(X, Y, np.where(np.arange(40) == 0, weight, 1))
+
+    assert leave_one_out_scores(refit(1), X, Y)[0] == pytest.approx(refit(0).decision_function(X)[0], abs=0.02)
+    test = Problem.from_blocks([np.empty((10, 0))] * 4, Y[:10], 0.1, common=X[:10], **SETTINGS)
+    up, down = (test.objective(w) - w @ w / 2 for w in (refit(1.02).w_, refit(0.98).w_))
+    assert influence(refit(1), X, Y, X[:10], Y[:10])[0] == pytest.approx((up - down) / 0.04, rel=0.03)
+
+
+def test_the_coding_of_text_is_chosen_on_the_sample(monkeypatch):
+    """Each word is new, but its stem says the label. Which column it stands in is chance."""
+    monkeypatch.setattr(many_labels, "SAMPLED_ROWS", 700)
+    rng = np.random.default_rng(0)
+    stems = ["".join(rng.choice(list("bcdfghklmnp"), 6)) for _ in range(60)]
+    labels = rng.integers(60, size=1200)
+    words = [f"the {stems[k]}{''.join(rng.choice(list('aeiou'), 5))} of it" for k in labels]
+    table = pd.DataFrame(map(rng.permutation, zip(words, ["nothing to say"] * 1200, strict=True)), columns=["a", "b"])
+    model = TableRanker(text=["a", "b"]).fit(table[:1100], [f"tag{k}" for k in labels[:1100]])
+    assert model.solver_ == "working-set" and "n-grams" in model.describe()
+    assert model.predict_tags(table[1100:], k=1) == [f"tag{k}" for k in labels[1100:]]

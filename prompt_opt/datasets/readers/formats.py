@@ -58,7 +58,7 @@ _DAMAGE = (
 _SVMLIGHT_LINE = re.compile(r"\s*(\d+(, ?\d+)*)?(\s*(?<![^\s])\d+:[-+.\deE]+)+\s*(#.*)?")
 
 
-class Wanted(NamedTuple):
+class ColumnHints(NamedTuple):
     """What a reader must know of the columns, before it has seen their names."""
 
     labels: Callable[[list[str]], list[str]] = lambda names: []
@@ -157,14 +157,14 @@ class File:
         except MatReadError as error:
             raise ValueError(error) from error
 
-    def _cells(self, wanted: Wanted) -> pd.DataFrame:
+    def _cells(self, hints: ColumnHints) -> pd.DataFrame:
         match self.kind:
             case "arff":
-                return read_arff(self.text, plain_name(self.path), find_labels=wanted.finds_labels)
+                return read_arff(self.text, plain_name(self.path), find_labels=hints.finds_labels)
             case "xlsx":
                 from prompt_opt.datasets.readers.workbook import read_workbook  # openpyxl is slow to load
 
-                return read_workbook(self.content, self.writing, wanted.labels)
+                return read_workbook(self.content, self.writing, hints.labels)
             case "parquet":
                 return read_parquet(self.content, self.skipped)
             case "jsonl":
@@ -172,13 +172,13 @@ class File:
             case "fasttext":
                 return read_fasttext(self.text)
             case "csv":
-                return read_delimited(self.text, self.writing, wanted.as_typed, wanted.may_be_one_column)
+                return read_delimited(self.text, self.writing, hints.as_typed, hints.may_be_one_column)
         raise DataError(f"a table is needed here, and it is a {self.kind} file")
 
-    def table(self, wanted: Wanted) -> tuple[pd.DataFrame, dict[Any, Any]]:
+    def table(self, hints: ColumnHints) -> tuple[pd.DataFrame, dict[Any, Any]]:
         """The file as a table, with numbers in its columns of numbers, and what the file declares."""
         with self.named_in_errors():
-            table = self._cells(wanted)
+            table = self._cells(hints)
         declared = {"notes": [], **table.attrs}
         table.attrs = {}  # pandas would copy them for every column
         table = table_or_matrix(table.set_axis(table.index + self.skipped)) if table.size else table
@@ -186,6 +186,6 @@ class File:
             if not (table.size or (len(table) and self.writing.model_columns)):  # a block of JSON may be all {}
                 raise ValueError("it has no data rows")
             names = list(table.columns)
-            keep = {*wanted.typed(names), *filter(is_named_as_identifier, names)} - set(labels := wanted.labels(names))
-            keep |= set(labels if len(labels) == 1 and wanted.holds_tags else ())
+            keep = {*hints.typed(names), *filter(is_named_as_identifier, names)} - set(labels := hints.labels(names))
+            keep |= set(labels if len(labels) == 1 and hints.holds_tags else ())
             return with_numbers(table, self.writing, keep, labels, declared["notes"]), declared
