@@ -19,6 +19,7 @@ from prompt_opt.metrics import average_precision, f1, kendall_tau, preference_lo
 from prompt_opt.models import Standardiser
 from prompt_opt.plotting import save_figure
 from prompt_opt.study import Table
+from prompt_opt.study.plots import PAGE_INCHES, for_print
 from prompt_opt.study.report.tables import Bold, save_tables
 from prompt_opt.targets.grades import all_above_zero, grades_from_scores
 from support.benchmark import Benchmark, Result, in_turn, parser
@@ -148,7 +149,8 @@ def ties_table(bench: Benchmark) -> Table:
         "the others five folds, in which irrelevant labels count as tied. The published methods were not tuned: see "
         "Thies, Alfaro and Bengs, Discovery Science 2024."
     )
-    return Table("tau_x for rankings with ties", ["Data set", *TIE_METHODS, "Best published"], rows, [note, bench.note])
+    title = "Emond and Mason's tau for rankings with ties"
+    return Table(title, ["Data set", *TIE_METHODS, "Best published"], rows, [note, bench.note])
 
 
 def few_table(results: dict[tuple[str, float], Result]) -> Table:
@@ -160,8 +162,9 @@ def few_table(results: dict[tuple[str, float], Result]) -> Table:
     return Table("Kendall's tau from some of the pairs", ["Data set", "Pairs", "PROMPTCV", "Pairwise"], rows, [note])
 
 
+@for_print
 def few_figure(results: dict[tuple[str, float], Result]) -> Figure:
-    figure = Figure(figsize=(9, 5), layout="constrained")
+    figure = Figure(figsize=(PAGE_INCHES, 3.8), layout="constrained")
     for name, axes in zip(RANKED, figure.subplots(2, 3, sharex=True).ravel(), strict=True):
         taus = np.array([results[name, share].get("tau", [np.nan] * 2) for share in SHARES])
         axes.plot(SHARES, taus[:, 0], "o-", label="PROMPTCV")
@@ -169,7 +172,7 @@ def few_figure(results: dict[tuple[str, float], Result]) -> Figure:
         axes.set(title=name, xscale="log")
         axes.set_xticks(SHARES, [f"{share:.0%}" for share in SHARES])
         axes.minorticks_off()
-    figure.axes[0].legend()
+    figure.legend(handles=figure.axes[0].lines, loc="outside upper center", ncols=2)
     figure.supxlabel("Share of the pairs in training")
     figure.supylabel("Kendall's tau")
     return figure

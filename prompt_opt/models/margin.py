@@ -16,7 +16,6 @@ from prompt_opt.models.base import LabelRanker
 from prompt_opt.models.predictors import Predictor
 from prompt_opt.models.representations import Formulation
 from prompt_opt.objective import LinearPredictor
-from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.predictor import SparsePredictor, SparseWeights
 from prompt_opt.solvers import Solution
 from prompt_opt.solvers.driver import iterate_path
@@ -59,6 +58,8 @@ class MarginRanker(LabelRanker):
                 f"A warm start needs the same features and labels: it has {len(start):,} weights, and this problem "
                 f"has {problem.n_weights:,}."
             )
+        if start is not None and self.converged_ and self.solver_ == "dcd" and not problem.loss.smooth:
+            start = None  # dcd works on multipliers. At a kink the weights do not settle them, and a guess slows it.
 
         def keep_best_point(reached: Solution) -> None:
             if self.warm_start and reached.history:
@@ -97,7 +98,7 @@ class MarginRanker(LabelRanker):
 
         `offset` has n × q fixed scores that are added to the labels' outputs. Every prediction then needs one too.
         """
-        start = self._weights() if self.warm_start and self._gains_from_last_fit() else None
+        start = self._weights() if self.warm_start and hasattr(self, "predictor_") else None
         data = self._training_data(X, y, sample_weight, mask, offset=offset)
         return self._keep(*next(self._solutions(data, [getattr(self, self.path_parameter)], start)))
 
@@ -129,12 +130,6 @@ class MarginRanker(LabelRanker):
     def _raw_scores(self, X: MatrixLike, offset: np.ndarray | None) -> np.ndarray:
         scores = self.predictor_(self._new_features(X))
         return scores if offset is None else scores + self._offset_scale() * offset
-
-    def _gains_from_last_fit(self) -> bool:
-        """dcd works on multipliers. At a kink an optimum's weights do not settle them, and a guess only slows it."""
-        if getattr(self, "converged_", False) and self.solver_ == "dcd":
-            return as_loss(getattr(self, "loss", "hinge")).smooth
-        return hasattr(self, "predictor_")
 
     def _weights(self) -> np.ndarray | SparseWeights:
         return cast(SparsePredictor, self.predictor_).stacked if self.stacked_ is None else self.stacked_

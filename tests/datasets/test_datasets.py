@@ -43,7 +43,8 @@ def test_public_sets(shared, name):
     listed = csv.DictReader((shared / "datasets" / "sources.csv").read_text("utf-8").splitlines())
     parts = [row for row in listed if row["name"] == name and row["n"]]
     data, n = load_dataset(name, download=False, as_published=True), sum(int(row["n"]) for row in parts)
-    assert data.X.shape == ((n, int(parts[0]["d"])) if parts[0]["d"] else (n,))
+    d = parts[0]["d"] or {"political-ties": 60, "political-strict": 59}.get(name)  # 42 numbers, and 3 categories coded
+    assert data.X.shape == ((n, int(d)) if d else (n,))
     assert data.Y.shape == (n, int(parts[0]["q"])) == (n, len(data.label_names))
     if parts[0]["cardinality"]:  # the sources give none for ASlib, whose grades are made from running times
         relevant = sum(int(row["n"]) * float(row["cardinality"]) for row in parts)

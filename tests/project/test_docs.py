@@ -1,8 +1,8 @@
-import shutil
 import doctest
 import inspect
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
