@@ -93,7 +93,8 @@ def from_few(name: str, share: float) -> Result:
         X, X_test, Y = features[train], features[test], data.Y[train]
         entries = np.argwhere(Y[:, :, None] > Y[:, None, :])
         taken = np.random.default_rng(seed).random(len(entries)) < share
-        y = Preferences(*entries[taken].T, shape=Y.shape)
+        rows, higher, lower = entries[taken].T
+        y = Preferences(rows, higher, lower, Y.shape)
         folds = list(KFold(3, shuffle=True, random_state=0).split(X))
         ours = PROMPTCV(PEER_CS, loss="logistic", cv=folds).fit(X, y).decision_function(X_test)
         losses = [sum(preference_loss(y[b], _pairwise_scores(X[a], y[a], X[b], C)) for a, b in folds) for C in PEER_CS]

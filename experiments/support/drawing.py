@@ -84,7 +84,8 @@ def lead_figure(records: pd.DataFrame, first: str, rivals: Sequence[str], family
         look = style(rival)
         ax.errorbar(means, heights, xerr=bars, linestyle="", elinewidth=0.7, **look)
         is_tie = ~(np.abs(means) > bars)
-        ax.plot(means[is_tie], heights[is_tie], linestyle="", markerfacecolor="white", zorder=3, **look | {"label": ""})
+        hollow: dict[str, Any] = look | {"label": "", "markerfacecolor": "white"}
+        ax.plot(means[is_tie], heights[is_tie], linestyle="", zorder=3, **hollow)
     rule_differences(ax, len(names))
     ax.set_yticks(range(len(names)), list(map(literal, titles(records).values())))
     ax.set(

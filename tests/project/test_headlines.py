@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from statistics import geometric_mean, mean, median
+from statistics import geometric_mean, mean
 
 import pandas as pd
 import pytest
@@ -28,14 +28,25 @@ def times_faster(benchmark, pattern):
 
 
 def solvers():
-    squared, logistic = (times_faster("speed_smooth", f".* {loss}") for loss in ("squared_hinge", "logistic"))
-    yield f"{times_faster('speed_duel', 'duel .*'):.0f} times faster than LIBLINEAR"
-    yield f"{squared:.1f} times faster than that with the squared hinge, and {logistic:.1f} times with the logistic"
+    ratios = [found["theirs"] / found["ours"] for found in cases("speed_duel", "tuned_duel .*")]
+    yield f"{times_faster('speed_duel', 'duel .*'):.0f} times faster than LIBLINEAR at a lam of 1"
+    yield f"{min(ratios):.0f} to {max(ratios):.0f} times at the lam that validation chooses"
 
 
 def layer():
-    ratios = [min(found["peer"]) / found["seconds"] for found in cases("derivatives", "layer generated 100 10 .*")]
-    yield f"at least {min(ratios):.0f} times faster than cvxpylayers on 100 rows with 10 labels"
+    def span(rows):
+        layers = cases("derivatives", f"layer generated {rows} .*")
+        ratios = [min(found["peer"]) / found["seconds"] for found in layers]
+        return f"{min(ratios):.0f} to {max(ratios):.0f} times"
+
+    yield f"{span(100)} faster than cvxpylayers on 100 rows, and {span(25)} on 25"
+
+
+def ties():
+    ours, ridge = (cases("preferences", f".* political-ties {method}")[0]["tau_x"] for method in ("ties.*", "Ridge.*"))
+    published = pd.read_csv(ROOT / "experiments/support/published/ties.csv").query("dataset == 'political-ties'")
+    yield f"tau_x is {ours:.3f}, where the best published is {published['score'].max():.3f}"
+    yield f"ridge regression has {ridge:.3f}"
 
 
 def label_ranking():
@@ -44,21 +55,16 @@ def label_ranking():
     best = published.iloc[:, 2:].mean().max()
     yield f"mean Kendall's tau of {taus['AutoPROMPT'].mean():.3f}"
     yield f"published methods has {best:.3f}, and linear PROMPT only {taus['Linear PROMPT'].mean():.3f}"
-
-
-def algorithm_selection():
-    ours, *forests = (
-        median(found["par10"] for found in cases("algorithm_selection", f".* {method}"))
-        for method in ("AutoPROMPT", "Forest on PAR10", "Pairwise forests")
-    )
-    yield f"PAR10 is {ours:.3f}, where the better of two forests has {min(forests):.3f}"
+    (gain,) = re.findall(r"loses only (\S+) without its margin", (ROOT / "docs/published.md").read_text("utf-8"))
+    yield f"The margin adds {gain}"
 
 
 def many_labels():
     for words, case in {
-        "P@1 of": ".* codiesp Our .*",
-        "label has": ".* codiesp One-.*",
-        "with": "pecos codiesp",
+        "1,940 labels the default fit has a P@1 of": ".* debian-common Our .*",
+        "PECOS": "pecos debian-common",
+        "we have": ".* codiesp Our .*",
+        "beats us with": ".* codiesp Ridge.*",
     }.items():
         (found,) = cases("many_labels", case)
         yield f"{words} {100 * found['precision'][0]:.1f} in {found['seconds']:.0f} s"
@@ -72,7 +78,7 @@ def text():
     yield f"the SVM has {f1('svm_on_ngrams', 'peer')}"
 
 
-HEADLINES = (solvers, layer, label_ranking, algorithm_selection, many_labels, text)
+HEADLINES = (solvers, layer, ties, label_ranking, many_labels, text)
 
 
 @pytest.mark.parametrize("headline", HEADLINES)
@@ -91,6 +97,8 @@ def test_the_readme_has_no_other_figure():
 def test_the_readmes_verdicts_on_the_pro_loss_hold():
     paper = load_study(RECORDS, "pro_loss").pivot_table("pro_loss", "dataset", "method")
     assert (paper["PROMPT"] < paper[["RankSVM", "BSVM"]].min(axis=1)).all()
-    rivals = load_study(RECORDS, "pro_loss_rivals").pivot_table("pro_loss", "dataset", "method")
-    ranks = rivals.drop(columns=["Margins only", "No order term"]).rank(axis=1).mean()
-    assert ranks.idxmin() == "AutoPROMPT"
+
+
+def test_no_rival_is_significantly_better_or_worse_than_the_blend_where_it_is_the_best():
+    table = (ROOT / "paper_figs/pro_loss_rivals.md").read_text("utf-8").split("against the best rival")[1]
+    assert table.split("###")[0].count(" tie ") == 11
