@@ -58,7 +58,7 @@ class MarginRanker(LabelRanker):
                 f"A warm start needs the same features and labels: it has {len(start):,} weights, and this problem "
                 f"has {problem.n_weights:,}."
             )
-        if start is not None and self.converged_ and self.solver_ == "dcd" and not problem.loss.smooth:
+        if getattr(self, "converged_", False) and self.solver_ == "dcd" and not problem.loss.smooth:
             start = None  # dcd works on multipliers. At a kink the weights do not settle them, and a guess slows it.
 
         def keep_best_point(reached: Solution) -> None:
