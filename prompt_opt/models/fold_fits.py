@@ -98,7 +98,7 @@ class FoldFits:
                 form, tested = ByLabel.of(problem), self.test
                 if labels is not None:
                     form, tested = form.for_labels(labels), tested.map(partial(with_labels, labels))
-                for rough in rough_path(form, lams, model.n_jobs):
+                for rough in rough_path(form, lams, model.tol, model.n_jobs):
                     predictor = SparsePredictor.of(rough, model.fit_intercept)
                     yield Outcome(judged(predictor, tested), rough if labels is None else None)
                 return

@@ -13,7 +13,7 @@ from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.features.column_stats import ColumnStats
 from prompt_opt.models.fold_fits import FoldFits, Outcome
-from prompt_opt.models.many_labels import sampled_labels
+from prompt_opt.models.many_labels import ROUGH_GAP, sampled_labels
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import L2, as_penalty
@@ -140,6 +140,8 @@ class LamPaths:
     def path(self, criterion: Criterion, settings: Settings, neighbour: Trial[Outcome] | None) -> Path[Outcome]:
         """The best lam moves little from a neighbour's, so the path starts there."""
         model, fold_jobs = self._fold_model(settings)
+        if self.may_skip and model.flat_threshold:
+            model.tol = max(model.tol, ROUGH_GAP)
         starts: list[np.ndarray | None] = [None] * len(self.folds)
         stop: Callable[[list[float]], bool] | None
         if not self.may_skip:

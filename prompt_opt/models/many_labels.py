@@ -25,7 +25,7 @@ MOST_DENSE_COLUMNS = 50
 SAMPLED_ROWS = 12_000
 SAMPLED_LABELS = 6 * BLOCK
 FEWEST_HELD_OUT = 300  # rows, for the probabilities
-ROUGH_GAP = 0.03
+ROUGH_GAP = 0.03  # is enough to compare settings, but leaves the low scores too far out to calibrate on
 
 
 def by_label_settings(model: PROMPT, criterion: Criterion, data: Partitions[Instances]) -> Settings:
@@ -77,11 +77,11 @@ def with_labels(labels: np.ndarray, rows: Instances) -> Instances:
     return replace(rows, grades=SparseGrades(rows.grades.as_csr()[:, labels]), offset=offset)
 
 
-def rough_path(form: ByLabel, lams: Iterable[float], n_jobs: int | None) -> Iterator[SparseWeights]:
+def rough_path(form: ByLabel, lams: Iterable[float], tol: float, n_jobs: int | None) -> Iterator[SparseWeights]:
     """Weights near the optimum at each lam, each from the last, with no certificate."""
     sets = WorkingSets(form, 1.0, np.float32, np.random.default_rng(0))
     for sets.lam in lams:
         with Workers(worker_count(n_jobs)) as workers, blas_threads(1):
-            next((gap for gap in sets.converge(ROUGH_GAP, workers, most=30) if gap <= ROUGH_GAP), None)
+            next((gap for gap in sets.converge(tol, workers, most=30) if gap <= tol), None)
             weights = sets.weights(workers)
         yield weights

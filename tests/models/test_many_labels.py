@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given, settings
 from scipy import sparse
 from scipy.stats import rankdata
+from sklearn.preprocessing import normalize
 
 from prompt_opt import PROMPT, PROMPTCV, metrics
 from prompt_opt.common import row_blocks
+from prompt_opt.datasets import load_dataset
 from prompt_opt.targets import Grades, grades_from_scores
 from prompt_opt.targets.grades import best_labels
 from support.generated import tagged_texts
@@ -82,3 +84,15 @@ def test_no_features_among_many_labels_is_as_good_as_a_fitted_intercept():
     fitted = PROMPT(solver="stream", tol=0.01).fit(np.zeros((3000, 1)), Y).intercept_
     ours, theirs = (metrics.pro_loss(Y, np.tile(each, (3000, 1))) for each in (literal.featureless(Y), fitted))
     assert ours < theirs + 0.01
+
+
+def test_a_promise_of_recall_holds_where_the_labels_are_taken_apart(shared):
+    data = load_dataset("enron", download=False)
+    X, Y = normalize(data.X), np.asarray(data.Y) > 0
+    recalls = []
+    for seed in range(6):
+        train, test = np.array_split(np.random.default_rng(seed).permutation(len(Y)), 2)
+        model = TableRanker(scale=False, threshold="recall:0.9").fit(X[train], Y[train])
+        assert model.solver_ == "working-set"
+        recalls.append(np.mean((model.predict(X[test]) * Y[test]).sum(axis=1) / Y[test].sum(axis=1)))
+    assert 0.9 <= np.mean(recalls) <= 0.94
