@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.preprocessing import normalize
 
-from prompt_opt import PROMPT, PROMPTCV, metrics
+from prompt_opt import PROMPT, PROMPTCV, TableRanker, metrics
 from prompt_opt.common import row_blocks
 from prompt_opt.datasets import load_dataset
 from prompt_opt.targets import Grades, grades_from_scores
