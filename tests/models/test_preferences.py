@@ -187,6 +187,8 @@ def test_leave_one_out_influence_and_the_layer_agree_with_refits():
     "model", [AutoPROMPT(cv=2), Blend([PROMPT()]), BoostedPROMPT(), LIFT(), BinaryRelevance(), RankSVM()], ids=repr
 )
 def test_a_learner_that_needs_grades_says_so(model):
+    if isinstance(model, BoostedPROMPT):
+        pytest.importorskip("lightgbm", reason="needs the lightgbm extra")
     with pytest.raises(ValueError, match="needs grades, and was given Preferences"):
         model.fit(X, MIXED)
 
