@@ -52,7 +52,7 @@ def test_weights_equal_repeated_rows(data, name, monkeypatch):
         weighted.cv, repeated.cv = halves(fold), halves(fold[rows])
     weighted.fit(X, Y, sample_weight=weights)
     repeated.fit(X[rows], Y[rows])
-    for method in {"decision_function", "predict_proba"} & set(dir(weighted)):
+    for method in ["decision_function", *["predict_proba"] * hasattr(weighted, "predict_proba")]:
         assert getattr(weighted, method)(data[0]) == pytest.approx(getattr(repeated, method)(data[0]), abs=3e-3)
 
 
