@@ -80,6 +80,11 @@ def draw_seeds(random_state: Seed, count: int) -> list[int]:
     return check_random_state(random_state).randint(2**31 - 1, size=count).tolist()
 
 
+def fixed_seed(random_state: Seed) -> int:
+    """One seed, for a part whose result is repeatable even where `random_state` is None."""
+    return draw_seeds(0 if random_state is None else random_state, 1)[0]
+
+
 def seeded(estimator: BaseEstimator, seed: Seed) -> Any:
     """A clone in which each `random_state` that is None, however deep, is `seed`."""
     estimator = clone(estimator)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from prompt_opt.common.estimator import atomic_fit, draw_seeds
+from prompt_opt.common.estimator import atomic_fit, fixed_seed
 from prompt_opt.common.types import ArrayLike, Folds, MatrixLike, Seed
 from prompt_opt.common.workers import blas_threads, worker_count
 from prompt_opt.ensemble.context import FoldContext, Member
@@ -52,7 +52,7 @@ class BlendBase(Calibrated):
         raise NotImplementedError
 
     def _context(self, data: Instances) -> FoldContext:
-        (seed,) = draw_seeds(0 if self.random_state is None else self.random_state, 1)
+        seed = fixed_seed(self.random_state)
         weighted = np.flatnonzero(data.weights)
         folds = make_folds(self.cv, data, seed)
         check_partition(folds, weighted)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from prompt_opt.common.checks import check_count, check_positive
-from prompt_opt.common.estimator import atomic_fit, draw_seeds, with_parameters
+from prompt_opt.common.estimator import atomic_fit, fixed_seed, with_parameters
 from prompt_opt.common.extras import extra
 from prompt_opt.common.matrices import is_sparse
 from prompt_opt.common.types import ArrayLike, MatrixLike, Seed
@@ -95,7 +95,7 @@ class BoostedPROMPT(LabelRanker):
             "min_data_in_leaf": 10,
             "feature_fraction": 0.3,
             "lambda_l2": 1.0,
-            "seed": draw_seeds(0 if self.random_state is None else self.random_state, 1)[0],
+            "seed": fixed_seed(self.random_state),
             "num_threads": worker_count(self.n_jobs),
             "deterministic": True,
             "force_col_wise": True,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sklearn.base import BaseEstimator
 
 from prompt_opt.common.cells import texts
-from prompt_opt.common.estimator import draw_seeds
+from prompt_opt.common.estimator import fixed_seed
 from prompt_opt.features.fine_tuning import fine_tuned
 from prompt_opt.features.slots import Words
 from prompt_opt.features.table_encoder import TableEncoder
@@ -26,7 +26,7 @@ def fine_tune_text(encoder: TableEncoder, learner: BaseEstimator, rows: Instance
     if not isinstance(learner, PROMPTCV):
         raise ValueError("Fine-tuning ends in a PROMPTCV, so it cannot go with --auto or a single --lam.")
     name, slot = next(iter(slots.items()))
-    (seed,) = draw_seeds(learner.random_state or 0, 1)
+    seed = fixed_seed(learner.random_state)
     words = Words.__call__(slot, rows.X[name])
     fold = make_folds(HELD_OUT_SHARE, rows.with_features(words), seed)[0]
     if not callable(loss):

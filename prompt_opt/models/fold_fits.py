@@ -10,7 +10,7 @@ import numpy as np
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.products import product
 from prompt_opt.common.types import Matrix
-from prompt_opt.models.many_labels import rough_path, with_labels
+from prompt_opt.models.many_labels import rough_path
 from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective import by_label
 from prompt_opt.objective.by_label import ByLabel
@@ -97,7 +97,7 @@ class FoldFits:
             if problem.total_cost and not by_label.obstacle(problem):
                 form, tested = ByLabel.of(problem), self.test
                 if labels is not None:
-                    form, tested = form.for_labels(labels), tested.map(partial(with_labels, labels))
+                    form, tested = form.for_labels(labels), tested.map(partial(Instances.of_labels, labels=labels))
                 for rough in rough_path(form, lams, model.tol, model.n_jobs):
                     predictor = SparsePredictor.of(rough, model.fit_intercept)
                     yield Outcome(judged(predictor, tested), rough if labels is None else None)

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from prompt_opt.models.prompt import PROMPT
 from prompt_opt.objective.losses import as_loss
 from prompt_opt.objective.penalties import L2, as_penalty
 from prompt_opt.selection.criteria import Criterion
-from prompt_opt.selection.held_out import CALIBRATION_CELLS, Side, on_side, with_units
+from prompt_opt.selection.held_out import CALIBRATION_CELLS, Side, on_side, unit_numbers
 from prompt_opt.selection.search import Path, Settings, Trial, has_turned
 from prompt_opt.targets.instances import Instances
 
@@ -51,8 +51,8 @@ def _linear_range(stats: ColumnStats) -> tuple[float, float]:
     return WEAKEST / mean_squared_norm, 0.5 / variances[is_small].sum()
 
 
-def _with_groups_of(rows: Instances, other: Instances) -> Instances:
-    return replace(rows, groups=other.groups)
+def _with_groups(rows: Instances, groups: np.ndarray) -> Instances:
+    return replace(rows, groups=groups)
 
 
 def _has_lost_or_turned(best_loss: float, noise: float, losses: list[float]) -> bool:
@@ -83,13 +83,16 @@ class LamPaths:
         self.lams = lams
         self.may_skip = may_skip
         self.kernel_range = kernel_range
-        self.linear_range = _linear_range(data.total(_column_stats))
         cells = CALIBRATION_CELLS // len(sides)
         self.folds = [FoldFits(on_side(data, train), on_side(data, test), cells) for train, test in sides]
         weight, n_rows = data.total(_totals)
         self.growth = weight / np.mean([fold.train.total(_totals)[0] for fold in self.folds])  # from a fold to all
         self.mean_weight = weight / n_rows
         self.noise = 0.5 / np.sqrt(n_rows)  # the share by which two held-out losses may differ by chance
+
+    @cached_property
+    def linear_range(self) -> tuple[float, float]:
+        return _linear_range(self.data.total(_column_stats))
 
     def _useful_places(self, model: PROMPT) -> tuple[int, int]:
         """The places in `lams` at which a path starts, and before which it may not end."""
@@ -131,9 +134,9 @@ class LamPaths:
         model, _ = self._fold_model(settings)
         lam = float(self.lams[place] * self.growth)
         outcomes = []
-        units = with_units(data)
+        units = unit_numbers(data)
         for fold, start in zip(self.folds, starts, strict=True):
-            fold.test = fold.test.map(_with_groups_of, units.parts)
+            fold.test = fold.test.map(_with_groups, units.parts)
             outcomes.append(next(fold.path(model, Criterion(), [lam], start, self.may_skip)))
         return outcomes
 

@@ -1,7 +1,6 @@
 """`PROMPTCV` on many labels and sparse features: the problem that it turns to, and the samples that keep it quick."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from prompt_opt.selection.criteria import Criterion, label_balance, label_exampl
 from prompt_opt.selection.held_out import CALIBRATION_CELLS, Side
 from prompt_opt.selection.search import Settings
 from prompt_opt.solvers.working_set import WorkingSets
-from prompt_opt.targets.grades import SparseGrades
 from prompt_opt.targets.instances import Instances
 
 FEWEST_LABELS = 50
@@ -70,11 +68,6 @@ def sampled_labels(rows: Instances) -> np.ndarray:
     running = np.cumsum(counts[others])
     places = np.searchsorted(running, np.linspace(0, running[-1], SAMPLED_LABELS - BLOCK))
     return np.union1d(commonest, others[places])
-
-
-def with_labels(labels: np.ndarray, rows: Instances) -> Instances:
-    offset = None if rows.offset is None else rows.offset[:, labels]
-    return replace(rows, grades=SparseGrades(rows.grades.as_csr()[:, labels]), offset=offset)
 
 
 def rough_path(form: ByLabel, lams: Iterable[float], tol: float, n_jobs: int | None) -> Iterator[SparseWeights]:

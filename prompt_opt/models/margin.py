@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from prompt_opt.common.checks import check_positive
-from prompt_opt.common.estimator import atomic_fit, draw_seeds, keep_if_interrupted
+from prompt_opt.common.estimator import atomic_fit, fixed_seed, keep_if_interrupted
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import ArrayLike, Matrix, MatrixLike
 from prompt_opt.models.base import LabelRanker
@@ -47,7 +47,7 @@ class MarginRanker(LabelRanker):
         """Solve at each value of `path_parameter`, from the last solution."""
         for value in values:
             check_positive(self.path_parameter, value)
-        (seed,) = draw_seeds(0 if self.random_state is None else self.random_state, 1)
+        seed = fixed_seed(self.random_state)
         problem, predictor = self._formulate(data, seed)
         if problem.n_constraints == 0:
             warnings.warn("There is nothing to learn: no two labels of any row form a pair with a cost.", stacklevel=4)

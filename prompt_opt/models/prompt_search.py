@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prompt_opt.common.estimator import draw_seeds, with_parameters
+from prompt_opt.common.estimator import fixed_seed, with_parameters
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import Folds
 from prompt_opt.features.kernels import landmark_count
@@ -87,7 +87,7 @@ def search_prompt(
     kernel_range = EXTRA_KERNEL_RANGE if kernels else KERNEL_RANGE
     whole, sample = codings, None
     if cv is None and all(each.get("flat_threshold") for each in candidates):
-        (seed,) = draw_seeds(0 if base.random_state is None else base.random_state, 1)
+        seed = fixed_seed(base.random_state)
         sample = sampled_rows(whole.first.only, np.random.default_rng(seed))
     if sample:
         codings = whole.sample(sample[0])

@@ -1,18 +1,12 @@
 """Leaving out the tags that have few examples."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.selection.criteria import label_examples
-from prompt_opt.targets.grades import SparseGrades
 from prompt_opt.targets.instances import Instances, outline
-
-
-def _with_labels(names: list[str], is_kept: np.ndarray, rows: Instances) -> Instances:
-    return replace(rows, grades=SparseGrades(rows.grades.as_csr()[:, is_kept], names))
 
 
 def _lost_shares(is_kept: np.ndarray, rows: Instances) -> np.ndarray:
@@ -28,11 +22,9 @@ def without_rare_tags(data: Partitions[Instances], min_count: int) -> tuple[Part
         return data, 0.0
     counts = data.total(label_examples)
     is_kept = counts >= min_count
-    names = outline(data).grades.label_names
-    if names is None:
+    if outline(data).grades.label_names is None:
         raise ValueError("min_count needs labels with names, such as tags or a DataFrame, to say which ones are kept.")
     if not is_kept.any():
         raise ValueError(f"No tag has min_count={min_count} examples. The commonest has {counts.max()}.")
     lost, weight = data.total(partial(_lost_shares, is_kept))
-    kept = [name for name, keep in zip(names, is_kept, strict=True) if keep]
-    return data.map(partial(_with_labels, kept, is_kept)), lost / weight
+    return data.map(partial(Instances.of_labels, labels=np.flatnonzero(is_kept))), lost / weight

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from prompt_opt.common.checks import check_count
-from prompt_opt.common.estimator import draw_seeds
+from prompt_opt.common.estimator import fixed_seed
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.row_blocks import row_spans
 from prompt_opt.common.types import Folds, Seed
@@ -95,17 +95,13 @@ def _fold_keys(seed: int, n_rows: int, rows: Instances, number: int) -> np.ndarr
     return pd.util.hash_array(alike.astype(str).astype(object), hash_key=f"{seed:016d}") >> np.uint64(8)
 
 
-def _with_groups(rows: Instances, groups: np.ndarray) -> Instances:
-    return replace(rows, groups=groups)
-
-
-def with_units(data: Partitions[Instances]) -> Partitions[Instances]:
-    """The data with its units as its groups, so that held-out rows can be counted by them, each once."""
-    if data.is_local:
-        units = np.full(len(data.only), -1)
-        units[data.only.weights > 0] = data.only.units(2)
-        return data.map(_with_groups, [units])
-    return data.map(_with_groups, data.map(partial(_fold_keys, 0, data.total(len)), range(len(data.parts))).parts)
+def unit_numbers(data: Partitions[Instances]) -> Partitions[np.ndarray]:
+    """Each row's unit, so that held-out rows can be counted by their units, each once."""
+    if not data.is_local:
+        return data.map(partial(_fold_keys, 0, data.total(len)), range(len(data.parts)))
+    units = np.full(len(data.only), -1)
+    units[data.only.weights > 0] = data.only.units(2)
+    return Partitions([units])
 
 
 def _is_in_fold(fold: int, count: int, keys: np.ndarray) -> np.ndarray:
@@ -128,7 +124,7 @@ def _sides(data: Partitions[Instances], cv: Folds | None, random_state: Seed) ->
     if not isinstance(cv, Integral):
         raise ValueError("On partitions, cv must be a number of folds. Groups are kept together if they are given.")
     count = check_count("cv", cv, 2)
-    (seed,) = draw_seeds(0 if random_state is None else random_state, 1)
+    seed = fixed_seed(random_state)
     keys = data.map(partial(_fold_keys, seed, data.total(len)), range(len(data.parts)))
     for number in range(count):
         test = keys.map(partial(_is_in_fold, number, count))

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from prompt_opt.common.compiling import compiled, compiled_inline
-from prompt_opt.common.matrices import as_sparse
+from prompt_opt.common.matrices import as_sparse, squared_row_norms
 from prompt_opt.common.products import Csr, add_rows
 from prompt_opt.common.workers import Workers
 from prompt_opt.objective import Problem, by_label
@@ -172,7 +172,7 @@ class WorkingSets:
         self.lam = lam
         self.rng = rng
         self.X = Csr.of(form.X, dtype)
-        self.norms = np.asarray(form.X.multiply(form.X).sum(axis=1)).ravel()
+        self.norms = squared_row_norms(form.X)
         self.threshold = np.zeros(form.X.shape[1])  # its weights
         if form.fit_intercept:
             self.threshold[-1] = 1.0  # nearly every label is nearly always irrelevant

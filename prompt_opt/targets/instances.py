@@ -12,7 +12,7 @@ from prompt_opt.common.matrices import dense
 from prompt_opt.common.partitions import Partitions
 from prompt_opt.common.types import ArrayLike, MatrixLike
 from prompt_opt.targets.copies import joined_by_copies
-from prompt_opt.targets.grades import Grades, GradesLike
+from prompt_opt.targets.grades import Grades, GradesLike, SparseGrades
 from prompt_opt.targets.preferences import as_labels
 from prompt_opt.targets.weights import as_groups, as_sample_weight, some_weights
 
@@ -78,6 +78,12 @@ class Instances:
 
     def with_features(self, X: Any) -> "Instances":
         return Instances(X, self.grades, self.weights, self.groups, self.offset)
+
+    def of_labels(self, labels: np.ndarray) -> Self:
+        """The same rows, with only the labels at these places."""
+        names = self.grades.label_names
+        grades = SparseGrades(self.grades.as_csr()[:, labels], names and [names[k] for k in labels])
+        return replace(self, grades=grades, offset=None if self.offset is None else self.offset[:, labels])
 
     def reweighted(self, factors: np.ndarray) -> Self:
         return replace(self, weights=self.weights * factors)
